@@ -1,0 +1,89 @@
+"""The ways in which a reply can be unusable, and what the model is told of each."""
+
+from enum import Enum, auto
+from typing import Literal
+
+from react_agent.parsing.signatures import Signature
+
+Language = Literal["en", "zh"]
+
+
+class Fault(Enum):
+    """Why a reply cannot be used."""
+
+    EMPTY = auto()
+    ONLY_REASONING = auto()
+    NO_STEP = auto()
+    EMPTY_ANSWER = auto()
+    MISSING_INPUT = auto()
+    BROKEN_INPUT = auto()
+
+
+class UnusableReplyError(Exception):
+    """A fault, with the tool that the reply asked for if it got that far."""
+
+    def __init__(self, fault: Fault, tool: Signature | None = None) -> None:
+        super().__init__(fault, tool)
+        self.fault = fault
+        self.tool = tool
+
+
+_EN_FORM = (
+    'To use a tool, write "Action: <tool name>" and on the next line "Action Input: <input>". '
+    'To answer, write "Final Answer: <answer>".'
+)
+_ZH_FORM = (
+    "要使用工具，请写“Action: <工具名>”，并在下一行写“Action Input: <输入>”。"
+    "要作答，请写“Final Answer: <答案>”。"
+)
+_NOTES: dict[Language, dict[Fault, str]] = {
+    "en": {
+        Fault.EMPTY: f"Your reply was empty. {_EN_FORM}",
+        Fault.ONLY_REASONING: f"Write your step after </think>, not inside it. {_EN_FORM}",
+        Fault.NO_STEP: f"Your reply had no action and no final answer. {_EN_FORM}",
+        Fault.EMPTY_ANSWER: 'Your final answer was empty. Write "Final Answer: <answer>".',
+        Fault.MISSING_INPUT: (
+            'Your action had no input. Write "Action: {tool}" '
+            'and on the next line "Action Input: {input}".'
+        ),
+        Fault.BROKEN_INPUT: (
+            'Your action was cut off or malformed. Write "Action: {tool}" '
+            'and on the next line "Action Input: {input}". '
+            "JSON must be complete, with plain values."
+        ),
+    },
+    "zh": {
+        Fault.EMPTY: f"你的回复是空的。{_ZH_FORM}",
+        Fault.ONLY_REASONING: f"请把步骤写在 </think> 之后，不要写在里面。{_ZH_FORM}",
+        Fault.NO_STEP: f"你的回复里既没有行动，也没有最终答案。{_ZH_FORM}",
+        Fault.EMPTY_ANSWER: "你的最终答案是空的。请写“Final Answer: <答案>”。",
+        Fault.MISSING_INPUT: (
+            "你的行动缺少输入。请写“Action: {tool}”，并在下一行写“Action Input: {input}”。"
+        ),
+        Fault.BROKEN_INPUT: (
+            "你的行动不完整或格式有误。请写“Action: {tool}”，并在下一行写“Action Input: {input}”。"
+            "JSON 必须完整，且只含字面值。"
+        ),
+    },
+}
+_PLACEHOLDERS = {"en": ("<tool name>", "<input>"), "zh": ("<工具名>", "<输入>")}
+_TOOL_LIST = {"en": " The tools are: {}.", "zh": "可用的工具：{}。"}
+
+
+def reply_form(language: Language) -> str:
+    """The two right forms of a reply, in a sentence each."""
+    return _EN_FORM if language == "en" else _ZH_FORM
+
+
+def note_on(error: UnusableReplyError, names: tuple[str, ...], language: Language) -> str:
+    """A short note to the model on what was wrong and on the right form."""
+    note, tool = _NOTES[language][error.fault], error.tool
+    if tool is None:
+        return note
+    any_tool, any_input = _PLACEHOLDERS[language]
+    if tool.name not in names:
+        tool_list = _TOOL_LIST[language].format(", ".join(names)) if names else ""
+        return note.format(tool=any_tool, input=any_input) + tool_list
+    if tool.parameters and not tool.takes_text:
+        any_input = "{" + ", ".join(f'"{name}": ...' for name in tool.parameters) + "}"
+    return note.format(tool=tool.name, input=any_input)

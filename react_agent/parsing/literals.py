@@ -1,0 +1,162 @@
+"""Read objects and argument lists, written in JSON, in Python or in a mix of the two.
+
+Nothing is computed, completed or repaired: `{"x": 2+3}` and `{"x": "cut of` are refused.
+`ast.literal_eval` is unfit here: it is slow on long input and warns about odd escapes.
+"""
+
+import json
+import re
+from typing import Any
+
+MAX_DEPTH = 50
+MAX_TOKENS = 2000
+"""For what is not valid JSON, which is read in Python and so far more slowly."""
+
+_JSON = json.JSONDecoder(strict=False)  # models put raw newlines in strings
+_TOKEN = re.compile(
+    r"""\s*+(?:
+        (?P<string> r? (?: "{3}.*?"{3} | '{3}.*?'{3}
+                         | "(?:[^"\\]++|\\.)*+" | '(?:[^'\\]++|\\.)*+' ) | “[^”]*+” )
+      | (?P<number> [-+]? (?:[0-9]++\.?[0-9]*+|\.[0-9]++) (?:[eE][-+]?[0-9]++)? )
+      | (?P<word> \w++ )
+      | (?P<mark> . | \Z )
+    )""",
+    re.VERBOSE | re.DOTALL,
+)
+_KEYWORD = re.compile(r"\s*+([^\W\d]\w*+)\s*+[=:]")
+_ESCAPE = re.compile(r"(?:\\u[0-9a-fA-F]{4})++|\\x[0-9a-fA-F]{2}|\\U000[0-9a-fA-F]{5}|\\[ntr\\'\"]")
+_SIMPLE_ESCAPES = {"n": "\n", "t": "\t", "r": "\r"}
+_CONSTANTS = {"true": True, "false": False, "null": None, "none": None}
+_FULL_WIDTH_MARKS = {"，": ",", "：": ":"}
+
+
+def read_object(text: str, start: int) -> tuple[dict[str, Any], int] | None:
+    """The object whose `{` is at `start` and the position after it, or None if it is not one."""
+    try:
+        value, end = _JSON.raw_decode(text, start)
+    except RecursionError:
+        return None
+    except ValueError:
+        reader = _Reader(text, start)
+        try:
+            return reader.value(), reader.position
+        except ValueError:
+            return None
+    return (value, end) if _is_shallow(value) else None
+
+
+def read_arguments(text: str, start: int) -> tuple[list[Any], dict[str, Any], int] | None:
+    """The positional and named literals from `start` to the closing `)`, and the position after."""
+    reader = _Reader(text, start)
+    try:
+        return *reader.arguments(), reader.position
+    except ValueError:
+        return None
+
+
+def _is_shallow(value: Any) -> bool:
+    """Deep values would overflow the stack of whoever prints or stores them later."""
+    level = [value]
+    for _ in range(MAX_DEPTH):
+        level = [
+            child
+            for parent in level
+            for child in (parent.values() if type(parent) is dict else parent)
+            if type(child) in (dict, list)
+        ]
+        if not level:
+            return True
+    return False
+
+
+class _Reader:
+    """A recursive descent over literals. Every refusal is a ValueError."""
+
+    def __init__(self, text: str, position: int) -> None:
+        self._text = text
+        self._tokens_left = MAX_TOKENS
+        self.position = position
+
+    def value(self, depth: int = 0) -> Any:
+        if depth >= MAX_DEPTH:
+            raise ValueError("nested too deeply")
+        match self._take():
+            case "string", token:
+                return _string(token)
+            case "number", token:
+                return int(token) if token.lstrip("+-").isdigit() else float(token)
+            case "word", token if token.lower() in _CONSTANTS:
+                return _CONSTANTS[token.lower()]
+            case "mark", "{":
+                return self._object(depth + 1)
+            case "mark", "[":
+                return self._sequence("]", depth + 1)
+            case "mark", "(":
+                return self._sequence(")", depth + 1)
+        raise ValueError("not a literal")
+
+    def arguments(self) -> tuple[list[Any], dict[str, Any]]:
+        positional: list[Any] = []
+        named: dict[str, Any] = {}
+        while self._has_item(")", first=not (positional or named)):
+            if keyword := _KEYWORD.match(self._text, self.position):
+                self.position = keyword.end()
+                named[keyword[1]] = self.value()
+            else:
+                positional.append(self.value())
+        return positional, named
+
+    def _object(self, depth: int) -> dict[str, Any]:
+        items: dict[str, Any] = {}
+        while self._has_item("}", first=not items):
+            kind, key = self._take()
+            if kind == "mark" or not self._skip(":"):
+                raise ValueError("not a key")
+            items[_string(key) if kind == "string" else key] = self.value(depth)
+        return items
+
+    def _sequence(self, closer: str, depth: int) -> list[Any]:
+        items: list[Any] = []
+        while self._has_item(closer, first=not items):
+            items.append(self.value(depth))
+        return items
+
+    def _has_item(self, closer: str, *, first: bool) -> bool:
+        separated = first or self._skip(",")
+        if self._skip(closer):
+            return False
+        if not separated:
+            raise ValueError("no comma")
+        return True
+
+    def _skip(self, mark: str) -> bool:
+        before = self.position
+        if self._take() == ("mark", mark):
+            return True
+        self.position = before
+        return False
+
+    def _take(self) -> tuple[str | None, str]:
+        self._tokens_left -= 1
+        match = _TOKEN.match(self._text, self.position)
+        if not match or self._tokens_left < 0:
+            raise ValueError("too long")
+        self.position = match.end()
+        token = match[0].lstrip()
+        return match.lastgroup, _FULL_WIDTH_MARKS.get(token, token)
+
+
+def _string(token: str) -> str:
+    quoted = token.removeprefix("r")
+    width = 3 if quoted.startswith(('"""', "'''")) else 1
+    content = quoted[width:-width]
+    return content if token.startswith("r") else _ESCAPE.sub(_unescape, content)
+
+
+def _unescape(match: re.Match[str]) -> str:
+    escape = match[0]
+    if escape[1] == "u":  # JSON joins surrogate pairs
+        return str(json.loads(f'"{escape}"'))
+    if escape[1] in "xU":
+        return chr(int(escape[2:], 16))
+    return _SIMPLE_ESCAPES.get(escape[1], escape[1])

@@ -1,0 +1,92 @@
+"""What the parser needs to know about each tool, worked out once."""
+
+import inspect
+import re
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from langchain_core.tools import BaseTool, Tool
+
+ToolLike = BaseTool | Callable[..., Any] | str
+
+_DECORATION = " \t*_`'\"“”‘’[]()<>{}【】「」.,;:。，；："
+_SEPARATORS = re.compile(r"[\s_-]++")
+_QUALIFIERS = re.compile(r"^(?:functions|tools)\.|^the | tool$|工具$", re.I)
+_TEXT_ANNOTATIONS = (str, "str", str | None, "str | None", inspect.Parameter.empty)
+
+
+@dataclass(frozen=True, slots=True)
+class Signature:
+    """A tool's name and the input that it takes. The defaults describe an unknown tool."""
+
+    name: str
+    parameters: tuple[str, ...] | None = None
+    needs_input: bool = True
+    takes_text: bool = False
+    """Whether its only parameter is a string."""
+
+
+class Toolbox:
+    """The known tools, found by their names as models write them."""
+
+    def __init__(self, tools: Iterable[ToolLike] = ()) -> None:
+        self._exact = {signature.name: signature for signature in map(_signature, tools)}
+        self._loose: dict[str, Signature | None] = {}
+        for name, signature in self._exact.items():
+            key = _loose_key(name)
+            self._loose[key] = None if key in self._loose else signature  # two fit: never guess
+        self.names = tuple(self._exact)
+
+    def resolve(self, written: str) -> Signature:
+        """The tool that `written` names, else a stand-in under the undecorated name."""
+        bare = written.replace("\\", "").strip().strip(_DECORATION.replace("_", ""))
+        name = bare.strip(_DECORATION)
+        return (
+            self._exact.get(written.strip())
+            or self._exact.get(bare)
+            or self._exact.get(name)
+            or self._loose.get(_loose_key(name))
+            or self._loose.get(_loose_key(_QUALIFIERS.sub("", name)))
+            or Signature(name)
+        )
+
+
+def _loose_key(name: str) -> str:
+    return _SEPARATORS.sub("", name.strip(_DECORATION)).casefold()
+
+
+def _signature(tool: ToolLike) -> Signature:
+    if isinstance(tool, str):
+        return Signature(tool)
+    return _tool_signature(tool) if isinstance(tool, BaseTool) else _function_signature(tool)
+
+
+def _tool_signature(tool: BaseTool) -> Signature:
+    if isinstance(tool, Tool) and tool.args_schema is None:
+        return Signature(tool.name, tuple(tool.args), takes_text=True)
+    source: Any = tool.tool_call_schema
+    if isinstance(source, dict):
+        schema = source
+    else:  # a model of pydantic 2, or of pydantic 1
+        schema = source.model_json_schema() if hasattr(source, "model_fields") else source.schema()
+    properties = schema.get("properties", {})
+    takes_text = len(properties) == 1 and all(map(_is_text, properties.values()))
+    return Signature(tool.name, tuple(properties), bool(schema.get("required")), takes_text)
+
+
+def _is_text(schema: dict[str, Any]) -> bool:
+    if "anyOf" in schema:
+        return all(option.get("type") in ("string", "null") for option in schema["anyOf"])
+    return "$ref" not in schema and schema.get("type", "string") == "string"
+
+
+def _function_signature(function: Callable[..., Any]) -> Signature:
+    parameters = inspect.signature(function).parameters.values()
+    return Signature(
+        getattr(function, "__name__", type(function).__name__),
+        tuple(parameter.name for parameter in parameters),
+        needs_input=any(parameter.default is parameter.empty for parameter in parameters),
+        takes_text=[parameter.annotation in _TEXT_ANNOTATIONS for parameter in parameters]
+        == [True],
+    )

@@ -1,0 +1,12 @@
+"""Arithmetic as people and models write it: exact where it can be, and bounded in its work."""
+
+from react_agent.tools.arithmetic.grammar import evaluate
+from react_agent.tools.arithmetic.numbers import CalculationError, format_number
+from react_agent.tools.arithmetic.tokens import tokenize
+
+__all__ = ["CalculationError", "calculate"]
+
+
+def calculate(expression: str) -> str:
+    """The value of `expression`, as text. Raises `CalculationError`, which names the cause."""
+    return format_number(evaluate(tokenize(expression)))
