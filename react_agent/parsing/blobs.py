@@ -5,6 +5,9 @@ from typing import Any, NamedTuple
 
 from react_agent.parsing.literals import read_object
 
+MAX_BLOB_SECTIONS = 8
+"""How many sections of a reply are searched. Each search may decode an object, which is slow."""
+
 _START = re.compile(
     r"^[ \t]*+(?:(?:`{3,}+\w*+|`|<tool_call>)[ \t]*+\n?[ \t]*+)?(?:\[[ \t]*+\n?[ \t]*+)?"
     r"(?=\{\s*+[\"']?(?:action|name|tool|thought|arguments|reason))",

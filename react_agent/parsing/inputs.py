@@ -2,7 +2,6 @@
 
 import json
 import re
-import textwrap
 from typing import Any, NamedTuple
 
 from react_agent.parsing.faults import Fault, UnusableReplyError
@@ -175,4 +174,6 @@ def _trimmed(text: str) -> str:
     first_line, _, block = text.partition("\n")
     if first_line.strip() or not block.startswith((" ", "\t")):
         return text.strip()
-    return textwrap.dedent(block).strip()
+    lines = block.split("\n")  # textwrap.dedent is slow on a long run of spaces
+    margin = min((len(line) - len(line.lstrip()) for line in lines if line.strip()), default=0)
+    return "\n".join(line[margin:] for line in lines).strip()

@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from react_agent.parsing.blobs import Blob, find_blob
+from react_agent.parsing.blobs import MAX_BLOB_SECTIONS, Blob, find_blob
 from react_agent.parsing.faults import Fault, UnusableReplyError
 from react_agent.parsing.inputs import (
     ToolInput,
@@ -17,9 +17,6 @@ from react_agent.parsing.inputs import (
 from react_agent.parsing.labels import Kind
 from react_agent.parsing.sections import Section, split_sections
 from react_agent.parsing.signatures import Signature, Toolbox
-
-MAX_SECTIONS = 32
-"""A reply that takes no step within this many sections takes none."""
 
 _NO_ACTION = re.compile(
     r"(?:none|n/?a|null|nothing|no[ _](?:further |more )?(?:action|tool)s?|not needed)(?![\w-])"
@@ -51,13 +48,15 @@ class Answer(NamedTuple):
 
 def read_step(body: str, toolbox: Toolbox) -> Action | Answer:
     """The step of an unwrapped reply. Raises `UnusableReplyError` if it takes none."""
-    sections = split_sections(body)[:MAX_SECTIONS]
+    sections = split_sections(body)
     error = UnusableReplyError(Fault.NO_STEP)
-    for section, following in zip(sections, [*sections[1:], None], strict=False):
+    for index, section in enumerate(sections):
         if section.kind in (Kind.ANSWER, Kind.OBSERVATION) and _wanted_a_tool(error, toolbox):
             break  # all that follows rests on a result that the model made up
+        following = sections[index + 1] if index + 1 < len(sections) else None
+        blob = find_blob(section.text) if index < MAX_BLOB_SECTIONS else None
         try:
-            if step := _read_section(section, following, toolbox):
+            if step := _read_section(section, following, blob, toolbox):
                 return step
         except UnusableReplyError as unusable:
             if unusable.fault is Fault.BROKEN_INPUT:
@@ -81,13 +80,12 @@ def _wanted_a_tool(error: UnusableReplyError, toolbox: Toolbox) -> bool:
 
 
 def _read_section(
-    section: Section, following: Section | None, toolbox: Toolbox
+    section: Section, following: Section | None, blob: Blob | None, toolbox: Toolbox
 ) -> Action | Answer | None:
     if section.kind is Kind.ANSWER:
         return _answer(section.text, section.end)
     if section.kind not in (Kind.THOUGHT, Kind.ACTION):
         return None
-    blob = find_blob(section.text)
     if blob and (section.kind is Kind.THOUGHT or _is_whole_action(blob, section)):
         return _read_blob(blob, section, toolbox)
     if section.kind is Kind.ACTION:

@@ -136,6 +136,7 @@ def test_text_reaches_a_tool_of_one_string_whole(parser, written):
     "text",
     [
         "最终回答：42",
+        pytest.param("Thought: Hm.\n" * 50 + "Final Answer: 42", id="after many thoughts"),
         "**Final Answer: 42**",
         "### Final Answer\n42",
         "Thought: Final Answer: 42",

@@ -40,7 +40,8 @@ HUGE = [
 CAUSES = {
     "1/0": "Division by zero", "5 % 0": "Division by zero", "0^-1": "Division by zero",
     "price * 2": "Unknown name 'price'", "2x + 3": "Unknown name 'x'", "5 km": "Unknown name 'km'",
-    "__import__('os')": "Unknown name '__import__'", "1,5": "comma is ambiguous", "1,2345": "comma is ambiguous",
+    "__import__('os')": "Unknown name '__import__'",
+    "1,5": "comma is ambiguous", "1,2345": "comma is ambiguous",
     "": "empty", "2 +": "number is missing", "(2 + 3": "closing", "2 3": "operator is missing",
     "1.2.3": "operator is missing", "2 + 2 = 5": "Equations", "sqrt(-1)": "no real value",
     "ln(0)": "no real value", "tan(90°)": "no real value", "2.5!": "whole number",

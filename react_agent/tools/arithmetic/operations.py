@@ -115,7 +115,7 @@ def _perm(total: Number, chosen: Number) -> int:
 
 
 def _check_product(largest_factor: int, factors: int) -> None:
-    if factors * len(str(largest_factor)) > 5 * MAX_DIGITS:
+    if factors * len(str(largest_factor)) > 2 * MAX_DIGITS:
         raise out_of_range()
 
 
