@@ -2,10 +2,15 @@
 
 from importlib import import_module
 from types import ModuleType
+from typing import Any
 
 
 class SetupError(ValueError):
     """A setting, file, key, extra or server is wrong. The message is one line with the fix."""
+
+
+class MissingExtraError(SetupError, ImportError):
+    """A feature's optional dependencies are not installed."""
 
 
 class FatalToolError(Exception):
@@ -23,5 +28,9 @@ def require(module: str, *, extra: str) -> ModuleType:
         ) from error
 
 
-class MissingExtraError(SetupError, ImportError):
-    """A feature's optional dependencies are not installed."""
+def explain_invalid(error: Any) -> str:
+    """A pydantic validation error as one line that names each faulty field."""
+    return "; ".join(
+        ": ".join(filter(None, [".".join(map(str, fault["loc"])), fault["msg"]]))
+        for fault in error.errors()
+    ).replace("Value error, ", "")

@@ -1,0 +1,4 @@
+from react_agent.cli import main
+
+if __name__ == "__main__":
+    main()

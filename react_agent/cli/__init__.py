@@ -1,0 +1,18 @@
+"""The `react-agent` command. Commands import what they need when run, so `--help` is instant."""
+
+import typer
+
+from react_agent.cli.ask import ask
+
+app = typer.Typer(
+    help="Run tool-using agents that end on time and within budget, and see why they stop.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+app.callback()(lambda: None)
+app.command()(ask)
+
+
+def main() -> None:
+    app(prog_name="react-agent")

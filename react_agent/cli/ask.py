@@ -1,0 +1,40 @@
+"""`react-agent ask`"""
+
+import sys
+from contextlib import redirect_stdout
+from dataclasses import asdict
+from typing import Annotated
+
+import typer
+
+from react_agent.cli.exits import STOPPED_EARLY, plain_errors
+from react_agent.cli.options import AgentOptions, with_agent_options
+from react_agent.errors import SetupError
+from react_agent.views.text import as_json
+
+_JSON_FIELDS = ("output", "reason", "details", "answer_source", "iterations", "elapsed", "id")
+
+
+@with_agent_options
+def ask(
+    agent: AgentOptions,
+    question: Annotated[str, typer.Argument(help="What to ask.")],
+    json: Annotated[bool, typer.Option("--json", help="Print one JSON object only.")] = False,
+) -> None:
+    """Answer one question. Exits with 0 for a final answer, 3 for an early stop, 1 for an error."""
+    from rich.console import Console
+
+    from react_agent.cli.live import follow
+
+    with plain_errors():
+        if not question.strip():
+            raise SetupError("The question is empty.")
+        if json:
+            with redirect_stdout(sys.stderr):  # A tool may print.
+                record = agent.build().invoke({"input": question}).record
+            fields = {name: getattr(record, name) for name in _JSON_FIELDS}
+            print(as_json({**fields, "usage": asdict(record.usage)}))
+        else:
+            record = follow(Console(), agent.build().stream({"input": question}))
+    if not record.finished:
+        raise typer.Exit(STOPPED_EARLY)

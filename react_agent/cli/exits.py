@@ -1,0 +1,45 @@
+"""How a command ends: its exit status, and one line in place of a traceback."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import typer
+
+from react_agent.errors import SetupError, explain_invalid
+from react_agent.records import StopReason
+from react_agent.redaction import describe_error, redact
+from react_agent.views.text import plain
+
+ERROR = 1
+STOPPED_EARLY = 3  # 2 is taken by wrong usage.
+INTERRUPTED = 130
+
+
+@contextmanager
+def plain_errors() -> Iterator[None]:
+    """Turn what the user can fix into one line. Anything else is a bug, and keeps its traceback."""
+    try:
+        yield
+    except KeyboardInterrupt:
+        raise typer.Exit(INTERRUPTED) from None
+    except Exception as error:
+        if (line := explain(error)) is None:
+            raise
+        print(f"Error: {line}", file=sys.stderr)
+        raise typer.Exit(ERROR) from None
+
+
+def explain(error: Exception) -> str | None:
+    from pydantic import ValidationError
+
+    line: str | None = None
+    if isinstance(error, ValidationError):
+        line = explain_invalid(error)
+    elif isinstance(error, SetupError | ValueError | OSError):
+        line = str(error)
+    if getattr(getattr(error, "record", None), "reason", None) == StopReason.MODEL_ERROR:
+        from react_agent.models import explain_model_error
+
+        line = explain_model_error(error) or f"The model failed. {describe_error(error)}"
+    return None if line is None else plain(" ".join(redact(line).split()))

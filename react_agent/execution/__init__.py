@@ -1,0 +1,1 @@
+"""The loop, the drivers that run it, and `ReActExecutor`."""

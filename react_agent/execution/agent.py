@@ -1,0 +1,132 @@
+"""The agent that `from_llm` builds: a model, a prompt and a way to read replies."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, Literal
+from uuid import uuid4
+
+from langchain_classic.agents import BaseMultiActionAgent
+from langchain_classic.agents.output_parsers.tools import parse_ai_message_to_tool_action
+from langchain_core.agents import AgentAction, AgentFinish
+from langchain_core.callbacks import Callbacks
+from langchain_core.exceptions import OutputParserException
+from langchain_core.messages import AIMessage, BaseMessage
+from langchain_core.tools import BaseTool
+from pydantic import ConfigDict
+
+from react_agent.errors import SetupError
+from react_agent.execution.events import Pair
+from react_agent.execution.model import AnyRunnable, Model
+from react_agent.execution.transcript import Transcript
+from react_agent.parsing import ReActOutputParser, asks_for_action
+from react_agent.prompts.template import SCRATCHPAD, Prompt, UserPrompt
+from react_agent.prompts.wording import wording
+
+Decision = list[AgentAction] | AgentFinish
+
+_ASSUMED_WINDOW = 128_000
+_ROLES = {"human": "\n<<user>>\n", "ai": "\n<<assistant>>\n"}
+END_OF_TURN = _ROLES["human"].rstrip()
+"""A plain LLM's stop word. Unlike "Observation", no right reply holds it."""
+
+
+class ReActAgent(BaseMultiActionAgent):
+    """Shared by every run, and never changed by one."""
+
+    model_config = ConfigDict(arbitrary_types_allowed=True)
+
+    model: Model
+    prompt: Prompt
+    parser: ReActOutputParser
+    tool_names: frozenset[str]
+    window: int
+
+    @classmethod
+    def build(
+        cls,
+        llm: AnyRunnable,
+        tools: Sequence[BaseTool],
+        *,
+        protocol: Literal["text", "tools"],
+        language: str,
+        prompt: UserPrompt | None,
+        instructions: str | None,
+        context_window: int | None,
+    ) -> ReActAgent:
+        if protocol not in ("text", "tools"):
+            raise SetupError(f"protocol must be 'text' or 'tools', not {protocol!r}.")
+        native, words = protocol == "tools", wording(language)
+        model = Model(_with_tools(llm, tools) if native and tools else llm)
+        return cls(
+            model=model,
+            prompt=Prompt(words, tools, native=native, custom=prompt, instructions=instructions),
+            parser=ReActOutputParser(tools=tools, language=language),
+            tool_names=frozenset(tool.name for tool in tools),
+            window=context_window or model.window or _ASSUMED_WINDOW,
+        )
+
+    @property
+    def input_keys(self) -> list[str]:
+        return self.prompt.input_keys
+
+    def model_input(self, messages: list[BaseMessage]) -> list[BaseMessage] | str:
+        """The messages themselves, or for a plain LLM the conversation written out."""
+        if self.model.is_chat:
+            return messages
+        if SCRATCHPAD in self.prompt.variables:
+            return "\n\n".join(message.text for message in messages)
+        turns = "".join(_ROLES.get(message.type, "\n") + message.text for message in messages)
+        return turns.lstrip() + _ROLES["ai"]
+
+    def text_of(self, reply: AIMessage | str) -> str:
+        return reply.partition(END_OF_TURN)[0] if isinstance(reply, str) else str(reply.text)
+
+    def decide(self, reply: AIMessage | str, text: str) -> Decision:
+        """What a reply asks for. Raises `OutputParserException` if it is unusable."""
+        if not self.prompt.native:
+            decided = self.parser.parse(text)
+            return [decided] if isinstance(decided, AgentAction) else decided
+        calls = getattr(reply, "tool_calls", None)
+        if getattr(reply, "invalid_tool_calls", None) or not (calls or self._is_answer(text)):
+            note = self.prompt.words.say("unusable")
+            raise OutputParserException(note, note, llm_output=text, send_to_llm=True)
+        if not calls or isinstance(reply, str):
+            return AgentFinish({"output": text}, text)
+        named = [{**call, "id": call["id"] or f"call_{uuid4().hex}"} for call in calls]
+        return parse_ai_message_to_tool_action(reply.model_copy(update={"tool_calls": named}))
+
+    def _is_answer(self, text: str) -> bool:
+        """False for a model that was to call a tool natively, but wrote the call out instead."""
+        if not asks_for_action(text):
+            return bool(text.strip())
+        return not any(name in text for name in self.tool_names)
+
+    # LangChain's interface to an agent. The executor itself plans through `OwnPlanner`.
+
+    def plan(
+        self, intermediate_steps: list[Pair], callbacks: Callbacks = None, **kwargs: Any
+    ) -> Decision:
+        sent = self._one_off_input(intermediate_steps, kwargs)
+        reply = self.model.runnable.invoke(sent, {"callbacks": callbacks})
+        return self.decide(reply, self.text_of(reply))
+
+    async def aplan(
+        self, intermediate_steps: list[Pair], callbacks: Callbacks = None, **kwargs: Any
+    ) -> Decision:
+        sent = self._one_off_input(intermediate_steps, kwargs)
+        reply = await self.model.runnable.ainvoke(sent, {"callbacks": callbacks})
+        return self.decide(reply, self.text_of(reply))
+
+    def _one_off_input(self, steps: list[Pair], inputs: dict[str, Any]) -> Any:
+        return self.model_input(Transcript(self.prompt, inputs, None, self.window).messages(steps))
+
+
+def _with_tools(llm: Any, tools: Sequence[BaseTool]) -> AnyRunnable:
+    try:
+        bound: AnyRunnable = llm.bind_tools(tools)
+    except (AttributeError, NotImplementedError):
+        raise SetupError(
+            f"{type(llm).__name__} makes no native tool calls. Use protocol='text'."
+        ) from None
+    return bound

@@ -1,0 +1,111 @@
+"""Plans for `from_llm`: straight to the model and the parser, with no chain in between."""
+
+from functools import partial
+from typing import Any
+
+from langchain_core.agents import AgentFinish
+from langchain_core.exceptions import OutputParserException
+from langchain_core.messages import AIMessageChunk, message_chunk_to_message
+from langchain_core.messages.ai import add_ai_message_chunks
+
+from react_agent.execution.agent import END_OF_TURN, ReActAgent
+from react_agent.execution.effects import Call, Flow
+from react_agent.execution.events import Reply
+from react_agent.execution.failures import is_overflow
+from react_agent.execution.model import GuardedModel
+from react_agent.execution.planner import Planner
+from react_agent.execution.run import Run
+from react_agent.execution.transcript import Transcript
+from react_agent.parsing import closing_answer, split_confidence
+from react_agent.records import StopReason
+from react_agent.termination.budget import Halt
+
+
+class OwnPlanner(Planner):
+    guarded: GuardedModel
+
+    def __init__(self, run: Run, agent: ReActAgent) -> None:
+        # A chat model ends its own turn, so it needs no stop word.
+        extra: dict[str, Any] = {} if agent.model.is_chat else {"stop": [END_OF_TURN]}
+        super().__init__(run, agent.model, report_usage=True, **extra)
+        self._agent = agent
+        self._states_confidence = run.confidence_source == "stated"
+        self._transcript = self._new_transcript()
+
+    def _plan(self) -> Flow[Reply]:
+        message = yield from self._ask(partial(self._call, self._steps()))
+        reply = Reply(self._agent.text_of(message), truncated=self.truncated)
+        text = reply.text
+        if self._states_confidence:
+            text, reply.confidence = split_confidence(text)
+        try:
+            decided = self._agent.decide(message, text)
+        except OutputParserException as error:
+            reply.error = error
+            return reply
+        if isinstance(decided, AgentFinish):
+            reply.finish = decided
+            return reply
+        reply.actions = decided
+        if not self._agent.prompt.native:
+            (action,) = decided
+            # A model that rambled on past a complete action lost nothing of it to the limit.
+            reply.truncated = reply.truncated and text.rstrip().endswith(action.log.rstrip())
+            if reply.confidence is not None:  # Its earlier turns are the form that it keeps to.
+                action.log = f"Confidence: {reply.confidence:g}\n{action.log}"
+        return reply
+
+    def _close(self) -> Flow[AgentFinish | None]:
+        key = "native_closing" if self._agent.prompt.native else "closing"
+        message = yield from self._ask(partial(self._call, self._steps(), self.run.words.say(key)))
+        if getattr(message, "tool_calls", None) or getattr(message, "invalid_tool_calls", None):
+            return None
+        text = self._agent.text_of(message)
+        answer = closing_answer(split_confidence(text)[0] if self._states_confidence else text)
+        return self.finish(answer, text) if answer else None
+
+    def _make_room(self, error: BaseException) -> bool:
+        if isinstance(error, Halt):
+            too_dear = error.stop.reason in (StopReason.COST, StopReason.TOKENS)
+            return self.closing and too_dear and self._transcript.shorten_latest()
+        return is_overflow(error) and (self._transcript.fold() or self._transcript.shorten_latest())
+
+    def _steps(self) -> Any:
+        steps = self.run.executor._prepare_intermediate_steps(self.run.shown)
+        if self.run.executor.trim_intermediate_steps != -1:  # Then they do not only grow.
+            self._transcript = self._new_transcript()
+        return steps
+
+    def _new_transcript(self) -> Transcript:
+        extra = self.run.words.say("confidence") if self._states_confidence else None
+        return Transcript(self._agent.prompt, self.run.inputs, extra, self._agent.window)
+
+    def _call(self, steps: Any, closing: str | None = None) -> Call:
+        run, model = self.run, self.guarded
+        is_async = run.is_async and model.model.is_async
+        function: Any
+        if run.callbacks.wants_tokens:
+            function = partial(_astreamed if is_async else _streamed, model)
+        else:
+            function = model.ainvoke if is_async else model.invoke
+        sent = self._agent.model_input(self._transcript.messages(steps, closing))
+        config = {"callbacks": run.callbacks.child(is_async=is_async)}
+        if run.configurable:
+            config["configurable"] = run.configurable  # type: ignore[assignment]
+        return Call("model", partial(function, sent, config), is_async)
+
+
+def _streamed(model: GuardedModel, sent: Any, config: Any) -> Any:
+    return _joined(list(model.stream(sent, config)))
+
+
+async def _astreamed(model: GuardedModel, sent: Any, config: Any) -> Any:
+    return _joined([chunk async for chunk in model.astream(sent, config)])
+
+
+def _joined(chunks: list[Any]) -> Any:
+    if all(isinstance(chunk, str) for chunk in chunks):
+        return "".join(chunks)
+    if isinstance(chunks[0], AIMessageChunk):
+        return message_chunk_to_message(add_ai_message_chunks(*chunks))
+    return chunks[0]

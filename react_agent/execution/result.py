@@ -1,0 +1,16 @@
+"""What a run returns."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from langchain_core.runnables.utils import AddableDict
+
+from react_agent.records import RunRecord
+
+
+class RunResult(AddableDict):
+    """A dict with exactly the keys that `AgentExecutor` gives, and the run's `record`."""
+
+    def __init__(self, values: Mapping[str, Any] | Any = (), record: Any = None) -> None:
+        super().__init__(values)
+        self.record: RunRecord = record

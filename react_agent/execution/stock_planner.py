@@ -1,0 +1,135 @@
+"""Plans with an agent that somebody else built, such as one from `create_react_agent`."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+from langchain_core.agents import AgentAction, AgentFinish
+from langchain_core.exceptions import OutputParserException
+from langchain_core.messages import HumanMessage
+from langchain_core.prompt_values import ChatPromptValue, PromptValue, StringPromptValue
+from langchain_core.runnables import RunnableLambda, RunnableSequence
+
+from react_agent.execution.effects import Call, Flow
+from react_agent.execution.events import Pair, Reply
+from react_agent.execution.model import Model, unwrap
+from react_agent.execution.observations import as_text
+from react_agent.execution.planner import Planner
+from react_agent.execution.run import Run, answer_text
+from react_agent.parsing import asks_for_action, closing_answer, split_confidence
+from react_agent.records import Stop, StopReason
+
+
+class StockAgent:
+    """What can be seen from outside of an agent: its model, if it is one link of a plain chain."""
+
+    def __init__(self, agent: Any) -> None:
+        self.agent = agent
+        runnable = getattr(agent, "runnable", None)
+        self.links = runnable.steps if isinstance(runnable, RunnableSequence) else []
+        places = [at for at, link in enumerate(self.links) if unwrap(link)[0] is not None]
+        self.at = places[0] if len(places) == 1 else None
+        legacy = getattr(getattr(agent, "llm_chain", None), "llm", None)
+        llm = legacy if self.at is None else self.links[self.at]
+        self.model = None if llm is None else Model(llm)
+        sync_function = isinstance(runnable, RunnableLambda) and not hasattr(runnable, "afunc")
+        self.is_async = self.model.is_async if self.model else not sync_function
+
+    def with_model(self, *links: Any) -> Any:
+        """The agent, with these links where its model was."""
+        assert self.at is not None
+        before, after = self.links[: self.at], self.links[self.at + 1 :]
+        chain: Any = RunnableSequence(*before, *links, *after, name=self.agent.runnable.name)
+        return self.agent.model_copy(update={"runnable": chain})
+
+
+class StockPlanner(Planner):
+    def __init__(self, run: Run, stock: StockAgent) -> None:
+        super().__init__(run, None if stock.at is None else stock.model, report_usage=False)
+        self._stock = stock
+        self._agent = stock.with_model(self.guarded) if self.guarded else stock.agent
+
+    def _plan(self) -> Flow[Reply]:
+        reply = yield from self._consult(self._agent, self._steps())
+        if self.run.confidence_source == "stated":
+            _take_out_confidence(reply)
+        return reply
+
+    def _close(self) -> Flow[AgentFinish | None]:
+        agent, steps = self._agent, self._steps()
+        native = self._stock.model is not None and "tools" in self._stock.model.bound
+        instruction = self.run.words.say("native_closing" if native else "closing")
+        if self.guarded:
+            agent = self._stock.with_model(partial(_instruct, instruction), self.guarded)
+        elif steps:
+            action, observation = steps[-1]
+            steps = [*steps[:-1], (action, f"{as_text(observation)}\n\n{instruction}")]
+        reply = yield from self._consult(agent, steps)
+        if self.run.confidence_source == "stated":
+            _take_out_confidence(reply)
+        if reply.error:  # Plain prose is an answer here, though the agent's parser refuses it.
+            answer = closing_answer(reply.text)
+            return self.finish(answer, reply.text) if answer else None
+        if reply.finish is None or not answer_text(reply.finish.return_values).strip():
+            return None
+        return None if asks_for_action(reply.text) else reply.finish
+
+    def forced(self, stop: Stop) -> AgentFinish:
+        if stop.reason in (StopReason.MAX_ITERATIONS, StopReason.TIMEOUT):
+            # Existing programs match on this text.
+            finish: AgentFinish = self._stock.agent.return_stopped_response(
+                "force", self.run.pairs, **self.run.inputs
+            )
+            return finish
+        return super().forced(stop)
+
+    def _steps(self) -> list[Pair]:
+        return self.run.executor._prepare_intermediate_steps(list(self.run.shown))
+
+    def _consult(self, agent: Any, steps: list[Pair]) -> Flow[Reply]:
+        run = self.run
+        is_async = run.is_async and (self._stock.is_async or not run.scope.bounded)
+        plan = partial(
+            agent.aplan if is_async else agent.plan,
+            steps,
+            callbacks=run.callbacks.child(is_async=is_async),
+            **run.inputs,
+        )
+        reply = Reply("")
+        try:
+            decided = yield from self._ask(lambda: Call("model", plan, is_async))
+        except OutputParserException as error:
+            reply.error, log = error, error.llm_output or ""
+        else:
+            if isinstance(decided, AgentFinish):
+                reply.finish, log = decided, decided.log
+            else:
+                reply.actions = [decided] if isinstance(decided, AgentAction) else list(decided)
+                log = reply.actions[0].log if reply.actions else ""
+        reply.text = run.meter.latest.text if run.meter.latest else log
+        reply.truncated = self.truncated
+        return reply
+
+
+def _instruct(instruction: str, prompt: Any) -> PromptValue:
+    if isinstance(prompt, StringPromptValue | str):
+        text = prompt if isinstance(prompt, str) else prompt.text
+        return StringPromptValue(text=f"{text.rstrip()}\n{instruction}\n")
+    messages = prompt.to_messages() if isinstance(prompt, PromptValue) else prompt
+    return ChatPromptValue(messages=[*messages, HumanMessage(instruction)])
+
+
+def _take_out_confidence(reply: Reply) -> None:
+    """A stock parser takes the line for part of the tool's input, or of the answer."""
+    reply.confidence = split_confidence(reply.text)[1]
+    if reply.confidence is None:
+        return
+    for action in reply.actions:
+        if isinstance(action.tool_input, str):
+            action.tool_input = split_confidence(action.tool_input)[0].strip().strip('"')
+    if reply.finish:
+        with suppress(KeyError):
+            values = reply.finish.return_values
+            values["output"] = split_confidence(as_text(values["output"]))[0].strip()

@@ -1,0 +1,86 @@
+"""Prepares the call to one tool: sync or async, on which thread, and with what input."""
+
+import json
+from contextlib import suppress
+from functools import cached_property, partial
+from typing import Any
+from uuid import uuid4
+
+from langchain_core.tools import BaseTool, StructuredTool, Tool
+
+from react_agent.execution.effects import Call
+from react_agent.execution.run import Run
+from react_agent.prompts.signatures import parameters
+from react_agent.termination.limits import check_limit
+
+
+class ToolCaller:
+    def __init__(self, tool: BaseTool, color: str | None, *, as_stock: bool) -> None:
+        self.tool = tool
+        self._color = color
+        self._as_stock = as_stock
+        metadata = tool.metadata or {}
+        self._inline = bool(metadata.get("inline"))
+        self._timeout = metadata.get("timeout")
+        check_limit(f"The timeout of the tool {tool.name}", self._timeout)
+        if isinstance(tool, Tool | StructuredTool):
+            self._has_sync, self._has_async = tool.func is not None, tool.coroutine is not None
+        else:
+            self._has_sync, self._has_async = True, type(tool)._arun is not BaseTool._arun
+
+    def call(self, run: Run, given: Any, call_id: str | None = None) -> Call:
+        tool, executor = self.tool, run.executor
+        timeout = executor.tool_timeout if self._timeout is None else self._timeout
+        if not run.is_async:
+            is_async = not self._has_sync
+        else:  # `arun` puts a sync tool on the loop's own threads, which cannot be abandoned.
+            unwatched = self._as_stock and not run.scope.bounded and timeout is None
+            is_async = self._has_async or (unwatched and not self._inline)
+
+        options = executor._action_agent.tool_run_logging_kwargs()
+        if tool.return_direct:
+            options["llm_prefix"] = ""
+        if not self._as_stock:
+            given = self._arguments(given)
+            options["config"] = {"configurable": run.configurable}
+            if self._needs_call_id:
+                options["tool_call_id"] = call_id or str(uuid4())
+        function = partial(
+            tool.arun if is_async else tool.run,
+            given,
+            verbose=executor.verbose,
+            color=self._color,
+            callbacks=run.callbacks.child(is_async=is_async),
+            **options,
+        )
+        return Call(tool.name, function, is_async, self._inline and not is_async, timeout)
+
+    @cached_property
+    def _needs_call_id(self) -> bool:
+        """With an id, a tool that handles its own errors says whether it met one."""
+        tool = self.tool
+        fields = getattr(tool.args_schema, "model_fields", {}).values()
+        injected = any("InjectedToolCallId" in repr(field.metadata) for field in fields)
+        return bool(tool.handle_tool_error or tool.handle_validation_error or injected)
+
+    @cached_property
+    def _first_argument(self) -> tuple[str, dict[str, Any]] | None:
+        schema = parameters(self.tool)
+        properties = schema.get("properties", {})
+        name = next(iter(schema.get("required") or properties), None)
+        return None if name is None else (name, properties.get(name, {}))
+
+    def _arguments(self, given: Any) -> Any:
+        """Bare text goes to the first argument, by name, so that it is converted and checked."""
+        if not isinstance(given, str):
+            return dict(given)  # LangChain may write into it.
+        if self.tool.args_schema is None and isinstance(self.tool, Tool):
+            return given
+        if self._first_argument is None:
+            return {}
+        name, schema = self._first_argument
+        kinds = [option.get("type", "string") for option in schema.get("anyOf", [schema])]
+        if "string" not in kinds:
+            with suppress(ValueError, RecursionError):
+                return {name: json.loads(given)}
+        return {name: given}

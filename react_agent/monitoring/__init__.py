@@ -1,0 +1,1 @@
+"""`TerminationMonitor`, and the stores behind it."""

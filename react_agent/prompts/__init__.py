@@ -1,0 +1,1 @@
+"""The packaged wording, in English and Chinese, and the user's own templates."""

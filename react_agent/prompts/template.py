@@ -1,0 +1,116 @@
+"""Builds the opening of a prompt, from the packaged wording or the user's template."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage
+from langchain_core.prompts import (
+    BasePromptTemplate,
+    ChatPromptTemplate,
+    MessagesPlaceholder,
+    PromptTemplate,
+)
+from langchain_core.tools import BaseTool
+
+from react_agent.errors import SetupError
+from react_agent.files import read_text
+from react_agent.prompts.signatures import describe_tool
+from react_agent.prompts.wording import Wording
+
+SCRATCHPAD = "agent_scratchpad"
+HISTORY = ("chat_history", "history")
+UserPrompt = str | Path | BasePromptTemplate[Any]
+
+
+class Prompt:
+    """What comes before the steps.
+
+    A template with no `{input}` is system text, which the question follows. One with `{input}` is
+    the whole opening, and one with `{agent_scratchpad}` places the steps as well.
+    """
+
+    def __init__(
+        self,
+        words: Wording,
+        tools: Sequence[BaseTool],
+        *,
+        native: bool,
+        custom: UserPrompt | None = None,
+        instructions: str | None = None,
+    ) -> None:
+        self.words = words
+        self.native = native
+        self.instructions = instructions
+        names = [tool.name for tool in tools]
+        self._tool_values = {
+            "tools": "\n".join(map(describe_tool, tools)),
+            "tool_names": ", ".join(names),
+        }
+        self.template = None if custom is None else _as_template(custom)
+        self.variables = _variables(self.template) if self.template else set()
+        if self.template and tools and not native and not self.variables & {"tools", "tool_names"}:
+            raise SetupError(
+                "The prompt is missing the variable {tools}, so the model would not know its "
+                "tools. Add it, or use instructions= to add to the packaged prompt."
+            )
+        self._packaged = [] if self.template else self._packaged_opening(names)
+
+    @property
+    def input_keys(self) -> list[str]:
+        """The variables that the caller must give."""
+        required = self.template.input_variables if self.template else []
+        ours = {*self._tool_values, SCRATCHPAD, *HISTORY}
+        return [key for key in dict.fromkeys(["input", *required]) if key not in ours]
+
+    def opening(self, inputs: Mapping[str, Any], extra: str | None) -> list[BaseMessage]:
+        """The template filled in, with the user's instructions and `extra` in its system text."""
+        messages = self._filled(inputs) if self.template else list(self._packaged)
+        added = [text for text in (self.instructions, extra) if text]
+        if added and isinstance(messages[0], SystemMessage):
+            added.insert(0, messages.pop(0).text)
+        return [SystemMessage("\n\n".join(added)), *messages] if added else messages
+
+    def takes_messages(self, variable: str) -> bool:
+        """Whether the template wants a list of messages for this variable, rather than text."""
+        return isinstance(self.template, ChatPromptTemplate) and any(
+            isinstance(part, MessagesPlaceholder) and part.variable_name == variable
+            for part in self.template.messages
+        )
+
+    def _filled(self, inputs: Mapping[str, Any]) -> list[BaseMessage]:
+        assert self.template is not None
+        values = {**self._tool_values, **inputs}
+        filled = self.template.format_prompt(**{k: values[k] for k in self.variables & {*values}})
+        if "input" in self.variables or isinstance(self.template, ChatPromptTemplate):
+            return filled.to_messages()
+        return [SystemMessage(filled.to_string())]
+
+    def _packaged_opening(self, tool_names: list[str]) -> list[BaseMessage]:
+        if self.native:
+            return [SystemMessage(self.words.say("native"))]
+        messages: list[BaseMessage] = [SystemMessage(self.words.say("system", **self._tool_values))]
+        for example in self.words.examples:
+            if example.get("needs") in (None, *tool_names):
+                for number, turn in enumerate(example["turns"]):
+                    messages.append(AIMessage(turn) if number % 2 else HumanMessage(turn))
+        return messages
+
+
+def _as_template(prompt: UserPrompt) -> BasePromptTemplate[Any]:
+    if isinstance(prompt, BasePromptTemplate):
+        return prompt
+    try:
+        return PromptTemplate.from_template(
+            read_text(prompt).strip() if isinstance(prompt, Path) else prompt
+        )
+    except SetupError:
+        raise
+    except ValueError as error:
+        raise SetupError(
+            f"The prompt is not a valid template: {error} Write a literal brace twice: {{{{ }}}}."
+        ) from None
+
+
+def _variables(template: BasePromptTemplate[Any]) -> set[str]:
+    return {*template.input_variables, *template.optional_variables, *template.partial_variables}

@@ -1,0 +1,209 @@
+"""The values that describe a run: what it did, what it used and why it stopped."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from decimal import Decimal
+from enum import StrEnum
+from typing import Any
+from uuid import uuid4
+
+
+class StopReason(StrEnum):
+    """Why a run or an outer loop ended. A user's condition may name a reason of its own."""
+
+    FINAL_ANSWER = "final_answer"
+    MAX_ITERATIONS = "max_iterations"
+    TIMEOUT = "timeout"
+    PARSE_ERROR = "parse_error"
+    TOOL_ERROR = "tool_error"
+    MODEL_ERROR = "model_error"
+    TRUNCATED = "truncated"
+    CONTENT = "content"
+    CONFIDENCE = "confidence"
+    COST = "cost"
+    TOKENS = "tokens"
+    MAX_CALLS = "max_calls"
+    REPETITION = "repetition"
+    RESOURCES = "resources"
+    CANCELLED = "cancelled"
+
+    QUALITY_MET = "quality_met"
+    QUALITY_MET_RELAXED = "quality_met_relaxed"
+    REGRESSION = "regression"
+    CONSECUTIVE_FAILURES = "consecutive_failures"
+    MAX_REVIEWS = "max_reviews"
+    MAX_REWRITES = "max_rewrites"
+    MAX_ROUNDS = "max_rounds"
+    HUMAN_STOP = "human_stop"
+    STAGE_ERROR = "stage_error"
+
+
+FINISHED = frozenset(
+    {StopReason.FINAL_ANSWER, StopReason.QUALITY_MET, StopReason.QUALITY_MET_RELAXED}
+)
+"""The reasons of work that reached its own end, rather than being stopped."""
+
+
+class AnswerSource(StrEnum):
+    """How a run's output was made, which is a separate fact from why it stopped."""
+
+    MODEL = "model"
+    TOOL = "tool"
+    GENERATED = "generated"
+    FORCED = "forced"
+
+
+class StepStatus(StrEnum):
+    """What became of a step."""
+
+    OK = "ok"
+    ANSWER = "answer"
+    UNUSABLE = "unusable"  # The reply could not be read, or named no known tool.
+    FAILED = "failed"
+    REFUSED = "refused"  # A person did not approve the call.
+    UNFINISHED = "unfinished"  # The run stopped before or during the call.
+
+
+@dataclass(frozen=True, slots=True)
+class Stop:
+    """A decision to end a run. `details` is anything that explains it, usually a dict."""
+
+    reason: str
+    details: Any = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True)
+class Usage:
+    """What some work used. `cost` is in dollars, and `None` if a model's price is unknown."""
+
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cost: Decimal | None = Decimal(0)
+    estimated: bool = False
+    model_calls: int = 0
+    tool_calls: int = 0
+
+    @property
+    def total_tokens(self) -> int:
+        """Input and output tokens together."""
+        return self.input_tokens + self.output_tokens
+
+    def __add__(self, other: Usage) -> Usage:
+        return Usage(
+            self.input_tokens + other.input_tokens,
+            self.output_tokens + other.output_tokens,
+            None if self.cost is None or other.cost is None else self.cost + other.cost,
+            self.estimated or other.estimated,
+            self.model_calls + other.model_calls,
+            self.tool_calls + other.tool_calls,
+        )
+
+    def __sub__(self, other: Usage) -> Usage:
+        return Usage(
+            self.input_tokens - other.input_tokens,
+            self.output_tokens - other.output_tokens,
+            None if self.cost is None or other.cost is None else self.cost - other.cost,
+            self.estimated,
+            self.model_calls - other.model_calls,
+            self.tool_calls - other.tool_calls,
+        )
+
+
+NO_USAGE = Usage()
+
+
+@dataclass(frozen=True, slots=True)
+class Action:
+    """A tool call that the model asked for. `call_id` is set for native tool calls."""
+
+    tool: str
+    tool_input: Any
+    call_id: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Step:
+    """One reply and what came of it. A reply with several tool calls makes a step for each.
+
+    `usage` is what was used since the step before; `elapsed` is the run's clock at the step's end.
+    """
+
+    iteration: int
+    reply: str = ""
+    action: Action | None = None
+    observation: str | None = None
+    status: StepStatus = StepStatus.OK
+    error: str | None = None
+    usage: Usage = NO_USAGE
+    elapsed: float = 0.0
+    confidence: float | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Progress:
+    """What a condition sees: once after each reply, and again after that reply's tools ran.
+
+    `steps` holds finished steps only. `actions` and `answer` are what the latest `reply` asked
+    for: its tool calls, or its final answer.
+    """
+
+    iteration: int = 0
+    elapsed: float = 0.0
+    usage: Usage = NO_USAGE
+    steps: tuple[Step, ...] = ()
+    reply: str = ""
+    confidence: float | None = None
+    actions: tuple[Action, ...] = ()
+    answer: str | None = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class RunRecord:
+    """Everything that is known of one run. It never changes once the run has stopped."""
+
+    reason: str
+    details: Any = field(default_factory=dict)
+    answer_source: AnswerSource | None = None
+    """`None` if the run raised."""
+    input: str | None = None
+    output: str | None = None
+    iterations: int = 0
+    """Planning calls. The closing call is not one."""
+    elapsed: float = 0.0
+    steps: tuple[Step, ...] = field(default=(), repr=False)
+    usage: Usage = NO_USAGE
+    """All that the run used, with its tools' model calls and its nested runs."""
+    nested_usage: Usage = field(default=NO_USAGE, repr=False)
+    """The part of `usage` that the monitor also holds under nested runs."""
+    confidence: float | None = None
+    abandoned: tuple[str, ...] = ()
+    """The calls that were still under way when the run stopped waiting for them."""
+    closing_error: str | None = None
+    """Why `generate` fell back to `force`."""
+    id: str = field(default_factory=lambda: str(uuid4()))
+    parent_id: str | None = None
+    resumed_id: str | None = None
+    """The run whose steps this one went on from."""
+    timestamp: datetime = field(default_factory=lambda: datetime.now(UTC))
+    kind: str = "agent"
+    """`agent`, `review_loop` or `workflow`."""
+    model: str | None = None
+    preset: str | None = None
+    tags: tuple[str, ...] = ()
+    correct: bool | None = None
+    """The mark that a user gave the answer afterwards."""
+    has_text: bool = True
+    """False if a monitor was told not to keep the input, steps and output."""
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "reason", _KNOWN_REASONS.get(self.reason, self.reason))
+
+    @property
+    def finished(self) -> bool:
+        """Whether the run reached its own end, rather than being stopped."""
+        return self.reason in FINISHED
+
+
+_KNOWN_REASONS: dict[str, str] = {reason: reason for reason in StopReason}

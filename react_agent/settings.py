@@ -1,0 +1,65 @@
+"""Settings from the environment, or from a `.env` file in the working directory."""
+
+import os
+from pathlib import Path
+
+from dotenv import dotenv_values
+from platformdirs import user_cache_path, user_data_path
+from pydantic import AliasChoices, Field, PositiveInt, SecretStr, ValidationError, field_validator
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+from react_agent.errors import SetupError
+
+_PREFIX = "REACT_AGENT_"
+_ENV_FILE = ".env"
+_ENV_ENCODING = "utf-8-sig"  # Windows editors may start the file with a byte order mark.
+
+
+class Settings(BaseSettings):
+    """Each field is read from `REACT_AGENT_<NAME>`, except OpenAI's, which keep their usual names.
+
+    The environment wins over `.env`. Unknown keys and empty values are ignored.
+    """
+
+    model_config = SettingsConfigDict(
+        env_prefix=_PREFIX,
+        env_file=_ENV_FILE,
+        env_file_encoding=_ENV_ENCODING,
+        env_ignore_empty=True,
+        extra="ignore",
+        frozen=True,
+        hide_input_in_errors=True,
+    )
+
+    model: str = "local"
+    threads: PositiveInt | None = None
+    context_size: int = Field(4096, ge=1024)
+    cache_dir: Path = Field(default_factory=lambda: user_cache_path("react-agent"))
+    data_dir: Path = Field(default_factory=lambda: user_data_path("react-agent"))
+    openai_api_key: SecretStr | None = Field(None, validation_alias="OPENAI_API_KEY")
+    openai_base_url: str | None = Field(
+        None, validation_alias=AliasChoices("OPENAI_BASE_URL", "OPENAI_API_BASE")
+    )
+
+    @field_validator("cache_dir", "data_dir")
+    @classmethod
+    def _expand_home(cls, folder: Path) -> Path:
+        return folder.expanduser()
+
+
+def load_settings() -> Settings:
+    """The current settings. A bad value raises a `SetupError` that names its variable."""
+    try:
+        return Settings()
+    except ValidationError as error:
+        fault = error.errors()[0]
+        raise SetupError(f"Fix {_PREFIX}{str(fault['loc'][0]).upper()}: {fault['msg']}.") from None
+    except (OSError, UnicodeError) as error:
+        raise SetupError(f"Make {_ENV_FILE} a readable UTF-8 file ({error}).") from None
+
+
+def export_env_file() -> None:
+    """Copy `.env` into the environment, for libraries that look nowhere else for their keys."""
+    for name, value in dotenv_values(_ENV_FILE, encoding=_ENV_ENCODING).items():
+        if value and not os.environ.get(name):
+            os.environ[name] = value

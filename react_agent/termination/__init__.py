@@ -1,0 +1,1 @@
+"""When to stop: conditions, limits, prices and the budget."""

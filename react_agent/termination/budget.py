@@ -1,0 +1,77 @@
+"""The one account of what has been spent: reserve before a call, settle after it."""
+
+from __future__ import annotations
+
+import threading
+from dataclasses import dataclass, replace
+
+from react_agent.records import NO_USAGE, Stop, Usage
+from react_agent.termination.limits import NO_LIMITS, Limits
+
+
+class Halt(BaseException):
+    """Carries a stop out of a call. Not an `Exception`, which tools and retries would swallow."""
+
+    def __init__(self, stop: Stop) -> None:
+        super().__init__(stop)
+        self.stop = stop
+
+
+@dataclass(eq=False, slots=True)
+class Reservation:
+    """Room that is held. It is `in_flight` if a call that may be billed is using it."""
+
+    usage: Usage
+    in_flight: bool
+
+
+class Budget:
+    """Thread-safe. Each reservation also draws on `parent`: a conversation, loop or batch."""
+
+    def __init__(
+        self, limits: Limits = NO_LIMITS, parent: Budget | None = None, spent: Usage = NO_USAGE
+    ) -> None:
+        self.limits = limits
+        self.spent = spent
+        self._parents: tuple[Budget, ...] = (parent, *parent._parents) if parent else ()
+        self._lock: threading.RLock = parent._lock if parent else threading.RLock()
+        self._held: set[Reservation] = set()
+        self.caps: frozenset[str] = frozenset(limits.caps).union(parent.caps if parent else ())
+
+    def refusal(self, usage: Usage) -> Stop | None:
+        """Why `usage` does not fit on top of all that is spent and held, if it does not."""
+        if not self.caps:
+            return None
+        with self._lock:
+            for budget in (self, *self._parents):
+                total = sum((held.usage for held in budget._held), budget.spent + usage)
+                if stop := budget.limits.passed_by(total):
+                    return stop
+        return None
+
+    def reserve(self, usage: Usage, *, in_flight: bool = True) -> Reservation:
+        """Hold room for `usage`, or raise `Halt`."""
+        reservation = Reservation(usage, in_flight)
+        with self._lock:
+            if stop := self.refusal(usage):
+                raise Halt(stop)
+            for budget in (self, *self._parents):
+                budget._held.add(reservation)
+        return reservation
+
+    def settle(self, reservation: Reservation, used: Usage = NO_USAGE) -> None:
+        """Give the room back, and charge what was really used."""
+        with self._lock:
+            for budget in (self, *self._parents):
+                budget._held.discard(reservation)
+                budget.spent += used
+
+    def charge(self, used: Usage) -> None:
+        """Reserve and settle at once, for what is known in advance."""
+        self.settle(self.reserve(used), used)
+
+    def committed(self) -> Usage:
+        """What is spent, with calls still in flight counted at their worst."""
+        with self._lock:
+            unknown = (replace(h.usage, estimated=True) for h in self._held if h.in_flight)
+            return sum(unknown, self.spent)

@@ -1,0 +1,144 @@
+"""The one protocol of stop conditions, ours and the user's, and how they combine."""
+
+from __future__ import annotations
+
+import inspect
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from functools import reduce
+from typing import Any
+
+from react_agent.records import Progress, Stop
+from react_agent.termination.limits import NO_LIMITS, Limits
+
+
+class Condition(ABC):
+    """A stateless rule for ending a run. Combine with `|` (either) and `&` (both at once).
+
+    Subclassing is optional: any function of `Progress`, or object with `should_terminate`, serves.
+    """
+
+    reads_text = True
+    """Whether it needs replies or observations, which a monitor may have been told not to keep."""
+
+    @abstractmethod
+    def should_terminate(self, progress: Progress) -> Stop | bool | None:
+        """A `Stop` to end the run, or `True` to end it with this condition's name as the reason."""
+
+    @property
+    def name(self) -> str:
+        """The reason that is recorded when `should_terminate` returns `True`."""
+        return type(self).__name__
+
+    @property
+    def limits(self) -> Limits:
+        """What the run must enforce ahead of each call, for this condition to be a guarantee."""
+        return NO_LIMITS
+
+    def advise(self, progress: Progress) -> str | None:
+        """The key of a note for the model about the latest observation, if one is due."""
+        return None
+
+    def leaves(self) -> Iterator[Condition]:
+        """The plain conditions that this one is made of."""
+        yield self
+
+    def check(self, progress: Progress) -> Stop | None:
+        """`should_terminate`, with its answer made uniform."""
+        verdict = self.should_terminate(progress)
+        if isinstance(verdict, Stop):
+            return verdict
+        return Stop(self.name) if verdict else None
+
+    def __or__(self, other: Any) -> Condition:
+        return any_of([self, other])
+
+    def __ror__(self, other: Any) -> Condition:
+        return any_of([other, self])
+
+    def __and__(self, other: Any) -> Condition:
+        return _AllOf((self, as_condition(other)))
+
+    def __rand__(self, other: Any) -> Condition:
+        return _AllOf((as_condition(other), self))
+
+
+@dataclass(frozen=True)
+class _Function(Condition):
+    function: Callable[[Progress], Any]
+    label: str
+
+    @property
+    def name(self) -> str:
+        return self.label
+
+    def should_terminate(self, progress: Progress) -> Any:
+        return self.function(progress)
+
+
+@dataclass(frozen=True)
+class _Group(Condition, ABC):
+    parts: tuple[Condition, ...]
+
+    def leaves(self) -> Iterator[Condition]:
+        for part in self.parts:
+            yield from part.leaves()
+
+    def advise(self, progress: Progress) -> str | None:
+        for part in self.parts:
+            if note := part.advise(progress):
+                return note
+        return None
+
+
+class _AnyOf(_Group):
+    @property
+    def limits(self) -> Limits:
+        return reduce(Limits.__and__, (part.limits for part in self.parts), NO_LIMITS)
+
+    def should_terminate(self, progress: Progress) -> Stop | None:
+        for part in self.parts:
+            if stop := part.check(progress):
+                return stop
+        return None
+
+
+class _AllOf(_Group):
+    """Has no hard limits: a cap that waits for another condition cannot refuse a call."""
+
+    def should_terminate(self, progress: Progress) -> Stop | None:
+        stops = []
+        for part in self.parts:
+            if (stop := part.check(progress)) is None:
+                return None
+            stops.append(stop)
+        return Stop(stops[0].reason, {str(stop.reason): stop.details for stop in stops})
+
+
+def as_condition(candidate: Any) -> Condition:
+    """Adapt a function, or an object with `should_terminate`."""
+    if isinstance(candidate, Condition):
+        return candidate
+    if isinstance(candidate, type):
+        raise ValueError(f"Give an instance of the condition: {candidate.__name__}(), with ().")
+    function = getattr(candidate, "should_terminate", candidate)
+    if not callable(function) or inspect.iscoroutinefunction(function):
+        raise ValueError(
+            f"{candidate!r} is not a condition. Give a plain (not async) function of the "
+            "progress, or an object with should_terminate(progress)."
+        )
+    label = getattr(candidate, "name", None) or getattr(candidate, "__name__", None)
+    return _Function(function, label or type(candidate).__name__)
+
+
+def any_of(conditions: Iterable[Any]) -> Condition:
+    """The condition that stops with the first of these that does."""
+    return _AnyOf(tuple(map(as_condition, conditions)))
+
+
+def as_conditions(given: Any) -> list[Condition]:
+    """Read a `termination=` argument: nothing, one condition or several."""
+    if given is None:
+        return []
+    return [as_condition(one) for one in (given if isinstance(given, list | tuple) else [given])]

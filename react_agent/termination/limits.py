@@ -1,0 +1,84 @@
+"""Hard limits: those that are enforced before a call, rather than noticed after it."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, fields
+from decimal import Decimal
+from functools import cached_property
+from typing import Any
+
+from react_agent.records import Stop, StopReason, Usage
+
+_CAPS: dict[str, tuple[StopReason, Callable[[Usage], int | Decimal]]] = {
+    "max_cost": (StopReason.COST, lambda usage: usage.cost or 0),
+    "max_tokens": (StopReason.TOKENS, lambda usage: usage.total_tokens),
+    "max_calls": (StopReason.MAX_CALLS, lambda usage: usage.model_calls + usage.tool_calls),
+    "max_model_calls": (StopReason.MAX_CALLS, lambda usage: usage.model_calls),
+    "max_tool_calls": (StopReason.MAX_CALLS, lambda usage: usage.tool_calls),
+}
+
+
+def check_limit(name: str, value: Any) -> None:
+    """Refuse a limit that is neither `None` nor a number of zero or more."""
+    if value is None:
+        return
+    is_number = isinstance(value, int | float | Decimal) and not isinstance(value, bool)
+    if not is_number or math.isnan(value) or value < 0:
+        raise ValueError(f"{name} must be a number of zero or more, not {value!r}")
+
+
+def dollars(name: str, amount: float | Decimal) -> Decimal:
+    """An amount as it was typed: 0.05 is five cents, not the binary fraction beside it."""
+    check_limit(name, amount)
+    return Decimal(str(amount))
+
+
+@dataclass(frozen=True)
+class Limits:
+    """The most that some work may take. `None` is no limit."""
+
+    max_iterations: int | None = None
+    max_execution_time: float | None = None
+    max_cost: float | Decimal | None = None
+    max_tokens: int | None = None
+    max_calls: int | None = None
+    max_model_calls: int | None = None
+    max_tool_calls: int | None = None
+
+    def __post_init__(self) -> None:
+        for name in _NAMES:
+            check_limit(name, getattr(self, name))
+        if self.max_cost is not None:
+            object.__setattr__(self, "max_cost", dollars("max_cost", self.max_cost))
+
+    def __and__(self, other: Limits) -> Limits:
+        """The tighter of each limit."""
+        if other is NO_LIMITS:
+            return self
+        pairs = ((getattr(self, name), getattr(other, name)) for name in _NAMES)
+        return Limits(*(min((x for x in pair if x is not None), default=None) for pair in pairs))
+
+    @cached_property
+    def caps(self) -> dict[str, Any]:
+        """The limits on usage that are set, by name."""
+        return {name: cap for name in _CAPS if (cap := getattr(self, name)) is not None}
+
+    def passed_by(self, usage: Usage) -> Stop | None:
+        """The stop for the first cap that this usage is above."""
+        for name, cap in self.caps.items():
+            reason, measure = _CAPS[name]
+            if measure(usage) > cap:
+                return Stop(reason, {name: float(cap) if name == "max_cost" else cap})
+        return None
+
+    def out_of_iterations(self, iterations: int) -> Stop | None:
+        """The stop for a run that may plan no further."""
+        if self.max_iterations is None or iterations < self.max_iterations:
+            return None
+        return Stop(StopReason.MAX_ITERATIONS, {"max_iterations": self.max_iterations})
+
+
+_NAMES = tuple(field.name for field in fields(Limits))
+NO_LIMITS = Limits()

@@ -1,0 +1,1 @@
+"""Built-in tools, and the ways to plug in your own."""

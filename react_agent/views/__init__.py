@@ -1,0 +1,1 @@
+"""Records as terminal text and as HTML. Whatever a user, model or tool wrote stays text."""

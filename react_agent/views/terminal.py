@@ -1,0 +1,37 @@
+"""A run in a terminal, as it happens or afterwards."""
+
+from typing import Any
+
+from rich.console import Console
+from rich.text import Text
+
+from react_agent.records import RunRecord
+from react_agent.views.text import facts, plain
+
+_STYLES = {"Thought": "cyan", "Action": "magenta", "Observation": "blue", "Answer": "green"}
+_LONGEST_OBSERVATION = 1000
+
+
+def print_line(console: Console, label: str, value: Any) -> None:
+    """`Label: value`, unless there is no value."""
+    text = plain(value)
+    if label == "Observation" and len(text) > _LONGEST_OBSERVATION:
+        text = f"{text[:_LONGEST_OBSERVATION]} ... ({len(text):,} characters)"
+    if text or label == "Observation":
+        style = f"bold {_STYLES.get(label, '')}"
+        console.print(Text.assemble((f"{label}: ", style), text), soft_wrap=True)
+
+
+def print_action(console: Console, thought: str, tool: str, tool_input: Any) -> None:
+    print_line(console, "Thought", thought)
+    print_line(console, "Action", f"{tool}({plain(tool_input)})")
+
+
+def print_ending(console: Console, record: RunRecord) -> None:
+    """The answer, then why the run stopped and what it took."""
+    print_line(console, "Answer" if record.finished else "Output", record.output or "")
+    heading, colour = ("Reason", "green") if record.finished else ("Stopped early", "yellow")
+    reason = Text(f"{heading}: {plain(record.reason)}", f"bold {colour}")
+    console.print(reason + Text(f" ({', '.join(facts(record))})", "not bold dim"), soft_wrap=True)
+    if not record.finished and record.details:
+        console.print(Text(plain(record.details), "dim"), soft_wrap=True)
