@@ -1,0 +1,41 @@
+"""The models that `local:NAME` can download."""
+
+from dataclasses import dataclass
+
+from react_agent.errors import SetupError
+
+
+@dataclass(frozen=True)
+class HubModel:
+    """One size of SmolLM2. `quantization` applies when we convert its weights ourselves."""
+
+    size: str
+    quantization: str
+    published_gguf: str | None = None
+
+    @property
+    def name(self) -> str:
+        return f"SmolLM2-{self.size}-Instruct"
+
+    @property
+    def repo(self) -> str:
+        return f"HuggingFaceTB/{self.name}"
+
+
+DEFAULT = HubModel("1.7B", "Q4_0", "smollm2-1.7b-instruct-q4_k_m.gguf")
+FAMILY = (
+    DEFAULT,
+    HubModel("360M", "Q8_0", "smollm2-360m-instruct-q8_0.gguf"),
+    HubModel("135M", "Q8_0"),
+)
+
+
+def find_model(name: str) -> HubModel:
+    """The model with this size, name or repository, in any case. No name gives the default."""
+    if not name:
+        return DEFAULT
+    for model in FAMILY:
+        if name.lower() in (model.size.lower(), model.name.lower(), model.repo.lower()):
+            return model
+    known = ", ".join(f"local:{model.size}" for model in FAMILY)
+    raise SetupError(f"Unknown local model {name!r}. Use {known} or local:path/to/model.gguf.")

@@ -1,0 +1,105 @@
+"""Starts and reuses llama.cpp servers on the loopback interface.
+
+Each runs in a child process. Inside ours, llama.cpp would write to our terminal, hold up our exit
+while it generates, and take us down with it when it aborts on a damaged file.
+"""
+
+import atexit
+import json
+import os
+import secrets
+import subprocess
+import sys
+import tempfile
+import threading
+from contextlib import suppress
+from pathlib import Path
+
+import httpx2
+import psutil
+
+from react_agent.errors import SetupError
+from react_agent.settings import Settings
+
+_WORKER = Path(__file__).with_name("worker.py")
+
+
+class Server:
+    """A running server for one GGUF file, which answers at `url` to callers that have `key`."""
+
+    def __init__(self, path: Path, settings: Settings) -> None:
+        self.model_name = f"local:{path.stem}"
+        self.key = secrets.token_hex(24)
+        with tempfile.TemporaryFile() as log:
+            self.process = subprocess.Popen(
+                [sys.executable, "-P", str(_WORKER)],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=log,
+                text=True,
+                # Threads that spin while they wait crawl on a busy machine.
+                env={"OMP_WAIT_POLICY": "PASSIVE", **os.environ},
+                # Ctrl-C may end just one run of a chat or a notebook, so it must spare the server.
+                start_new_session=True,
+            )
+            atexit.register(self.stop)
+            try:
+                self.url = self._start(path, settings)
+                if not self.url:
+                    log.seek(0)
+                    raise _unloadable(path, log.read().decode(errors="replace"))
+                self.context_size = self._read_context_size()
+            except BaseException:
+                self.stop()
+                raise
+
+    def stop(self) -> None:
+        """End the process at once, and close its pipes."""
+        with suppress(BrokenPipeError), self.process:
+            self.process.kill()
+
+    def _start(self, path: Path, settings: Settings) -> str:
+        assert self.process.stdin and self.process.stdout
+        options = {
+            "path": str(path),
+            "name": self.model_name,
+            "key": self.key,
+            "threads": settings.threads or _usable_cores(),
+            "context_size": settings.context_size,
+        }
+        print(json.dumps(options), file=self.process.stdin, flush=True)
+        return str(self.process.stdout.readline()).strip()
+
+    def _read_context_size(self) -> int:
+        """The window in force, which is less than we asked for if the model was trained on less."""
+        headers = {"Authorization": f"Bearer {self.key}"}
+        reply = httpx2.get(f"{self.url}/props", headers=headers, trust_env=False, timeout=60)
+        return int(reply.raise_for_status().json()["default_generation_settings"]["n_ctx"])
+
+
+_servers: dict[Path, Server] = {}
+_starting = threading.Lock()
+
+
+def server_for(path: Path, settings: Settings) -> Server:
+    """This process's server for the file, started now if there is none or it has died."""
+    file = path.resolve()
+    with _starting:
+        if file not in _servers or _servers[file].process.poll() is not None:
+            _servers[file] = Server(path, settings)
+        return _servers[file]
+
+
+def _usable_cores() -> int:
+    physical = psutil.cpu_count(logical=False) or 1
+    if hasattr(os, "sched_getaffinity"):
+        return min(physical, len(os.sched_getaffinity(0)))
+    return physical
+
+
+def _unloadable(path: Path, log: str) -> SetupError:
+    cause = log.strip().partition("\n")[0] or "it gave no reason; memory may be short"
+    return SetupError(
+        f"llama.cpp cannot load {path}. If the file is damaged, delete it and download it again. "
+        f"({cause})"
+    )

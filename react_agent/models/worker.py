@@ -1,0 +1,49 @@
+"""The program that runs llama.cpp's server for `server.py`.
+
+It reads one line of options, answers with one line that holds its address, and exits when its
+standard input closes, which happens however the parent ends.
+"""
+
+import json
+import os
+import sys
+import threading
+from typing import Any
+
+PROMPT_CACHE_MIB = 1024  # Keeps the prefixes of prompts that take turns.
+
+
+def main() -> None:
+    options = json.loads(sys.stdin.readline())
+    reply = os.fdopen(os.dup(sys.stdout.fileno()), "w")
+    os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # llama.cpp logs to both.
+    watcher = threading.Thread(target=_exit_with_parent, daemon=True)
+    watcher.start()
+    server = _serve(**options)
+    print(server.listening_address, file=reply, flush=True)
+    watcher.join()
+
+
+def _exit_with_parent() -> None:
+    os.read(sys.stdin.fileno(), 1)
+    os._exit(0)  # A normal exit would wait for the reply in progress.
+
+
+def _serve(path: str, name: str, key: str, threads: int, context_size: int) -> Any:
+    import xllamacpp  # type: ignore[import-untyped]
+
+    params = xllamacpp.CommonParams()
+    params.model.path = path
+    params.model_alias = {name}
+    params.hostnames = ["127.0.0.1"]
+    params.api_keys = [key]
+    params.ui = False
+    params.n_ctx = context_size
+    params.cache_ram_mib = PROMPT_CACHE_MIB
+    params.cpuparams.n_threads = params.cpuparams_batch.n_threads = threads
+    params.verbosity = 1  # Errors only.
+    return xllamacpp.Server(params)
+
+
+if __name__ == "__main__":
+    main()
