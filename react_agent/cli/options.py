@@ -73,7 +73,7 @@ class AgentOptions:
             (ra.CallBasedTermination, self.max_calls),
             (ra.ConfidenceBasedTermination, self.confidence),
         ]
-        given = {
+        given: dict[str, Any] = {
             "max_iterations": self.max_iterations,
             "max_execution_time": self.max_execution_time,
             "closing_time": self.closing_time,

@@ -100,7 +100,8 @@ class Toolbox:
         elif action.tool not in self._callers:
             status = StepStatus.UNUSABLE
         elif isinstance(value, ToolMessage) and self._limit is not None:
-            value, status = value.content, StepStatus.FAILED if value.status == "error" else status
+            status = StepStatus.FAILED if value.status == "error" else status
+            value = value.content
         self._observe(run, action, value, status)
         return None
 

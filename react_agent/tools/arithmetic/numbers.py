@@ -34,7 +34,7 @@ def bounded(value: Number | int) -> Number:
         return value
     if abs(value.numerator) < _BOUND and value.denominator < _BOUND:
         return Fraction(value)
-    if not 1e-300 < abs(value) < 1e300:
+    if not 1e-300 < abs(Fraction(value)) < 1e300:
         raise out_of_range()
     return float(value)
 

@@ -121,7 +121,7 @@ def _check_product(largest_factor: int, factors: int) -> None:
 
 def _round(value: Number, places: Number = Fraction(0)) -> Number:
     """Round halves away from zero, as at school."""
-    if abs(places) > MAX_DIGITS:
+    if abs(Fraction(places)) > MAX_DIGITS:
         raise CalculationError(f"That is too many decimal places. The limit is {MAX_DIGITS}.")
     scale = Fraction(10) ** _whole(places)
     rounded = math.floor(abs(Fraction(value)) * scale + Fraction(1, 2)) / scale
@@ -141,7 +141,7 @@ def _log(value: Number, base: Number | None = None) -> float:
 def _snapped(function: Callable[[float], float], angle: Number) -> float:
     """Make sin(pi) zero, though the float nearest to pi is a little off."""
     result = function(float(angle))
-    return 0.0 if abs(result) < 1e-15 * min(abs(angle), 1000) else result
+    return 0.0 if abs(result) < 1e-15 * min(abs(float(angle)), 1000) else result
 
 
 def _tan(angle: Number) -> float:
