@@ -1,5 +1,6 @@
 """How long after its time limit a stalled run returns: `python -m benchmarks.overshoot`."""
 
+import logging
 import time
 from itertools import product
 from statistics import median
@@ -12,6 +13,8 @@ LIMIT = 0.5
 
 
 def main() -> None:
+    # The HTTP client complains when it is collected after its event loop has closed.
+    logging.getLogger("asyncio").disabled = True
     print(f"{'stall':18}{'runs':>6}{'median':>10}{'worst':>10}   (ms past a limit of {LIMIT} s)")
     for stall in STALLS:
         overshoots = []

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from datetime import UTC, datetime
 from decimal import Decimal
 from enum import StrEnum
@@ -89,6 +89,10 @@ class Usage:
     def total_tokens(self) -> int:
         """Input and output tokens together."""
         return self.input_tokens + self.output_tokens
+
+    def as_numbers(self) -> dict[str, Any]:
+        """The fields by name, with the cost as a float, for tables and JSON."""
+        return asdict(self) | {"cost": None if self.cost is None else float(self.cost)}
 
     def __add__(self, other: Usage) -> Usage:
         return Usage(
@@ -188,7 +192,7 @@ class RunRecord:
     """The run whose steps this one went on from."""
     timestamp: datetime = field(default_factory=lambda: datetime.now(UTC))
     kind: str = "agent"
-    """`agent`, `review_loop` or `workflow`."""
+    """`agent`, `continuation` (of an agent's run), `review_loop` or `workflow`."""
     model: str | None = None
     preset: str | None = None
     tags: tuple[str, ...] = ()

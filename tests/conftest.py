@@ -1,3 +1,5 @@
+import shutil
+
 import pytest
 
 from tests.server import Server
@@ -12,3 +14,17 @@ def server():
 @pytest.fixture(autouse=True)
 def _own_data_folder(tmp_path, monkeypatch):
     monkeypatch.setenv("REACT_AGENT_DATA_DIR", str(tmp_path / "data"))
+
+
+@pytest.fixture
+def page():
+    """A tab in the Chromium that is on the PATH."""
+    from playwright.sync_api import sync_playwright
+
+    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
+    if chromium is None:
+        pytest.skip("Browser tests need Chromium on the PATH.")
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=chromium, args=["--disable-quic"])
+        yield browser.new_page(viewport={"width": 1200, "height": 900})
+        browser.close()

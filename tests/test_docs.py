@@ -12,8 +12,8 @@ ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
-def examples(page):
-    return re.findall(r"^```python\n(.*?)^```", page.read_text("utf-8"), re.MULTILINE | re.DOTALL)
+def examples(doc):
+    return re.findall(r"^```python\n(.*?)^```", doc.read_text("utf-8"), re.MULTILINE | re.DOTALL)
 
 
 def obliging(request):
@@ -23,18 +23,18 @@ def obliging(request):
     return answer("110")
 
 
-@pytest.mark.parametrize("page", list(filter(examples, PAGES)), ids=lambda page: page.name)
-def test_the_examples_run(page, server, tmp_path, monkeypatch):
+@pytest.mark.parametrize("doc", list(filter(examples, PAGES)), ids=lambda doc: doc.name)
+def test_the_examples_run(doc, server, tmp_path, monkeypatch):
     server.script = obliging
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("REACT_AGENT_MODEL", "openai:gpt-4o")
     monkeypatch.setenv("OPENAI_BASE_URL", server.url)
     names = {"__name__": "example"}
-    for example in examples(page):
-        exec(compile(example, page.name, "exec"), names)
+    for example in examples(doc):
+        exec(compile(example, doc.name, "exec"), names)
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_the_links_lead_somewhere(page):
-    targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text("utf-8"))
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+@pytest.mark.parametrize("doc", PAGES, ids=lambda doc: doc.name)
+def test_the_links_lead_somewhere(doc):
+    targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", doc.read_text("utf-8"))
+    assert [target for target in targets if not (doc.parent / target).exists()] == []

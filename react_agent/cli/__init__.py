@@ -3,6 +3,7 @@
 import typer
 
 from react_agent.cli.ask import ask
+from react_agent.cli.report import report
 
 app = typer.Typer(
     help="Run tool-using agents that end on time and within budget, and see why they stop.",
@@ -12,6 +13,7 @@ app = typer.Typer(
 )
 app.callback()(lambda: None)
 app.command()(ask)
+app.command()(report)
 
 
 def main() -> None:

@@ -2,7 +2,6 @@
 
 import sys
 from contextlib import redirect_stdout
-from dataclasses import asdict
 from typing import Annotated
 
 import typer
@@ -10,7 +9,7 @@ import typer
 from react_agent.cli.exits import STOPPED_EARLY, plain_errors
 from react_agent.cli.options import AgentOptions, with_agent_options
 from react_agent.errors import SetupError
-from react_agent.views.text import as_json
+from react_agent.serialising import dump
 
 _JSON_FIELDS = ("output", "reason", "details", "answer_source", "iterations", "elapsed", "id")
 
@@ -33,7 +32,7 @@ def ask(
             with redirect_stdout(sys.stderr):  # A tool may print.
                 record = agent.build().invoke({"input": question}).record
             fields = {name: getattr(record, name) for name in _JSON_FIELDS}
-            print(as_json({**fields, "usage": asdict(record.usage)}))
+            print(dump({**fields, "usage": record.usage.as_numbers()}))
         else:
             record = follow(Console(), agent.build().stream({"input": question}))
     if not record.finished:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from react_agent.cli.store import Db, open_monitor
 from react_agent.errors import SetupError
 
 if TYPE_CHECKING:
@@ -45,6 +46,8 @@ class AgentOptions:
     price: Annotated[
         str | None, _agent("The model's price in dollars per million tokens.", metavar="IN,OUT")
     ] = None
+    db: Db = None
+    store_text: Annotated[bool, _agent("Whether to record questions, steps and answers.")] = True
     tag: Annotated[list[str] | None, _agent("A tag for the record. May be repeated.")] = None
 
     preset: Annotated[str | None, _limit("quick, standard, research or one of your own.")] = None
@@ -83,6 +86,7 @@ class AgentOptions:
             "preset": self.preset and ra.Preset.load(self.preset, self.presets),
             "instructions": self.instructions,
             "tags": self.tag,
+            "monitor": open_monitor(self.db, store_text=self.store_text),
         }
         price = self.price and ra.Price(*_rates(self.price))
         llm = ra.load_model(self.model)

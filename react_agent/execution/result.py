@@ -14,3 +14,8 @@ class RunResult(AddableDict):
     def __init__(self, values: Mapping[str, Any] | Any = (), record: Any = None) -> None:
         super().__init__(values)
         self.record: RunRecord = record
+
+    def _repr_html_(self) -> str:
+        from react_agent.views.html import run_view
+
+        return run_view(self.record)

@@ -1,50 +1,182 @@
-"""Keeps every run's record, and summarises why runs stop."""
+"""Keeps every run's record, and says what they add up to."""
 
-import threading
-from collections import Counter, deque
-from typing import Any
+from __future__ import annotations
 
+import logging
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal, Self, Unpack
+
+from react_agent.analysis.calibration import ConfidenceBand
+from react_agent.analysis.limits import LimitCurve
+from react_agent.analysis.replay import Replay
+from react_agent.documents import without_text
+from react_agent.errors import SetupError, require
+from react_agent.monitoring import exchange
+from react_agent.monitoring.memory import MemoryStore
+from react_agent.monitoring.selection import Filters, Selection
+from react_agent.monitoring.store import Store
+from react_agent.monitoring.study import KEEP, Study
 from react_agent.records import RunRecord
+from react_agent.redaction import describe_error
+from react_agent.termination.conditions import any_of, as_conditions
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+logger = logging.getLogger("react_agent")
 
 
 class TerminationMonitor:
-    """Thread-safe. Keeps the latest `max_runs` records; the summary counts every run."""
+    """Records runs, summarises why they stop, and advises on limits. Safe to share.
 
-    durable = False
+    `db` is a SQLite file or a PostgreSQL URL. Without one, the latest `max_runs` records stay in
+    memory, and older ones still count in the summary. `store_text=False` keeps questions, steps
+    and answers out.
 
-    def __init__(self, *, max_runs: int = 1000) -> None:
-        self._lock = threading.Lock()
-        self._records: deque[RunRecord] = deque(maxlen=max_runs)
-        self._reasons: Counter[str] = Counter()
-        self._iterations = 0
+    Methods that take `**filters` select runs by `since`, `until`, `model`, `tag`, `preset`,
+    `reason`, `kind` and `parent_id`.
+    """
+
+    def __init__(
+        self, db: str | Path | None = None, *, store_text: bool = True, max_runs: int = 10_000
+    ) -> None:
+        if max_runs < 1:
+            raise ValueError(f"max_runs must be 1 or more, not {max_runs!r}")
+        self._options = (db, store_text, max_runs)
+        self._store_text = store_text
+        self._store: Store = MemoryStore(max_runs)
+        if db not in (None, ":memory:"):
+            from react_agent.monitoring.sql import SqlStore
+
+            self._store = SqlStore(db or "")
+
+    @property
+    def durable(self) -> bool:
+        """Whether runs go to a database."""
+        return not isinstance(self._store, MemoryStore)
 
     def add(self, record: RunRecord) -> None:
-        """Keep one record."""
-        with self._lock:
-            self._records.append(record)
-            self._reasons[str(record.reason)] += 1
-            self._iterations += record.iterations
+        """Keep a record. A store that fails costs a logged warning, never an exception."""
+        try:
+            if not self._store.add([self._admitted(record)]):
+                logger.warning("Run %s was not stored: a run with that id is there.", record.id)
+        except Exception as error:
+            cause = describe_error(getattr(error, "orig", None) or error)
+            logger.warning("Run %s was not stored. %s", record.id, cause)
 
     def log_termination(self, reason: str, details: Any = None) -> None:
         """Record a run that was made elsewhere. `details["iterations"]` counts in the summary."""
-        iterations = details.get("iterations", 0) if isinstance(details, dict) else 0
-        self.add(RunRecord(reason=reason, details=details or {}, iterations=iterations))
+        if not isinstance(reason, str) or not reason:
+            raise ValueError(f"reason must be some text, not {reason!r}")
+        details = {} if details is None else details
+        iterations = details.get("iterations") if isinstance(details, dict) else None
+        counted = iterations if isinstance(iterations, int) and 0 <= iterations < 2**31 else 0
+        self.add(RunRecord(reason=reason, details=details, iterations=counted))
+
+    def get(self, run_id: str) -> RunRecord:
+        """One run, by its id or an unambiguous start of it."""
+        found = self._store.find(str(run_id))
+        if len(found) != 1:
+            problem = "More than one run has" if found else "No run has"
+            raise SetupError(f"{problem} an id that starts with {run_id!r}.")
+        return found[0]
+
+    def mark(self, run_id: str, correct: bool | None = True) -> None:
+        """Say whether a run's answer was right. `None` takes the mark away."""
+        if correct not in (True, False, None):
+            raise ValueError(f"correct must be True, False or None, not {correct!r}")
+        self._store.mark(self.get(run_id).id, None if correct is None else bool(correct))
+
+    def runs(self, **filters: Unpack[Filters]) -> Iterator[RunRecord]:
+        """The records, oldest first."""
+        return self._store.records(Selection.of(filters))
 
     @property
     def termination_reasons(self) -> list[dict[str, Any]]:
         """The `reason`, `details` and `timestamp` of each run, oldest first."""
-        with self._lock:
-            return [
-                {"reason": r.reason, "details": r.details, "timestamp": r.timestamp}
-                for r in self._records
-            ]
+        return [
+            {"reason": run.reason, "details": run.details, "timestamp": run.timestamp}
+            for run in self.runs()
+        ]
 
-    def get_termination_summary(self) -> dict[str, Any]:
-        """How many runs there were, why they stopped, and how long they were."""
-        with self._lock:
-            total = self._reasons.total()
-            return {
-                "total_runs": total,
-                "by_reason": dict(self._reasons),
-                "average_iterations": self._iterations / total if total else 0.0,
-            }
+    def get_termination_summary(
+        self, *, group_by: str | None = None, **filters: Unpack[Filters]
+    ) -> dict[str, Any]:
+        """Counts, shares, percentiles and spending, in values that JSON can hold.
+
+        `group_by` (model, tag, preset, reason, kind or day) adds a summary for each in `groups`.
+        """
+        return self._study(filters).summary(group_by)
+
+    def limit_curve(
+        self, limit: str = "max_iterations", *, keep: float = KEEP, **filters: Unpack[Filters]
+    ) -> LimitCurve:
+        """How many runs would still have finished, for each value of a limit.
+
+        `limit` is `max_iterations`, `max_execution_time` or `max_cost`. The recommended value is
+        the lowest that keeps the share `keep` of the runs that did finish.
+        """
+        return self._study(filters).curve(limit, keep)
+
+    def replay(self, conditions: Any, **filters: Unpack[Filters]) -> Replay:
+        """Which runs these conditions would have stopped, and what that would save and lose."""
+        return self._study(filters).replay(any_of(as_conditions(conditions)))
+
+    def calibration(self, **filters: Unpack[Filters]) -> list[ConfidenceBand]:
+        """Accuracy by stated confidence, over the runs that are marked."""
+        return self._study(filters).calibration()
+
+    def to_dataframe(
+        self, level: Literal["runs", "steps"] = "runs", **filters: Unpack[Filters]
+    ) -> Any:
+        """A pandas DataFrame, with a row for each run or for each step."""
+        pandas = require("pandas", extra="notebook")
+        rows = list(exchange.rows(self.runs(**filters), level))
+        return pandas.DataFrame(rows, columns=exchange.COLUMNS[level])
+
+    def export(
+        self, path: str | Path, level: Literal["runs", "steps"] = "runs", **filters: Unpack[Filters]
+    ) -> None:
+        """Write a `.csv` of runs or steps, or a `.jsonl` of whole records."""
+        exchange.export(self.runs(**filters), Path(path), level)
+
+    def import_jsonl(self, path: str | Path) -> int:
+        """Add the runs of an export, all or none. Returns how many were new."""
+        return self._store.add(map(self._admitted, exchange.read_jsonl(Path(path))))
+
+    def plot(self, name: str = "reasons", **filters: Unpack[Filters]) -> Figure:
+        """A figure: `reasons`, `timeline`, `iterations`, or the curve of a limit by its name."""
+        return self._study(filters).plot(name)
+
+    def to_html(self, **filters: Unpack[Filters]) -> str:
+        """The report, as one self-contained page."""
+        return self._study(filters).html(whole_page=True)
+
+    def close(self) -> None:
+        """Let go of the database's connections."""
+        self._store.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """In another process it opens the same database, or starts empty."""
+        db, store_text, max_runs = self._options
+        return partial(type(self), store_text=store_text, max_runs=max_runs), (db,)
+
+    def __deepcopy__(self, memo: Any) -> Self:
+        return self
+
+    def _repr_html_(self) -> str:
+        return self._study({}).html(whole_page=False)
+
+    def _admitted(self, record: RunRecord) -> RunRecord:
+        return record if self._store_text else without_text(record)
+
+    def _study(self, filters: Filters) -> Study:
+        return Study(self._store, filters)

@@ -35,3 +35,18 @@ def print_ending(console: Console, record: RunRecord) -> None:
     console.print(reason + Text(f" ({', '.join(facts(record))})", "not bold dim"), soft_wrap=True)
     if not record.finished and record.details:
         console.print(Text(plain(record.details), "dim"), soft_wrap=True)
+
+
+def print_run(console: Console, record: RunRecord) -> None:
+    """A stored run, step by step."""
+    print_line(console, "Run", f"{record.id}, {record.timestamp:%Y-%m-%d %H:%M %Z}")
+    print_line(console, "Question", record.input or "")
+    if not record.has_text:
+        console.print("Its text was not stored.")
+    for step in record.steps:
+        print_line(console, f"Reply {step.iteration}", step.reply)
+        if step.action:
+            print_action(console, "", step.action.tool, step.action.tool_input or "")
+        if step.observation is not None:
+            print_line(console, "Observation", step.observation)
+    print_ending(console, record)

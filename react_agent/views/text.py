@@ -1,15 +1,12 @@
 """The wording that every view shares."""
 
-import json
-import re
 from decimal import Decimal
 from typing import Any
 
 from react_agent.records import AnswerSource, RunRecord
+from react_agent.serialising import UNPRINTABLE, dump
 
-# Control characters, lone surrogates, and the marks that reverse the direction of text.
-_UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\u202a-\u202e\u2066-\u2069]")
-
+_LOOPS = ("review_loop", "workflow")
 _SOURCES = {
     AnswerSource.GENERATED: "answer made from the steps so far",
     AnswerSource.FORCED: "no answer",
@@ -19,20 +16,21 @@ _SOURCES = {
 
 def plain(value: Any) -> str:
     """Text in which escape codes show as what they are, rather than take effect."""
-    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
-    return _UNSAFE.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
-
-
-def as_json(value: Any) -> str:
-    """One line of JSON that is safe to print, and still readable in any language."""
-    line = json.dumps(value, ensure_ascii=False, default=_jsonable)
-    return _UNSAFE.sub(lambda found: f"\\u{ord(found[0]):04x}", line)
+    text = value if isinstance(value, str) else dump(value)
+    return UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
 
 
 def money(cost: Decimal | float | None) -> str:
     if cost is None:
         return "cost unknown"
     return f"${cost:,.2f}" if cost == 0 or cost >= 1 else f"${cost:.{4 if cost >= 1e-4 else 6}f}"
+
+
+def measured(measure: str, value: float | None) -> str:
+    """A figure for `iterations`, `elapsed` or `cost`."""
+    if value is None:
+        return "-"
+    return money(value) if measure == "cost" else f"{value:g}{' s' * (measure == 'elapsed')}"
 
 
 def counted(number: int, noun: str) -> str:
@@ -45,12 +43,8 @@ def facts(record: RunRecord) -> list[str]:
     source = None if record.finished else _SOURCES.get(record.answer_source)
     return [
         *([source] if source else []),
-        counted(record.iterations, "iteration" if record.kind == "agent" else "round"),
+        counted(record.iterations, "round" if record.kind in _LOOPS else "iteration"),
         f"{record.elapsed:.1f} s",
         about + counted(usage.total_tokens, "token"),
         (about if usage.cost else "") + money(usage.cost),
     ]
-
-
-def _jsonable(value: Any) -> Any:
-    return float(value) if isinstance(value, Decimal) else str(value)

@@ -1,0 +1,1 @@
+"""Summaries, advice and plots, from records alone."""

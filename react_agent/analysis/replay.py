@@ -1,0 +1,94 @@
+"""What conditions would have done to runs that are on record."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from itertools import groupby
+
+from react_agent.errors import SetupError
+from react_agent.records import NO_USAGE, Progress, RunRecord, Step, StepStatus, Stop, Usage
+from react_agent.termination.caps import Cap, TimeoutCallback
+from react_agent.termination.conditions import Condition, any_of
+from react_agent.termination.confidence import confidence_source
+from react_agent.termination.resources import ResourceBasedTermination
+
+
+@dataclass(frozen=True)
+class StoppedRun:
+    """A run that would have stopped after `iteration`. `saved` ignores any closing call."""
+
+    id: str
+    reason: str
+    iteration: int
+    saved: Usage
+    lost_right_answer: bool
+
+
+@dataclass(frozen=True)
+class Replay:
+    """Of `runs` that were replayed, those that the conditions would have `stopped`."""
+
+    runs: int
+    stopped: tuple[StoppedRun, ...] = field(repr=False)
+    saved: Usage
+    right_answers_lost: int
+
+
+def replay(records: Iterable[RunRecord], condition: Condition) -> Replay:
+    if any(isinstance(leaf, ResourceBasedTermination) for leaf in condition.leaves()):
+        raise SetupError("Memory and CPU time are not recorded, so they cannot be replayed.")
+    readers = [leaf.name for leaf in condition.leaves() if leaf.reads_text]
+    limits = condition.limits
+    hard = any_of([Cap(limits), TimeoutCallback(limits.max_execution_time)])
+    runs, stopped = 0, []
+    for record in records:
+        if readers and not record.has_text:
+            raise SetupError(
+                f"{readers[0]} may read the steps' text, but run {record.id} was stored "
+                "with store_text=False."
+            )
+        runs += 1
+        if outcome := _replay_one(record, condition, hard):
+            stopped.append(outcome)
+    saved = sum((run.saved for run in stopped), NO_USAGE)
+    return Replay(runs, tuple(stopped), saved, sum(run.lost_right_answer for run in stopped))
+
+
+def _replay_one(record: RunRecord, condition: Condition, hard: Condition) -> StoppedRun | None:
+    """Ask the condition where a live run would: after each reply, and after its tools."""
+
+    def stopped(stop: Stop, at: Progress) -> StoppedRun:
+        saved = sum((step.usage for step in record.steps), NO_USAGE) - at.usage
+        lost = record.correct is True and at.answer is None
+        return StoppedRun(record.id, stop.reason, at.iteration, saved, lost)
+
+    source, before = confidence_source(condition), Progress()
+    for _, group in groupby(record.steps, lambda step: step.iteration):
+        steps = list(group)
+        replied = _replied(record, before, steps)
+        if callable(source):
+            replied = replace(replied, confidence=source(replied))
+        # A hard limit would have refused this call, or cut it short.
+        if stop := condition.limits.out_of_iterations(before.iteration) or hard.check(replied):
+            return stopped(stop, before)
+        if stop := condition.check(replied):
+            return stopped(stop, replied)
+        done = tuple(step for step in steps if step.observation is not None)
+        usage = sum((step.usage for step in steps), before.usage)
+        before = replace(replied, steps=before.steps + done, usage=usage, elapsed=steps[-1].elapsed)
+        if done and (stop := condition.check(before)):
+            return stopped(stop, before)
+    return None
+
+
+def _replied(record: RunRecord, before: Progress, steps: list[Step]) -> Progress:
+    first = steps[0]
+    return Progress(
+        iteration=first.iteration,
+        elapsed=first.elapsed,
+        usage=before.usage + replace(first.usage, tool_calls=0),
+        steps=before.steps,
+        reply=first.reply,
+        confidence=first.confidence,
+        actions=tuple(step.action for step in steps if step.action),
+        answer=(record.output or "") if first.status is StepStatus.ANSWER else None,
+    )

@@ -1,0 +1,130 @@
+"""Adds runs up. A tally's size does not grow with the number of runs in it."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, field, fields
+from decimal import ROUND_CEILING, Context, Decimal
+from itertools import accumulate
+from typing import Any
+
+from react_agent.records import FINISHED, AnswerSource, RunRecord, StepStatus
+
+_THREE_DIGITS_UP = Context(prec=3, rounding=ROUND_CEILING)
+_PERCENTILES = {"p50": 50, "p90": 90, "p95": 95, "p99": 99, "max": 100}
+
+
+def binned(value: float | Decimal) -> float:
+    """Rounded up to three significant digits, so that there are few distinct values."""
+    return float(_THREE_DIGITS_UP.create_decimal(str(value)))
+
+
+def gave_answer(record: RunRecord) -> bool:
+    return record.reason in FINISHED or record.answer_source not in (None, AnswerSource.FORCED)
+
+
+@dataclass
+class Tally:
+    """Sums and histograms. Spending leaves out nested runs, which have their own records."""
+
+    runs: int = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
+    spent: float = 0.0
+    unpriced: int = 0
+    unanswered: int = 0
+    unanswered_tokens: int = 0
+    unanswered_spent: float = 0.0
+    marked: int = 0
+    right: int = 0
+    iterations: Counter[float] = field(default_factory=Counter)
+    elapsed: Counter[float] = field(default_factory=Counter)
+    cost: Counter[float] = field(default_factory=Counter)
+    tool_failures: Counter[str] = field(default_factory=Counter)
+
+    def count(self, record: RunRecord) -> None:
+        own, cost = record.usage - record.nested_usage, record.usage.cost
+        spent = float(own.cost or 0)
+        self.spend(
+            1, own.input_tokens, own.output_tokens, spent, unanswered=not gave_answer(record)
+        )
+        self.priced(None if cost is None else binned(cost), 1)
+        self.marked += record.correct is not None
+        self.right += record.correct is True
+        self.iterations[record.iterations] += 1
+        self.elapsed[binned(record.elapsed)] += 1
+        for step in record.steps:
+            if step.status is StepStatus.FAILED and step.action:
+                self.tool_failures[step.action.tool] += 1
+
+    def spend(
+        self, runs: int, tokens_in: int, tokens_out: int, dollars: float, *, unanswered: bool
+    ) -> None:
+        self.runs += runs
+        self.input_tokens += tokens_in
+        self.output_tokens += tokens_out
+        self.spent += dollars
+        if unanswered:
+            self.unanswered += runs
+            self.unanswered_tokens += tokens_in + tokens_out
+            self.unanswered_spent += dollars
+
+    def priced(self, cost: float | None, runs: int) -> None:
+        if cost is None:
+            self.unpriced += runs
+        else:
+            self.cost[cost] += runs
+
+    def __add__(self, other: Tally) -> Tally:
+        return Tally(*(getattr(self, f.name) + getattr(other, f.name) for f in fields(self)))
+
+
+def tallies() -> defaultdict[Any, Tally]:
+    return defaultdict(Tally)
+
+
+def summarise(by_reason: dict[str, Tally]) -> dict[str, Any]:
+    """The summary of these runs, in values that JSON can hold."""
+    whole = sum(by_reason.values(), Tally())
+    counts = _commonest_first((str(reason), tally.runs) for reason, tally in by_reason.items())
+    iterations = sum(value * runs for value, runs in whole.iterations.items())
+    return {
+        "total_runs": whole.runs,
+        "by_reason": counts,
+        "average_iterations": iterations / whole.runs if whole.runs else 0.0,
+        "shares": {reason: runs / whole.runs for reason, runs in counts.items()},
+        "percentiles": {
+            measure: _percentiles(getattr(whole, measure))
+            for measure in ("iterations", "elapsed", "cost")
+        },
+        "input_tokens": whole.input_tokens,
+        "output_tokens": whole.output_tokens,
+        "total_cost": round(whole.spent, 9),
+        "unpriced_runs": whole.unpriced,
+        "unanswered": {
+            "runs": whole.unanswered,
+            "tokens": whole.unanswered_tokens,
+            "cost": round(whole.unanswered_spent, 9),
+        },
+        "tool_failures": _commonest_first(whole.tool_failures.items()),
+        "marked_runs": whole.marked,
+        "accuracy": whole.right / whole.marked if whole.marked else None,
+    }
+
+
+def _commonest_first(counts: Iterable[tuple[str, int]]) -> dict[str, int]:
+    return dict(sorted(counts, key=lambda pair: (-pair[1], pair[0])))
+
+
+def _percentiles(histogram: Counter[float]) -> dict[str, float | None]:
+    """By nearest rank."""
+    values = sorted(histogram)
+    ranks = list(accumulate(histogram[value] for value in values))
+
+    def at(percent: int) -> float | None:
+        wanted = math.ceil(histogram.total() * percent / 100)
+        return next((v for v, rank in zip(values, ranks, strict=True) if rank >= wanted), None)
+
+    return {name: at(percent) for name, percent in _PERCENTILES.items()}

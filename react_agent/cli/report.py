@@ -1,0 +1,108 @@
+"""`react-agent report`"""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from react_agent.cli.exits import plain_errors
+from react_agent.cli.store import Db, default_db
+from react_agent.errors import SetupError
+from react_agent.serialising import dump
+from react_agent.views.text import counted
+
+if TYPE_CHECKING:
+    from react_agent.monitoring.monitor import TerminationMonitor
+
+
+def _filter(help: str) -> Any:
+    return typer.Option(help=help, rich_help_panel="Filters")
+
+
+def report(
+    run: Annotated[str | None, typer.Argument(help="Show this run: its id, or the start.")] = None,
+    db: Db = None,
+    json: Annotated[bool, typer.Option("--json", help="Print the summary as JSON.")] = False,
+    html: Annotated[Path | None, typer.Option(help="Write the report to this page.")] = None,
+    export: Annotated[Path | None, typer.Option(help="Write the runs to a .csv or .jsonl.")] = None,
+    source: Annotated[Path | None, typer.Option("--import", help="First add a .jsonl.")] = None,
+    right: Annotated[bool | None, typer.Option("--right/--wrong", help="Mark the run.")] = None,
+    group_by: Annotated[str | None, _filter("model, tag, preset, reason, kind or day.")] = None,
+    since: Annotated[str | None, _filter("A date, a time, or an age such as 7d.")] = None,
+    until: Annotated[str | None, _filter("Likewise.")] = None,
+    model: Annotated[list[str] | None, _filter("These four may be repeated.")] = None,
+    tag: Annotated[list[str] | None, _filter("")] = None,
+    preset: Annotated[list[str] | None, _filter("")] = None,
+    reason: Annotated[list[str] | None, _filter("")] = None,
+) -> None:
+    """Say why the recorded runs stopped, and which limits to set."""
+    from react_agent.files import write_text
+
+    names = {"model": model, "tag": tag, "preset": preset, "reason": reason}
+    filters: Any = {"since": since, "until": until, **names}
+    with plain_errors(), _existing(db, may_create=source is not None) as monitor:
+        if html and db and html.resolve() == Path(db).resolve():
+            raise SetupError("--html names the database itself. Give another file.")
+        if source:
+            typer.echo(f"Imported {counted(monitor.import_jsonl(source), 'run')}.", err=True)
+        if right is not None:
+            if not run:
+                raise SetupError("Give the id of the run to mark.")
+            monitor.mark(run, right)
+        if html:
+            write_text(html, [monitor.to_html(**filters)])
+        if export:
+            monitor.export(export, **filters)
+        if run:
+            _show_run(monitor, run, json=json)
+        elif json:
+            print(dump(monitor.get_termination_summary(group_by=group_by, **filters)))
+        elif written := [str(path) for path in (html, export) if path]:
+            typer.echo(f"Wrote {' and '.join(written)}.", err=True)
+        else:
+            _show_summary(monitor, group_by, filters)
+
+
+def _existing(db: str | None, *, may_create: bool) -> "TerminationMonitor":
+    from react_agent.monitoring.monitor import TerminationMonitor
+
+    if db and "://" not in db and not may_create and not Path(db).expanduser().exists():
+        raise SetupError(f"There is no file {db}.")
+    return TerminationMonitor(db or default_db())
+
+
+def _show_run(monitor: "TerminationMonitor", run: str, *, json: bool) -> None:
+    from rich.console import Console
+
+    from react_agent.documents import to_document
+    from react_agent.views.terminal import print_run
+
+    if json:
+        print(dump(to_document(monitor.get(run))))
+    else:
+        print_run(Console(), monitor.get(run))
+
+
+def _show_summary(monitor: "TerminationMonitor", group_by: str | None, filters: Any) -> None:
+    from rich.console import Console
+
+    from react_agent.analysis.limits import LIMITS
+    from react_agent.views.summary import print_summary, print_table
+    from react_agent.views.terminal import print_line
+
+    study = monitor._study(filters)
+    console, summary = Console(), study.summary(group_by)
+    print_summary(console, summary)
+    if not summary["total_runs"]:
+        return
+    curves = [study.curve(name) for name in LIMITS]
+    points = ((p.limit, p.finished, f"{p.share:.1%}", p.unknown) for p in curves[0].points[:30])
+    print_table(console, ("max_iterations", "Finished", "Share", "Unknown"), points)
+    bands = (
+        (f"{b.low} to {b.high}", b.runs, f"{b.accuracy:.0%}", f"{b.accuracy_above:.0%}")
+        for b in study.calibration()
+    )
+    print_table(console, ("Confidence", "Runs", "Right", "With all above"), bands)
+    console.print()
+    for curve in curves:
+        print_line(console, curve.name, curve.advice)

@@ -1,0 +1,36 @@
+"""Where the commands keep their runs."""
+
+import logging
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from react_agent.errors import SetupError
+
+if TYPE_CHECKING:
+    from react_agent.monitoring.monitor import TerminationMonitor
+
+Db = Annotated[
+    str | None,
+    typer.Option(help="A SQLite file or PostgreSQL URL. By default runs.db in your data folder."),
+]
+
+
+def default_db() -> Path:
+    from react_agent.settings import load_settings
+
+    return load_settings().data_dir / "runs.db"
+
+
+def open_monitor(db: str | None, *, store_text: bool = True) -> "TerminationMonitor":
+    from react_agent.monitoring.monitor import TerminationMonitor
+
+    try:
+        return TerminationMonitor(db or default_db(), store_text=store_text)
+    except SetupError as error:
+        if db:
+            raise
+        # A file that the user never asked for must not cost them their answer.
+        logging.getLogger("react_agent").warning("%s Runs will not be stored.", error)
+        return TerminationMonitor()

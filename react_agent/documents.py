@@ -1,0 +1,67 @@
+"""Records as JSON documents: the form in which they are stored, exported and saved."""
+
+import math
+from dataclasses import fields, replace
+from datetime import UTC
+from functools import cache
+from typing import Any
+
+from pydantic import TypeAdapter, ValidationError
+
+from react_agent.errors import SetupError, explain_invalid
+from react_agent.records import RunRecord, Step
+
+FORMAT = 1
+
+
+def to_document(record: RunRecord) -> dict[str, Any]:
+    return {"format": FORMAT, **{f.name: getattr(record, f.name) for f in fields(record)}}
+
+
+def from_document(document: Any) -> RunRecord:
+    if not isinstance(document, dict):
+        raise SetupError("a run must be a JSON object.")
+    check_format(document.get("format", FORMAT), FORMAT)
+    try:
+        record = _adapter().validate_python(document)
+    except ValidationError as error:
+        raise SetupError(f"{explain_invalid(error)}.") from None
+    if record.iterations < 0 or not 0 <= record.elapsed < math.inf:
+        raise SetupError("iterations and elapsed must be numbers of zero or more.")
+    if record.timestamp.tzinfo is None:
+        return replace(record, timestamp=record.timestamp.replace(tzinfo=UTC))
+    return record
+
+
+def check_format(found: Any, known: int) -> None:
+    if found not in range(1, known + 1):
+        raise SetupError(f"its format, {found!r}, is from a newer release. Upgrade react-agent.")
+
+
+def without_text(record: RunRecord) -> RunRecord:
+    """The record less everything that a user, a model or a tool wrote."""
+
+    def bare(step: Step) -> Step:
+        return replace(
+            step,
+            reply="",
+            action=step.action and replace(step.action, tool_input=None),
+            observation=None if step.observation is None else "",
+            error=None,
+        )
+
+    details = record.details if isinstance(record.details, dict) else {}
+    return replace(
+        record,
+        input=None,
+        output=None,
+        closing_error=None,
+        details={key: value for key, value in details.items() if isinstance(value, int | float)},
+        steps=tuple(map(bare, record.steps)),
+        has_text=False,
+    )
+
+
+@cache
+def _adapter() -> TypeAdapter[RunRecord]:
+    return TypeAdapter(RunRecord)

@@ -1,0 +1,95 @@
+"""Runs as rows of a table, and as JSON Lines."""
+
+import json
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+from react_agent.documents import from_document, to_document
+from react_agent.errors import SetupError
+from react_agent.files import read_text, write_csv, write_text
+from react_agent.records import RunRecord, Step
+from react_agent.redaction import redact
+from react_agent.serialising import dump
+
+_USAGE = ("input_tokens", "output_tokens", "cost", "estimated", "model_calls", "tool_calls")
+_RUN = (
+    "id",
+    "timestamp",
+    "reason",
+    "answer_source",
+    "input",
+    "output",
+    "correct",
+    "iterations",
+    "elapsed",
+    "confidence",
+    "kind",
+    "model",
+    "preset",
+    "parent_id",
+)
+_STEP = ("iteration", "status", "reply", "observation", "error", "elapsed", "confidence")
+COLUMNS = {
+    "runs": (*_RUN, *_USAGE, "own_cost", "tags", "details"),
+    "steps": ("run_id", *_STEP, "tool", "tool_input", *_USAGE),
+}
+
+
+def rows(records: Iterable[RunRecord], level: str) -> Iterator[dict[str, Any]]:
+    if level not in COLUMNS:
+        raise SetupError(f"level must be 'runs' or 'steps', not {level!r}.")
+    if level == "runs":
+        return map(_run_row, records)
+    return (_step_row(record, step) for record in records for step in record.steps)
+
+
+def export(records: Iterable[RunRecord], path: Path, level: str) -> None:
+    if path.suffix.lower() == ".csv":
+        table = rows(records, level)
+        write_csv(path, COLUMNS[level], table)
+    elif path.suffix.lower() in (".jsonl", ".ndjson"):
+        write_text(path, (dump(to_document(record)) for record in records))
+    else:
+        raise SetupError(f"Cannot export to {path.name}: name it .csv or .jsonl.")
+
+
+def read_jsonl(path: Path) -> list[RunRecord]:
+    records = []
+    for number, line in enumerate(read_text(path).split("\n"), start=1):
+        if not line.strip():
+            continue
+        try:
+            records.append(from_document(json.loads(line)))
+        except (json.JSONDecodeError, RecursionError):
+            raise SetupError(f"{path}, line {number}: this is not one whole JSON object.") from None
+        except SetupError as error:
+            raise SetupError(f"{path}, line {number}: {error}") from None
+    return records
+
+
+def _run_row(record: RunRecord) -> dict[str, Any]:
+    return {
+        **{name: _cell(getattr(record, name)) for name in _RUN},
+        **record.usage.as_numbers(),
+        "own_cost": (record.usage - record.nested_usage).as_numbers()["cost"],
+        "tags": _cell(", ".join(record.tags)),
+        "details": dump(record.details),
+    }
+
+
+def _step_row(record: RunRecord, step: Step) -> dict[str, Any]:
+    given = step.action.tool_input if step.action else None
+    return {
+        "run_id": record.id,
+        **{name: _cell(getattr(step, name)) for name in _STEP},
+        "tool": step.action and _cell(step.action.tool),
+        "tool_input": _cell(given) if given is None or isinstance(given, str) else dump(given),
+        **step.usage.as_numbers(),
+    }
+
+
+def _cell(value: Any) -> Any:
+    if not isinstance(value, str):
+        return value
+    return redact(str(value)).encode(errors="backslashreplace").decode()  # No lone surrogates.

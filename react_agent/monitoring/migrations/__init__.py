@@ -1,0 +1,1 @@
+"""Alembic's scripts. They are append-only: a released one never changes."""

@@ -1,0 +1,56 @@
+"""The tables as they are today. `migrations/` builds them, and has the indexes."""
+
+import sqlalchemy as sa
+
+VERSION = "0001"
+VERSION_TABLE = "react_agent_version"
+
+metadata = sa.MetaData()
+
+# What summaries read. It holds no long text, so that scanning it is quick.
+runs = sa.Table(
+    "react_agent_runs",
+    metadata,
+    sa.Column("number", sa.Integer, primary_key=True),
+    sa.Column("id", sa.Text, nullable=False),
+    sa.Column("parent_id", sa.Text),
+    sa.Column("microseconds", sa.BigInteger, nullable=False),  # Since 1970, UTC.
+    sa.Column("kind", sa.Text, nullable=False),
+    sa.Column("reason", sa.Text, nullable=False),
+    sa.Column("model", sa.Text),
+    sa.Column("preset", sa.Text),
+    sa.Column("iterations", sa.Integer, nullable=False),
+    sa.Column("elapsed", sa.Double, nullable=False),  # This and cost are binned, for histograms.
+    sa.Column("cost", sa.Double),
+    sa.Column("own_cost", sa.Double, nullable=False),  # "Own" leaves out nested runs.
+    sa.Column("own_input_tokens", sa.BigInteger, nullable=False),
+    sa.Column("own_output_tokens", sa.BigInteger, nullable=False),
+    sa.Column("unanswered", sa.SmallInteger, nullable=False),
+    sa.Column("confidence", sa.Double),
+    sa.Column("correct", sa.SmallInteger),
+)
+
+# Each whole record but for its steps, as JSON.
+documents = sa.Table(
+    "react_agent_documents",
+    metadata,
+    sa.Column("run", sa.Integer, primary_key=True, autoincrement=False),
+    sa.Column("document", sa.Text, nullable=False),
+)
+
+steps = sa.Table(
+    "react_agent_steps",
+    metadata,
+    sa.Column("run", sa.Integer, primary_key=True),
+    sa.Column("position", sa.Integer, primary_key=True),
+    sa.Column("status", sa.Text, nullable=False),
+    sa.Column("tool", sa.Text),
+    sa.Column("document", sa.Text, nullable=False),
+)
+
+tags = sa.Table(
+    "react_agent_tags",
+    metadata,
+    sa.Column("run", sa.Integer, primary_key=True),
+    sa.Column("tag", sa.Text, primary_key=True),
+)

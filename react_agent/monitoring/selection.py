@@ -1,0 +1,83 @@
+"""Which runs a question is about."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import UTC, date, datetime, timedelta
+from typing import Any, TypedDict
+
+from react_agent.errors import SetupError
+from react_agent.records import RunRecord
+
+GROUPS = ("model", "tag", "preset", "reason", "kind", "day")
+COLUMNS = ("model", "preset", "reason", "kind", "parent_id")
+_AGO = re.compile(r"(\d{1,6}) ?([mhdw])")
+_UNITS = {"m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
+
+Moment = datetime | date | timedelta | str
+Names = str | Iterable[str]
+
+
+class Filters(TypedDict, total=False):
+    """Names may be one or several. A moment is a date, a time, or an age such as `"7d"`."""
+
+    since: Moment | None
+    until: Moment | None
+    model: Names | None
+    tag: Names | None
+    preset: Names | None
+    reason: Names | None
+    kind: Names | None
+    parent_id: Names | None
+
+
+@dataclass(frozen=True)
+class Selection:
+    since: datetime | None
+    until: datetime | None
+    names: dict[str, frozenset[str]]
+    """For each of `COLUMNS` and for `tag`, the values of which a run must have one."""
+
+    @classmethod
+    def of(cls, filters: Filters) -> "Selection":
+        if unknown := filters.keys() - Filters.__annotations__.keys():
+            known = ", ".join(Filters.__annotations__)
+            raise TypeError(f"There is no filter {min(unknown)!r}. Choose from: {known}.")
+        given: dict[str, Any] = {name: filters.get(name) for name in (*COLUMNS, "tag")}
+        names = {
+            name: frozenset(map(str, [values] if isinstance(values, str) else values))
+            for name, values in given.items()
+            if values is not None
+        }
+        return cls(_moment(filters.get("since")), _moment(filters.get("until")), names)
+
+    def admits(self, record: RunRecord) -> bool:
+        return (
+            (self.since is None or record.timestamp >= self.since)
+            and (self.until is None or record.timestamp < self.until)
+            and not any(wanted.isdisjoint(values_of(record, n)) for n, wanted in self.names.items())
+        )
+
+
+def values_of(record: RunRecord, name: str | None) -> Iterable[str | None]:
+    """The groups that a run falls in. It may have several tags."""
+    if name == "tag":
+        return set(record.tags) or [None]
+    if name == "day":
+        return [record.timestamp.astimezone(UTC).date().isoformat()]
+    return [name and getattr(record, name)]
+
+
+def _moment(given: Moment | None) -> datetime | None:
+    if given is None:
+        return None
+    if isinstance(given, str) and (ago := _AGO.fullmatch(given.strip().lower())):
+        given = timedelta(**{_UNITS[ago[2]]: int(ago[1])})
+    if isinstance(given, timedelta):
+        return datetime.now(UTC) - given
+    try:
+        return datetime.fromisoformat(str(given).strip()).astimezone(UTC)
+    except ValueError:
+        raise SetupError(
+            f"{given!r} is not a time. Write it as 2026-03-01, 2026-03-01T14:30 or an age like 7d."
+        ) from None

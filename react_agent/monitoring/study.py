@@ -1,0 +1,99 @@
+"""The analyses of one selection of runs, which share the work of adding them up."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from dataclasses import replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from react_agent.analysis.calibration import ConfidenceBand, calibration
+from react_agent.analysis.limits import LIMITS, LimitCurve, limit_curve
+from react_agent.analysis.replay import Replay, replay
+from react_agent.analysis.summary import Tally, summarise
+from react_agent.errors import MissingExtraError, SetupError, require
+from react_agent.monitoring.selection import GROUPS, Filters, Selection
+from react_agent.monitoring.store import Store
+from react_agent.termination.conditions import Condition
+
+if TYPE_CHECKING:
+    from react_agent.analysis.plots import Plot
+
+KEEP = 0.99
+_RUNS_ON_A_PAGE, _RUNS_IN_A_NOTEBOOK = 1000, 10
+
+
+class Study:
+    def __init__(self, store: Store, filters: Filters) -> None:
+        self._store = store
+        self._filters = {name: value for name, value in filters.items() if value is not None}
+        self._all = Selection.of(filters)
+        # Outer loops and continuations are not whole runs of an agent, so advice leaves them out.
+        self._agents = replace(self._all, names={"kind": frozenset(["agent"]), **self._all.names})
+
+    def summary(self, group_by: str | None = None) -> dict[str, Any]:
+        if group_by not in (None, *GROUPS):
+            raise SetupError(f"Cannot group by {group_by!r}. Choose from: {', '.join(GROUPS)}.")
+        summary = summarise(self._tallies)
+        if group_by:
+            groups: dict[str, dict[str, Tally]] = defaultdict(dict)
+            for (group, reason), tally in self._store.tally(self._all, group_by).items():
+                groups[str(group or "(none)")][reason] = tally
+            summary["groups"] = {group: summarise(groups[group]) for group in sorted(groups)}
+        return summary
+
+    def curve(self, limit: str, keep: float = KEEP) -> LimitCurve:
+        return limit_curve(self._agents_tallies, limit, keep)
+
+    def replay(self, condition: Condition) -> Replay:
+        return replay(self._store.records(self._agents), condition)
+
+    def calibration(self) -> list[ConfidenceBand]:
+        return calibration(self._store.marks(self._all))
+
+    def plot(self, name: str) -> Plot:
+        require("matplotlib", extra="notebook")
+        from react_agent.analysis import plots
+
+        if name == "reasons":
+            return plots.plot_reasons(self._tallies)
+        if name == "timeline":
+            return plots.plot_timeline(*self._store.timeline(self._all))
+        if name == "iterations":
+            return plots.plot_iterations(self._agents_tallies)
+        return plots.plot_limit_curve(self.curve(name))
+
+    def html(self, *, whole_page: bool) -> str:
+        from react_agent.views.html import render
+        from react_agent.views.summary import figures
+
+        summary, curves = self.summary(), [self.curve(name) for name in LIMITS]
+        names = ["reasons", "timeline", "iterations", *(c.name for c in curves if c.recommended)]
+        plots, no_plots = {}, None
+        try:
+            plots = {name: self.plot(name)._repr_svg_() for name in names if self._tallies}
+        except MissingExtraError as error:
+            no_plots = str(error)
+        latest = _RUNS_ON_A_PAGE if whole_page else _RUNS_IN_A_NOTEBOOK
+        return render(
+            "page.html" if whole_page else "report.html",
+            summary=summary,
+            figures=figures(summary),
+            filters=self._filters,
+            curves=curves,
+            bands=self.calibration(),
+            plots=plots,
+            no_plots=no_plots,
+            records=list(self._store.records(self._all, latest))[::-1],
+        )
+
+    @cached_property
+    def _tallies(self) -> dict[str, Tally]:
+        return self._by_reason(self._all)
+
+    @cached_property
+    def _agents_tallies(self) -> dict[str, Tally]:
+        return self._by_reason(self._agents)
+
+    def _by_reason(self, selection: Selection) -> dict[str, Tally]:
+        return {reason: tally for (_, reason), tally in self._store.tally(selection, None).items()}

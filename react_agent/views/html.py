@@ -1,0 +1,47 @@
+"""HTML, from templates that escape every value."""
+
+from base64 import b64encode
+from functools import cache
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from react_agent.records import FINISHED, RunRecord
+from react_agent.views.text import counted, facts, measured, money, plain
+
+_LONGEST_TEXT = 4000
+
+
+def render(template: str, **values: Any) -> str:
+    return _environment().get_template(template).render(values)
+
+
+def run_view(record: RunRecord) -> str:
+    """One run for a notebook: its answer, a badge for its reason, and steps that unfold."""
+    return render("result.html", record=record)
+
+
+def _clipped(value: Any, limit: int = _LONGEST_TEXT) -> str:
+    text = plain(value)
+    return text if len(text) <= limit else f"{text[:limit]}…"
+
+
+def _image(svg: str) -> str:
+    """As an image, a drawing can hold nothing that runs."""
+    return f"data:image/svg+xml;base64,{b64encode(svg.encode()).decode()}"
+
+
+@cache
+def _environment() -> Environment:
+    environment = Environment(
+        loader=PackageLoader("react_agent.views"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters.update(
+        plain=plain, clipped=_clipped, image=_image, money=money, counted=counted, facts=facts
+    )
+    environment.globals.update(FINISHED=FINISHED, measured=measured)
+    return environment

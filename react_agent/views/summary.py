@@ -1,0 +1,75 @@
+"""A summary's headline figures, and the whole of it in a terminal."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from react_agent.views.text import counted, measured, money, plain
+
+
+def figures(summary: dict[str, Any]) -> list[tuple[str, str]]:
+    """Each as a value and the words that follow it."""
+    unanswered, unpriced = summary["unanswered"], summary["unpriced_runs"]
+    shown = [
+        (f"{summary['total_runs']:,}", "run" if summary["total_runs"] == 1 else "runs"),
+        (f"{summary['average_iterations']:.1f}", "iterations on average"),
+        (f"{summary['input_tokens'] + summary['output_tokens']:,}", "tokens"),
+    ]
+    if unpriced < summary["total_runs"]:
+        aside = f", and {counted(unpriced, 'run')} unpriced" if unpriced else ""
+        shown.append((money(summary["total_cost"]), f"spent{aside}"))
+    wasted = f", for {money(unanswered['cost'])}" if unanswered["cost"] else ""
+    shown.append((f"{unanswered['runs']:,}", f"gave no answer{wasted}"))
+    if summary["marked_runs"]:
+        shown.append((f"{summary['accuracy']:.1%}", f"right, of {summary['marked_runs']:,} marked"))
+    return shown
+
+
+def print_table(console: Console, headings: Iterable[str], rows: Iterable[Iterable[Any]]) -> None:
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for place, heading in enumerate(headings):
+        table.add_column(
+            Text(plain(heading)), justify="right" if place else "left", overflow="fold"
+        )
+    for row in rows:
+        table.add_row(*(Text(plain(cell)) for cell in row))
+    if table.row_count:
+        console.print("", table)
+
+
+def print_summary(console: Console, summary: dict[str, Any]) -> None:
+    if not summary["total_runs"]:
+        console.print("No runs.")
+        return
+    console.print(Text(" · ".join(map(" ".join, figures(summary))), "bold"))
+    shares = summary["shares"]
+    reasons = ((r, f"{runs:,}", f"{shares[r]:.1%}") for r, runs in summary["by_reason"].items())
+    print_table(console, ("Reason", "Runs", "Share"), reasons)
+    percentiles = summary["percentiles"]
+    print_table(
+        console,
+        ("Per run", *percentiles["cost"]),
+        ((name, *(measured(name, v) for v in row.values())) for name, row in percentiles.items()),
+    )
+    print_table(console, ("Tool", "Failures"), summary["tool_failures"].items())
+    print_groups(console, summary.get("groups", {}))
+
+
+def print_groups(console: Console, groups: dict[str, dict[str, Any]]) -> None:
+    """Several summaries, side by side."""
+    rows = (
+        (
+            name,
+            f"{group['total_runs']:,}",
+            f"{group['average_iterations']:.1f}",
+            money(group["total_cost"]),
+            "-" if group["accuracy"] is None else f"{group['accuracy']:.1%}",
+            ", ".join(f"{reason} {share:.0%}" for reason, share in group["shares"].items()),
+        )
+        for name, group in groups.items()
+    )
+    print_table(console, ("Group", "Runs", "Iterations", "Cost", "Right", "Reasons"), rows)

@@ -1,0 +1,132 @@
+import asyncio
+import json
+import sqlite3
+import subprocess
+import sys
+from contextlib import closing
+from decimal import Decimal
+from pathlib import Path
+
+import pytest
+import sqlalchemy as sa
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+
+from react_agent import SetupError, TerminationMonitor
+from react_agent.monitoring import schema
+from react_agent.testing import ScriptedModel, answer
+from tests.agents import enter, own
+
+WRITER = """
+import sys
+from react_agent import ReActExecutor, TerminationMonitor
+from react_agent.testing import ScriptedModel
+import react_agent.monitoring.sql, alembic.command
+agent = ReActExecutor.from_llm(ScriptedModel(["Final Answer: yes"]), [])
+print(flush=True)
+sys.stdin.readline()
+agent.monitor = TerminationMonitor(sys.argv[1])
+while True:
+    print(agent.invoke("Why?").record.id, flush=True)
+"""
+
+
+def test_four_writers_of_a_new_database_are_killed_and_lose_nothing(db):
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    command = [sys.executable, "-c", WRITER, db]
+    writers = [subprocess.Popen(command, text=True, **pipes) for _ in range(4)]
+    try:
+        for writer in writers:
+            writer.stdout.readline()
+        for writer in writers:
+            print(file=writer.stdin, flush=True)
+        returned = {writer.stdout.readline().strip() for writer in writers for _ in range(25)}
+    finally:
+        for writer in writers:
+            writer.kill()
+    for writer in writers:
+        with writer:
+            returned.update(line.strip() for line in writer.stdout if line.endswith("\n"))
+            assert writer.stderr.read() == ""
+    with TerminationMonitor(db) as monitor:
+        stored = {record.id for record in monitor.runs()}
+    assert len(returned) >= 100
+    assert returned <= stored
+    report = [sys.executable, "-m", "react_agent", "report", "--json", "--db", db]
+    assert json.loads(subprocess.check_output(report))["total_runs"] == len(stored)
+
+
+@pytest.fixture
+def file(tmp_path):
+    return tmp_path / "runs.db"
+
+
+async def test_a_locked_file_costs_a_warning_and_does_not_block_the_loop(file, caplog):
+    with TerminationMonitor(file) as monitor, closing(sqlite3.connect(file)) as other:
+        agent = own(ScriptedModel([answer("yes")]), [], monitor=monitor)
+        other.execute("BEGIN EXCLUSIVE")
+        assert (await agent.ainvoke("Why?"))["output"] == "yes"
+        assert "was not stored" in caplog.text
+        assert "locked" in caplog.text
+
+        waiting = asyncio.create_task(agent.ainvoke("Why?"))
+        await asyncio.sleep(0.2)
+        other.rollback()  # Only a loop that is free can get here in time.
+        record = (await waiting).record
+        assert list(monitor.runs()) == [record]
+
+
+def test_a_full_file_costs_a_warning(file, caplog):
+    with TerminationMonitor(file) as monitor:
+        with monitor._store.database.engine.connect() as connection:
+            connection.exec_driver_sql("PRAGMA max_page_count = 1")
+        result = enter(own(ScriptedModel([answer("y" * 100_000)]), [], monitor=monitor))
+    assert len(result["output"]) == 100_000
+    assert "full" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("script", "cause"),
+    [
+        (None, "not a database"),
+        ("CREATE TABLE invoices (id)", "not a react-agent database"),
+        ("CREATE TABLE react_agent_version AS SELECT '0999' AS version_num", "newer release"),
+    ],
+)
+def test_somebody_elses_file_is_refused_untouched(file, script, cause):
+    if script is None:
+        file.write_text("name,amount\n" * 100)
+    else:
+        with closing(sqlite3.connect(file)) as connection:
+            connection.executescript(script)
+    before = file.read_bytes()
+    with pytest.raises(SetupError, match=cause):
+        TerminationMonitor(file)
+    assert (file.read_bytes(), list(file.parent.iterdir())) == (before, [file])
+
+
+def test_the_migrations_build_todays_tables(db):
+    with TerminationMonitor(db) as monitor, monitor._store.database.reading() as connection:
+        options = {
+            "version_table": schema.VERSION_TABLE,
+            "include_object": lambda thing, *_: not isinstance(thing, sa.Index),
+        }
+        context = MigrationContext.configure(connection, opts=options)
+        assert compare_metadata(context, schema.metadata) == []
+
+
+def test_a_file_of_the_first_schema_opens_whole(file):
+    with closing(sqlite3.connect(file)) as connection:
+        connection.executescript(Path(__file__).with_name("schema_0001.sql").read_text("utf-8"))
+    with TerminationMonitor(file) as monitor:
+        answered, stopped, logged = monitor.runs()
+        monitor.log_termination("later")
+        summary = monitor.get_termination_summary(group_by="tag")
+    assert (answered.output, answered.correct, answered.tags) == ("一百一十", True, ("maths",))
+    assert [step.observation for step in answered.steps] == ["110", None]
+    assert answered.steps[0].action.tool_input == "25 * 4 + 10"
+    assert answered.usage.cost == Decimal("0.0011825")
+    assert (stopped.reason, stopped.details) == ("max_iterations", {"max_iterations": 1})
+    assert logged.details == {"note": "logged"}
+    assert (summary["total_runs"], summary["tool_failures"]) == (4, {"calculator": 1})
+    assert summary["groups"]["maths"]["accuracy"] == 1
