@@ -1,21 +1,30 @@
 """Keeps keys out of records and logs."""
 
+import operator
 import os
 import re
+import threading
+from dataclasses import replace
+from typing import Any
+
+from react_agent.records import RunRecord, Step
 
 _SECRET_NAMES = ("_KEY", "_TOKEN", "_SECRET", "_PASSWORD")
 _SHORTEST_SECRET = 8  # Shorter values, such as "none", would blank out ordinary words.
 _KEY_SHAPE = re.compile(r"sk-(?<![\w-]sk-)[\w*-]{16,}")
 _MASK = "[redacted]"
 
-_secrets: frozenset[str] = frozenset()
+_secrets: tuple[str, ...] = ()
+_lock = threading.Lock()
 
 
 def remember_secrets(*values: str) -> None:
     """Add these values, and those of the environment's secret variables, to what is redacted."""
     global _secrets
     named = [os.environ[name] for name in os.environ if name.endswith(_SECRET_NAMES)]
-    _secrets |= {value for value in (*values, *named) if len(value) >= _SHORTEST_SECRET}
+    found = {value for value in (*values, *named) if len(value) >= _SHORTEST_SECRET}
+    with _lock:  # Longest first, or one that is part of another would leave the rest showing.
+        _secrets = tuple(sorted(found.union(_secrets), key=len, reverse=True))
 
 
 def redact(text: str) -> str:
@@ -25,8 +34,51 @@ def redact(text: str) -> str:
     return _KEY_SHAPE.sub(_MASK, text)
 
 
+def redact_record(record: RunRecord) -> RunRecord:
+    """The record with keys masked in its input, output, details and steps."""
+    return replace(
+        record,
+        input=record.input and redact(record.input),
+        output=record.output and redact(record.output),
+        details=_redact_data(record.details),
+        steps=tuple(map(_redact_step, record.steps)),
+    )
+
+
 def describe_error(error: BaseException) -> str:
     """An exception's type and message, fit for a record."""
     remember_secrets()
     name, message = type(error).__name__, redact(str(error))
     return f"{name}: {message}" if message else name
+
+
+def _redact_step(step: Step) -> Step:
+    action = step.action
+    texts = (step.reply, step.observation, step.error, action and action.tool_input)
+    if (masked := _redact_data(texts)) is texts:
+        return step
+    reply, observation, error, tool_input = masked
+    action = action and replace(action, tool_input=tool_input)
+    return replace(step, reply=reply, observation=observation, error=error, action=action)
+
+
+def _redact_data(value: Any) -> Any:
+    try:
+        return _masked(value)
+    except RecursionError:
+        return "(nested too deeply to record)"
+
+
+def _masked(value: Any) -> Any:
+    """A masked copy of text or of plain containers, or the value itself if it holds no key."""
+    if isinstance(value, str):
+        text = redact(value)
+        return value if text == value else text
+    if isinstance(value, dict):
+        items = [*value.items()]
+        return value if (masked := _masked(items)) is items else dict(masked)
+    if isinstance(value, list | tuple):
+        parts = [*map(_masked, value)]
+        if not all(map(operator.is_, parts, value)):
+            return parts if isinstance(value, list) else tuple(parts)
+    return value

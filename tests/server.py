@@ -70,7 +70,8 @@ class Server(ThreadingHTTPServer):
 def prompt_of(request):
     if "prompt" in request:
         return "".join(request["prompt"])
-    return "\n".join(str(message.get("content") or "") for message in request["messages"])
+    messages = request.get("messages") or request["input"]
+    return "\n".join(str(message.get("content") or "") for message in messages)
 
 
 class Handler(BaseHTTPRequestHandler):

@@ -57,7 +57,7 @@ class ReActAgent(BaseMultiActionAgent):
         if protocol not in ("text", "tools"):
             raise SetupError(f"protocol must be 'text' or 'tools', not {protocol!r}.")
         native, words = protocol == "tools", wording(language)
-        model = Model(_with_tools(llm, tools) if native and tools else llm)
+        model = Model(llm, tools if native else ())
         return cls(
             model=model,
             prompt=Prompt(words, tools, native=native, custom=prompt, instructions=instructions),
@@ -120,13 +120,3 @@ class ReActAgent(BaseMultiActionAgent):
 
     def _one_off_input(self, steps: list[Pair], inputs: dict[str, Any]) -> Any:
         return self.model_input(Transcript(self.prompt, inputs, None, self.window).messages(steps))
-
-
-def _with_tools(llm: Any, tools: Sequence[BaseTool]) -> AnyRunnable:
-    try:
-        bound: AnyRunnable = llm.bind_tools(tools)
-    except (AttributeError, NotImplementedError):
-        raise SetupError(
-            f"{type(llm).__name__} makes no native tool calls. Use protocol='text'."
-        ) from None
-    return bound

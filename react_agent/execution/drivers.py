@@ -93,7 +93,12 @@ def _perform(effect: Perform) -> None:
 
 async def _aperform(effect: Perform) -> None:
     if (call := _needs_no_watching(effect)) and call.is_async:
+        task = asyncio.current_task()
+        requests = task.cancelling() if task else 0
         call.value, call.error = await _aattempt(call, effect.scope)
+        if task and task.cancelling() > requests:  # Even if the call swallowed the cancellation.
+            error = call.error
+            raise error if isinstance(error, asyncio.CancelledError) else asyncio.CancelledError
         return
     loop, woken = asyncio.get_running_loop(), asyncio.Event()
 

@@ -56,8 +56,8 @@ class ReActExecutor(AgentExecutor):
     """`generate` makes one closing call for an answer from the steps so far; `force` makes none."""
     termination: list[Any] = Field(default_factory=list)
     """Conditions, of which the first to fire stops the run."""
-    monitor: TerminationMonitor = Field(default_factory=TerminationMonitor)
-    """Takes every run's record."""
+    monitor: TerminationMonitor = Field(default_factory=lambda: TerminationMonitor(max_runs=100))
+    """Takes every run's record. The default one counts them all and keeps the latest 100."""
     prices: dict[str, Price] = Field(default_factory=dict)
     """By model name. These come before the built-in price list."""
     preset: str | None = None

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import inspect
 import re
 from collections.abc import AsyncIterator, Callable, Collection, Iterator, Sequence
+from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
@@ -12,8 +14,11 @@ from langchain_core.messages import BaseMessage
 from langchain_core.prompt_values import PromptValue
 from langchain_core.runnables import Runnable, RunnableConfig, RunnableWithFallbacks
 from langchain_core.runnables.base import RunnableBindingBase
+from langchain_core.runnables.configurable import DynamicRunnable
+from langchain_core.tools import BaseTool
 from pydantic import SecretStr
 
+from react_agent.errors import SetupError
 from react_agent.execution.connections import sdk_client, watch_connections, without_retries
 from react_agent.execution.failures import rejects
 from react_agent.execution.meter import Meter
@@ -31,8 +36,16 @@ _BASE_MODULES = (
 class Model:
     """A model as the user gave it, perhaps bound or wrapped, and what is known about it."""
 
-    def __init__(self, runnable: AnyRunnable) -> None:
-        self.runnable = runnable
+    def __init__(
+        self,
+        given: AnyRunnable,
+        tools: Sequence[BaseTool] = (),
+        configurable: dict[str, Any] | None = None,
+    ) -> None:
+        self._given, self._tools = given, tools
+        self.is_configurable = _is_configurable(given)
+        runnable = _configured(given, configurable or {}) if self.is_configurable else given
+        self.runnable = runnable = _with_tools(runnable, tools) if tools else runnable
         self.base, self.bound = unwrap(runnable)
         self.is_chat = self.base is None or isinstance(self.base, BaseChatModel)
         self.is_async = self.base is None or _has_async_api(self.base)
@@ -42,9 +55,13 @@ class Model:
         self.retries: int = getattr(sdk_client(self.base) or self.base, "max_retries", 0) or 0
         self._parameters, self._metadata = _describe(self.base, self.bound)
         self.name = self.request("").model
-        watch_connections(self.base)
-        settings = vars(self.base).values() if self.base else ()
-        remember_secrets(*(v.get_secret_value() for v in settings if isinstance(v, SecretStr)))
+        _rebuild(runnable, _watched)
+
+    def configured(self, configurable: dict[str, Any]) -> Model:
+        """The model that a run's `configurable` settings choose."""
+        if self.is_configurable and configurable:
+            return Model(self._given, self._tools, configurable)
+        return self
 
     def request(self, prompt: str | Sequence[BaseMessage]) -> Request:
         return Request.of(prompt, self._parameters, self._metadata)
@@ -136,6 +153,11 @@ class GuardedModel(AnyRunnable):
         return text if isinstance(reply, str) else reply.model_copy(update={"content": text})
 
 
+def is_model(runnable: AnyRunnable) -> bool:
+    chosen = _configured(runnable, {}) if _is_configurable(runnable) else runnable
+    return unwrap(chosen)[0] is not None
+
+
 def unwrap(runnable: AnyRunnable) -> tuple[_Base | None, dict[str, Any]]:
     """The model inside `bind`, `with_retry` and `with_fallbacks`, and the arguments bound to it."""
     bound: dict[str, Any] = {}
@@ -170,17 +192,68 @@ def _rebuild(
     return runnable.model_copy(update=update)
 
 
+def _is_configurable(runnable: AnyRunnable) -> bool:
+    if isinstance(runnable, RunnableBindingBase):
+        return _is_configurable(runnable.bound)
+    # The second is what `init_chat_model` gives; importing it would load all of `langchain`.
+    return isinstance(runnable, DynamicRunnable) or type(runnable).__name__ == "_ConfigurableModel"
+
+
+def _configured(runnable: Any, configurable: dict[str, Any]) -> AnyRunnable:
+    """The same bindings round the model that these settings choose."""
+    chosen: AnyRunnable = runnable
+    if isinstance(runnable, RunnableBindingBase):
+        settings = runnable.config.get("configurable", {}) | configurable
+        return runnable.model_copy(update={"bound": _configured(runnable.bound, settings)})
+    if isinstance(runnable, DynamicRunnable):
+        chosen = runnable.prepare({"configurable": configurable})[0]
+        own: Any = _without(runnable.config or {}, ["configurable"])
+        return chosen.with_config(own) if any(own.values()) else chosen
+    with suppress(TypeError):  # It has no default model, and none is named yet.
+        chosen = runnable._model({"configurable": configurable})
+    return chosen
+
+
+def _with_tools(runnable: Any, tools: Sequence[BaseTool]) -> AnyRunnable:
+    def bind(model: Any) -> AnyRunnable:
+        try:
+            bound: AnyRunnable = model.bind_tools(tools)
+        except (AttributeError, NotImplementedError):
+            raise SetupError(
+                f"{type(model).__name__} makes no native tool calls. Use protocol='text'."
+            ) from None
+        return bound
+
+    return bind(runnable) if unwrap(runnable)[0] is None else _rebuild(runnable, bind)
+
+
+def _watched(base: _Base) -> _Base:
+    """See to it that the model's calls can be cut off, and that its keys are never recorded."""
+    watch_connections(base)
+    settings = vars(base).values()
+    remember_secrets(*(v.get_secret_value() for v in settings if isinstance(v, SecretStr)))
+    return base
+
+
 def _limited(base: _Base, tokens: int) -> AnyRunnable:
     fields = type(base).model_fields
     name = next((name for name in LIMIT_NAMES if name in fields), None)
-    if name is None or (name == "max_tokens" and "max_retries" not in fields):
-        return base.bind(max_tokens=tokens)  # A copy would lose a home-made model's state.
+    home_made = name is None or (name == "max_tokens" and "max_retries" not in fields)
+    if home_made and _takes_a_limit(base):
+        return base.bind(max_tokens=tokens)  # A copy would lose the model's state.
+    if name is None:
+        return base  # The meter refuses the call, unless it is free or the model has a maximum.
     overrides = {
         place: _without(arguments, LIMIT_NAMES)
         for place in ("model_kwargs", "extra_body")
         if (arguments := getattr(base, place, None))
     }
     return base.model_copy(update={name: tokens, **overrides})
+
+
+def _takes_a_limit(base: Any) -> bool:
+    call = inspect.getfullargspec(getattr(base, "_call", base._generate))
+    return call.varkw is not None or "max_tokens" in (*call.args, *call.kwonlyargs)
 
 
 def _with_streamed_usage(base: _Base) -> _Base:

@@ -2,6 +2,7 @@
 
 import json
 import logging
+from contextlib import suppress
 from typing import Any
 
 from langchain_core.messages import BaseMessage
@@ -14,6 +15,8 @@ from react_agent.redaction import describe_error, redact
 
 logger = logging.getLogger("react_agent")
 
+RECORDED_CHARACTERS = 100_000
+
 _WRONG_THREAD = "can only be used in that same thread"
 _INLINE_HINT = (
     "Under a time limit or a cancel token, and in async code, tools run on other threads. "
@@ -21,19 +24,25 @@ _INLINE_HINT = (
 )
 
 
-def as_text(value: Any) -> str:
+def as_text(value: Any, room: int | None = None) -> str:
+    """With `room`, data is written out only that far: writing it all could outlast a deadline."""
     if isinstance(value, str):
         return value
     if isinstance(value, BaseMessage):
-        return as_text(value.content)
+        return as_text(value.content, room)
     if isinstance(value, list) and value and all(map(_is_text_block, value)):
         return "\n".join(block["text"] for block in value)
+    if room is not None:
+        with suppress(RecursionError):
+            head, left = _head(value, room)
+            value = head if left < 0 else value
     if isinstance(value, dict | list):
-        try:
+        with suppress(Exception):  # Keys that are not text, or a cycle.
             return json.dumps(value, ensure_ascii=False, default=str)
-        except (TypeError, ValueError):  # Keys that are not text, or a cycle.
-            pass
-    return str(value)
+    try:
+        return str(value)
+    except Exception as error:
+        return f"<{type(value).__name__} that cannot be shown: {describe_error(error)}>"
 
 
 def hint_at_inline(error: BaseException) -> None:
@@ -50,6 +59,22 @@ def explain_failure(tool: BaseTool, error: BaseException, words: Wording) -> str
     meant_for_the_model = isinstance(error, ToolException | FatalToolError) and str(error)
     message = redact(str(error)) if meant_for_the_model else describe_error(error)
     return words.say("failed", error=" ".join([message, *getattr(error, "__notes__", ())]))
+
+
+def _head(value: Any, room: int) -> tuple[Any, int]:
+    """The start of some data, and the room left after it, which is negative if it did not fit."""
+    if isinstance(value, str | bytes | bytearray):
+        return value[: max(room, 0) + 1], room - len(value)
+    if not isinstance(value, dict | list | tuple | set | frozenset):
+        return value, room - 1
+    is_dict = isinstance(value, dict)
+    kept: dict[Any, Any] = {}
+    for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+        if room < 0:
+            kept["..."] = f"... {len(value) - len(kept)} more items"
+            break
+        kept[key], room = _head(item, room - 2 - (len(str(key)) if is_dict else 0))
+    return kept if is_dict else [*kept.values()], room
 
 
 def _is_text_block(block: Any) -> bool:

@@ -42,7 +42,7 @@ class Planner(ABC):
         if run.confidence_source == "logprobs":
             extra["logprobs"] = True
         self.guarded = model and GuardedModel(
-            model,
+            model.configured(run.configurable),
             run.meter,
             ceiling=run.executor.output_ceiling,
             report_usage=report_usage,

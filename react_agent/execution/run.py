@@ -14,7 +14,7 @@ from react_agent.execution.callbacks import RunCallbacks
 from react_agent.execution.effects import Alarm, Call, Do, Flow, Perform, T
 from react_agent.execution.events import Pair, Reply
 from react_agent.execution.meter import Meter
-from react_agent.execution.observations import as_text
+from react_agent.execution.observations import RECORDED_CHARACTERS, as_text
 from react_agent.execution.resuming import pairs_from
 from react_agent.execution.scope import Scope
 from react_agent.records import NO_USAGE, Action, Progress, Step, StepStatus, Stop, StopReason
@@ -224,7 +224,8 @@ class Run:
 
 def answer_text(values: dict[str, Any]) -> str:
     """The answer among an agent's return values, as text."""
-    return as_text(values["output"] if "output" in values else next(iter(values.values()), ""))
+    answer = values["output"] if "output" in values else next(iter(values.values()), "")
+    return as_text(answer, RECORDED_CHARACTERS)
 
 
 def _recorded(action: AgentAction) -> Action:

@@ -27,6 +27,7 @@ from react_agent.execution.run import Run, answer_text
 from react_agent.execution.scope import CancelToken, Scope, current_scope
 from react_agent.execution.setup import Setup, split_callbacks
 from react_agent.records import RunRecord, Stop, StopReason
+from react_agent.redaction import redact_record
 
 if TYPE_CHECKING:
     from react_agent.execution.executor import ReActExecutor
@@ -141,7 +142,7 @@ def _seal(
     run: Run, setup: Setup, recorder: Recorder, options: Options, stop: Stop, ending: Ending | None
 ) -> RunRecord:
     question = run.inputs.get("input", next(iter(run.inputs.values()), None))
-    return RunRecord(
+    record = RunRecord(
         reason=stop.reason,
         details=stop.details,
         answer_source=ending.source if ending else None,
@@ -157,10 +158,12 @@ def _seal(
         id=recorder.id,
         parent_id=recorder.parent.id if recorder.parent else None,
         resumed_id=options.resume.id if options.resume else None,
+        kind="continuation" if options.resume else "agent",
         model=setup.model_name or run.meter.model,
         preset=run.executor.preset,
         tags=tuple(run.callbacks.manager.tags),
     )
+    return redact_record(record)
 
 
 def _outer_scope(options: Options, handlers: list[Any]) -> Scope:

@@ -15,6 +15,7 @@ from react_agent.execution.stock_planner import StockAgent, StockPlanner
 from react_agent.execution.toolbox import Toolbox
 from react_agent.prompts.wording import wording
 from react_agent.records import StepStatus, StopReason
+from react_agent.redaction import remember_secrets
 from react_agent.termination.conditions import Condition, any_of, as_conditions
 from react_agent.termination.limits import Limits
 from react_agent.termination.pricing import find_tariff
@@ -36,10 +37,11 @@ class Setup:
             self._agent, self.words, limit = StockAgent(agent), wording("en"), None
         self.toolbox = Toolbox(executor.tools, limit=limit)
         model = self._agent.model
-        self.model_name = model.name if model else None
+        self.model_name = model.name if model and not model.is_configurable else None
         self.is_chat = model is not None and model.is_chat
         # The price list takes half a second to load, which must not come out of a run's time.
-        find_tariff(self.model_name, executor.prices)
+        find_tariff(model.name if model else None, executor.prices)
+        remember_secrets()
 
     def suits(self, executor: ReActExecutor) -> bool:
         """False once the user has swapped the executor's agent or tools, as stock lets them."""

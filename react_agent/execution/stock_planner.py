@@ -14,7 +14,7 @@ from langchain_core.runnables import RunnableLambda, RunnableSequence
 
 from react_agent.execution.effects import Call, Flow
 from react_agent.execution.events import Pair, Reply
-from react_agent.execution.model import Model, unwrap
+from react_agent.execution.model import Model, is_model
 from react_agent.execution.observations import as_text
 from react_agent.execution.planner import Planner
 from react_agent.execution.run import Run, answer_text
@@ -29,7 +29,7 @@ class StockAgent:
         self.agent = agent
         runnable = getattr(agent, "runnable", None)
         self.links = runnable.steps if isinstance(runnable, RunnableSequence) else []
-        places = [at for at, link in enumerate(self.links) if unwrap(link)[0] is not None]
+        places = [at for at, link in enumerate(self.links) if is_model(link)]
         self.at = places[0] if len(places) == 1 else None
         legacy = getattr(getattr(agent, "llm_chain", None), "llm", None)
         llm = legacy if self.at is None else self.links[self.at]

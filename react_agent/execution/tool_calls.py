@@ -26,7 +26,8 @@ class ToolCaller:
         if isinstance(tool, Tool | StructuredTool):
             self._has_sync, self._has_async = tool.func is not None, tool.coroutine is not None
         else:
-            self._has_sync, self._has_async = True, type(tool)._arun is not BaseTool._arun
+            self._has_async = type(tool)._arun is not BaseTool._arun
+            self._has_sync = not (self._has_async and _is_stub(tool._run))
 
     def call(self, run: Run, given: Any, call_id: str | None = None) -> Call:
         tool, executor = self.tool, run.executor
@@ -84,3 +85,9 @@ class ToolCaller:
             with suppress(ValueError, RecursionError):
                 return {name: json.loads(given)}
         return {name: given}
+
+
+def _is_stub(method: Any) -> bool:
+    """`BaseTool` demands a `_run`, so an async-only subclass has one that only raises."""
+    code = getattr(method, "__code__", None)
+    return code is not None and code.co_names == ("NotImplementedError",)

@@ -18,14 +18,17 @@ from react_agent.errors import FatalToolError
 from react_agent.execution.effects import Call, Flow
 from react_agent.execution.events import Observed, Pair, Reply
 from react_agent.execution.failures import is_interruption
-from react_agent.execution.observations import as_text, explain_failure, hint_at_inline
+from react_agent.execution.observations import (
+    RECORDED_CHARACTERS,
+    as_text,
+    explain_failure,
+    hint_at_inline,
+)
 from react_agent.execution.run import Run
 from react_agent.execution.tool_calls import ToolCaller
 from react_agent.records import StepStatus, Stop, StopReason
 from react_agent.redaction import describe_error
 from react_agent.termination.budget import Halt
-
-_RECORDED_CHARACTERS = 100_000
 
 
 @dataclass(slots=True)
@@ -120,8 +123,8 @@ class Toolbox:
         return Stop(StopReason.TOOL_ERROR, details) if fatal else None
 
     def _observe(self, run: Run, action: AgentAction, value: Any, status: StepStatus) -> None:
-        whole = as_text(value)
-        text = run.words.cut(whole, self._limit or _RECORDED_CHARACTERS)
+        whole = as_text(value, max(self._limit or 0, RECORDED_CHARACTERS))
+        text = run.words.cut(whole, self._limit or RECORDED_CHARACTERS)
         if self._limit is not None and text is not whole:
             direct = status is StepStatus.OK and self._callers[action.tool].tool.return_direct
             value = value if direct else text

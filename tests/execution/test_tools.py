@@ -5,7 +5,7 @@ from contextlib import closing
 
 import pytest
 from langchain_core.runnables import RunnableConfig
-from langchain_core.tools import StructuredTool, Tool, ToolException, tool
+from langchain_core.tools import BaseTool, StructuredTool, Tool, ToolException, tool
 from langgraph.errors import GraphInterrupt
 from pydantic import BaseModel, Field
 
@@ -184,3 +184,62 @@ def test_a_key_in_a_tools_error_reaches_no_record(monkeypatch):
         raise OSError("GET /?key=hunter2-hunter2 failed")
 
     assert observe([leak], "leak", "x").observation == "Error: OSError: GET /?key=[redacted] failed"
+
+
+def test_an_async_only_subclass_works_from_sync_code():
+    class Remote(BaseTool):
+        name: str = "remote"
+        description: str = "Ask."
+
+        def _run(self, query: str):
+            raise NotImplementedError("Async only.")
+
+        async def _arun(self, query: str):
+            return query.upper()
+
+    assert observe([Remote()], "remote", "hi").observation == "HI"
+
+
+def test_a_result_that_cannot_be_written_out_does_not_end_the_run():
+    step = observe([Tool("power", lambda _: 10**5000, "Power.")], "power", "x")
+    assert step.observation.startswith("<int that cannot be shown: ValueError")
+
+
+@pytest.mark.parametrize("wrap", [list, tuple, lambda rows: {"rows": rows}])
+def test_huge_data_is_not_written_out_beyond_what_can_be_kept(wrap):
+    written = []
+
+    class Last:
+        def __repr__(self):
+            written.append(self)
+            return "last"
+
+    rows = wrap([*({"id": n} for n in range(50_000)), Last()])
+    seen = observe([Tool("rows", lambda _: rows, "Rows.")], "rows", "x").observation
+    assert not written
+    assert len(seen) <= 20_000
+    assert '[{"id": 0}, {"id": 1}, ' in seen[:40]
+    assert "more items" in seen[-20:]
+
+
+def test_a_tool_that_swallows_a_cancellation_does_not_undo_it():
+    async def main():
+        started = asyncio.Event()
+
+        async def stubborn(text: str) -> str:
+            """Wait."""
+            started.set()
+            try:
+                await asyncio.Event().wait()
+            except asyncio.CancelledError:
+                return "late"
+
+        agent = own(ScriptedModel([action("stubborn", "x"), answer("done")]), [stubborn])
+        task = asyncio.create_task(agent.ainvoke("Why?"))
+        await started.wait()
+        task.cancel()
+        with pytest.raises(asyncio.CancelledError):
+            await task
+        return reasons(agent)
+
+    assert asyncio.run(main()) == ["cancelled"]
