@@ -1,0 +1,97 @@
+"""The connection to one server: starting it, calling it, and saying what went wrong."""
+
+import asyncio
+import os
+import sys
+from contextlib import AsyncExitStack, suppress
+from tempfile import TemporaryFile
+from typing import Any, TextIO, cast
+
+from fastmcp import Client
+from fastmcp.client.transports import ClientTransport, StdioTransport
+from fastmcp.mcp_config import RemoteMCPServer
+from langchain_core.tools import ToolException
+from mcp.types import Tool
+
+from react_agent.errors import SetupError
+from react_agent.redaction import describe_error
+from react_agent.tools.mcp.config import Server
+
+_CALL_SECONDS = 600  # Frees the thread of a sync call that its run has abandoned.
+_STDERR_TAIL = 8000
+
+
+class Connection:
+    def __init__(self, name: str, server: Server) -> None:
+        self.name = name
+        self.tools: list[Tool] = []
+        self._server = server
+
+    async def open(self, stack: AsyncExitStack, timeout: float) -> None:
+        """Connect and list the tools. Closing `stack` ends the server, even if this fails."""
+        # Not our own stderr, which in a notebook is no real file, and may be logged.
+        stderr = stack.enter_context(TemporaryFile("a+", encoding="utf-8", errors="replace"))  # noqa: SIM115
+        try:
+            self._client = Client(self._transport(cast(TextIO, stderr)), log_handler=_ignore)
+            stack.push_async_callback(self._close)
+            async with asyncio.timeout(timeout):
+                await self._client.__aenter__()
+                self.tools = await self._client.list_tools()
+        except Exception as error:
+            cause = self._explain(error, timeout, _last_words(cast(TextIO, stderr)))
+            raise SetupError(f"The MCP server {self.name!r} did not start. {cause}") from None
+
+    async def call(self, tool: str, arguments: dict[str, Any]) -> str:
+        try:
+            result = await self._client.call_tool_mcp(tool, arguments, timeout=_CALL_SECONDS)
+        except Exception as error:
+            cause = self._server.mask(describe_error(error))
+            raise ToolException(f"The MCP server {self.name!r} failed. {cause}") from None
+        text = "\n".join(map(_as_text, result.content)) or str(result.structured_content or "")
+        if result.is_error:
+            raise ToolException(self._server.mask(text) or "The tool failed.")
+        return text
+
+    async def _close(self) -> None:
+        with suppress(Exception):  # A broken connection raises its old error again.
+            await self._client.close()
+        await self._client.transport.close()
+
+    def _transport(self, stderr: TextIO) -> ClientTransport:
+        server = self._server
+        if server.url:
+            remote = RemoteMCPServer(url=server.url, headers=server.headers, type=server.type)
+            return remote.to_transport()
+        # The PATH's python is another one in a kernel, or in an environment that is not activated.
+        command = sys.executable if server.command == "python" else server.command
+        return StdioTransport(command, server.args, server.env, server.cwd, log_file=stderr)
+
+    def _explain(self, error: BaseException, timeout: float, last_words: str) -> str:
+        server = self._server
+        if isinstance(error, TimeoutError):
+            cause = f"It gave no answer in {timeout:g} s. Raise start_timeout if it is only slow."
+        elif isinstance(missing := error.__cause__ or error, FileNotFoundError):
+            cause = f"{missing.filename} was not found. Install it, or give its full path."
+        else:
+            settings = "url and headers" if server.url else "command, args and env"
+            cause = f"Check its {settings}. {server.mask(last_words or describe_error(error))}"
+        return " ".join(cause.split())[:500]
+
+
+def _last_words(stderr: TextIO) -> str:
+    """The last line that names an error, since Node ends with its version; or else the last."""
+    stderr.seek(max(0, os.fstat(stderr.fileno()).st_size - _STDERR_TAIL))
+    lines = [line for line in stderr.read().splitlines() if line.strip()]
+    telling = [line for line in lines if "error" in line.lower()] or lines
+    return f"It said: {telling[-1]}" if telling else ""
+
+
+def _as_text(block: Any) -> str:
+    part = getattr(block, "resource", block)
+    if hasattr(part, "text"):
+        return str(part.text)
+    return f"[{getattr(part, 'uri', block.type)}: not text, so not shown]"
+
+
+async def _ignore(message: Any) -> None:
+    """A server's log messages may quote its keys, so they stay out of ours."""

@@ -1,0 +1,36 @@
+"""One tool of a server, as a LangChain tool that sync and async code can both call."""
+
+import asyncio
+import json
+from collections.abc import Callable
+from concurrent.futures import Future
+from contextlib import suppress
+from typing import Any
+
+from langchain_core.tools import BaseTool
+from pydantic import Field
+
+
+class RemoteTool(BaseTool):
+    send: Callable[[dict[str, Any]], Future[str]] = Field(exclude=True, repr=False)
+
+    def _run(self, /, **arguments: Any) -> str:
+        future = self.send(arguments)
+        try:
+            return future.result()
+        finally:
+            future.cancel()  # After Ctrl-C, tell the server to stop.
+
+    async def _arun(self, /, **arguments: Any) -> str:
+        return await asyncio.wrap_future(self.send(arguments))
+
+    def _parse_input(self, tool_input: str | dict[str, Any], tool_call_id: str | None) -> Any:
+        """A stock ReAct agent sends text, which LangChain refuses for a JSON schema."""
+        if not isinstance(tool_input, str):
+            return tool_input
+        with suppress(ValueError):
+            if isinstance(decoded := json.loads(tool_input), dict):
+                return decoded
+        assert isinstance(self.args_schema, dict)
+        names = self.args_schema.get("required") or list(self.args)
+        return {names[0]: tool_input} if names else {}

@@ -1,0 +1,103 @@
+"""The toolkit that starts MCP servers and ends them."""
+
+import asyncio
+import threading
+import weakref
+from collections import Counter
+from collections.abc import Mapping
+from concurrent.futures import Future
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+from langchain_core.tools import BaseTool, ToolException
+
+from react_agent.errors import require
+from react_agent.redaction import remember_secrets
+from react_agent.tools.mcp.config import read_servers
+from react_agent.tools.mcp.tool import RemoteTool
+
+if TYPE_CHECKING:
+    from react_agent.tools.mcp.host import Host
+
+
+class MCPTools:
+    """The tools of the servers in an `mcpServers` file or dict, for sync and async code.
+
+    The servers start on entering `with` or `async with`, or at the first `get_tools()`, and have
+    `start_timeout` seconds to answer. They end on `close()`, when this object and its tools are
+    dropped, or at exit.
+    """
+
+    def __init__(
+        self, config: str | Path | Mapping[str, Any], *, start_timeout: float = 60
+    ) -> None:
+        self._servers = read_servers(config)
+        require("fastmcp", extra="mcp")
+        self._start_timeout = start_timeout
+        self._host: Host | None = None
+        self._lock = threading.Lock()
+        remember_secrets(*(key for server in self._servers.values() for key in server.credentials))
+
+    def get_tools(self) -> list[BaseTool]:
+        """Every server's tools. A name that two servers share becomes `server_name`."""
+        host = self._start()
+        try:
+            host.started.result()
+        except BaseException:
+            self.close()
+            raise
+        offered = [(name, tool) for name, one in host.connections.items() for tool in one.tools]
+        uses = Counter(tool.name for _, tool in offered)
+        return [
+            RemoteTool(
+                name=tool.name if uses[tool.name] == 1 else f"{server}_{tool.name}",
+                description=tool.description or "",
+                args_schema={"properties": {}, **tool.input_schema},
+                handle_tool_error=True,
+                send=partial(self._send, server, tool.name),
+            )
+            for server, tool in offered
+        ]
+
+    def close(self) -> None:
+        """Disconnect, and wait for the servers that were started to end."""
+        with self._lock:
+            host, self._host = self._host, None
+        if host:
+            host.close()
+
+    def __enter__(self) -> Self:
+        self.get_tools()
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+    async def __aenter__(self) -> Self:
+        try:
+            await asyncio.to_thread(self._start().started.result)
+        except BaseException:
+            await self.__aexit__()
+            raise
+        return self
+
+    async def __aexit__(self, *error: object) -> None:
+        await asyncio.to_thread(self.close)
+
+    def _start(self) -> "Host":
+        from react_agent.tools.mcp.connection import Connection
+        from react_agent.tools.mcp.host import Host
+
+        with self._lock:
+            if self._host is None:
+                connections = [Connection(*entry) for entry in self._servers.items()]
+                self._host = Host(connections, self._start_timeout)
+                weakref.finalize(self, self._host.stop)
+            return self._host
+
+    def _send(self, server: str, tool: str, arguments: dict[str, Any]) -> Future[str]:
+        with self._lock:
+            if self._host is None:
+                raise ToolException(f"The MCP server {server!r} was closed.")
+            return self._host.call(server, tool, arguments)
