@@ -38,6 +38,11 @@ if TYPE_CHECKING:
         ResourceBasedTermination as ResourceBasedTermination,
     )
     from react_agent.tools.calculator import calculator as calculator
+    from react_agent.tools.clock import current_time as current_time
+    from react_agent.tools.folder import file_tools as file_tools
+    from react_agent.tools.loading import load_tools as load_tools
+    from react_agent.tools.mcp import MCPTools as MCPTools
+    from react_agent.tools.search import web_search as web_search
 
 _HOMES = {
     "CallBasedTermination": "termination.caps",
@@ -47,6 +52,7 @@ _HOMES = {
     "ContentBasedTermination": "termination.content",
     "CostBasedTermination": "termination.caps",
     "FatalToolError": "errors",
+    "MCPTools": "tools.mcp",
     "MaxIterationsCallback": "termination.caps",
     "Preset": "termination.presets",
     "Price": "termination.pricing",
@@ -65,7 +71,11 @@ _HOMES = {
     "TokenBasedTermination": "termination.caps",
     "Usage": "records",
     "calculator": "tools.calculator",
+    "current_time": "tools.clock",
+    "file_tools": "tools.folder",
     "load_model": "models",
+    "load_tools": "tools.loading",
+    "web_search": "tools.search",
 }
 __all__ = list(_HOMES)
 

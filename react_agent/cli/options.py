@@ -40,6 +40,11 @@ class AgentOptions:
     model: Annotated[
         str | None, _agent("local, local:NAME, openai:NAME or any LangChain model name.")
     ] = None
+    tools: Annotated[
+        list[Path] | None,
+        _agent("A Python file, a folder or an mcpServers file. May be repeated.", metavar="PATH"),
+    ] = None
+    prompt: Annotated[Path | None, _agent("A template for the prompt.", metavar="PATH")] = None
     protocol: Annotated[Protocol, _agent("Text replies, or native tool calls.")] = Protocol.TEXT
     language: Annotated[str, _agent("The prompt's language: en or zh.")] = "en"
     instructions: Annotated[str | None, _agent("Text to add to the prompt.")] = None
@@ -84,17 +89,21 @@ class AgentOptions:
             "early_stopping_method": self.early_stopping_method and str(self.early_stopping_method),
             "termination": [condition(value) for condition, value in wanted if value is not None],
             "preset": self.preset and ra.Preset.load(self.preset, self.presets),
+            "prompt": self.prompt,
             "instructions": self.instructions,
             "tags": self.tag,
             "monitor": open_monitor(self.db, store_text=self.store_text),
         }
         price = self.price and ra.Price(*_rates(self.price))
+        tools = [tool for path in self.tools or () for tool in ra.load_tools(path)]
+        if all(tool.name != ra.calculator.name for tool in tools):
+            tools.insert(0, ra.calculator)
         llm = ra.load_model(self.model)
         if price:
             given["prices"] = {Model(llm).name: price}
         return ra.ReActExecutor.from_llm(
             llm,
-            [ra.calculator],
+            tools,
             protocol=self.protocol.value,
             language=self.language,
             **{name: value for name, value in given.items() if value is not None},
