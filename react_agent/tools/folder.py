@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 from pathlib import Path
 
@@ -31,15 +32,12 @@ def file_tools(folder: str | Path) -> list[BaseTool]:
     if not root.is_dir():
         raise SetupError(f"{folder} is not a folder. Give file_tools one that exists.")
     files = _Files(root)
+    make = partial(StructuredTool.from_function, handle_tool_error=True)
+    place = f"the folder {root.name}"
     return [
-        StructuredTool.from_function(
-            method, description=description.format(root.name), handle_tool_error=True
-        )
-        for method, description in [
-            (files.list_files, "List the files in the folder {}, or in a subfolder."),
-            (files.read_file, "Read a text file in the folder {}."),
-            (files.search_files, "Find the lines that hold some text, in the folder {}."),
-        ]
+        make(files.list_files, description=f"List the files in {place}, or in a subfolder."),
+        make(files.read_file, description=f"Read a text file in {place}."),
+        make(files.search_files, description=f"Find the lines that hold some text, in {place}."),
     ]
 
 
