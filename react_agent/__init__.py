@@ -8,8 +8,10 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from react_agent.chat.chat import Chat as Chat
     from react_agent.errors import FatalToolError as FatalToolError
     from react_agent.errors import SetupError as SetupError
+    from react_agent.execution.approval import Approval as Approval
     from react_agent.execution.executor import ReActExecutor as ReActExecutor
     from react_agent.execution.scope import CancelToken as CancelToken
     from react_agent.models import load_model as load_model
@@ -45,8 +47,10 @@ if TYPE_CHECKING:
     from react_agent.tools.search import web_search as web_search
 
 _HOMES = {
+    "Approval": "execution.approval",
     "CallBasedTermination": "termination.caps",
     "CancelToken": "execution.scope",
+    "Chat": "chat.chat",
     "Condition": "termination.conditions",
     "ConfidenceBasedTermination": "termination.confidence",
     "ContentBasedTermination": "termination.content",

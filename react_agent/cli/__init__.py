@@ -3,6 +3,7 @@
 import typer
 
 from react_agent.cli.ask import ask
+from react_agent.cli.chat import chat
 from react_agent.cli.report import report
 
 app = typer.Typer(
@@ -13,6 +14,7 @@ app = typer.Typer(
 )
 app.callback()(lambda: None)
 app.command()(ask)
+app.command()(chat)
 app.command()(report)
 
 

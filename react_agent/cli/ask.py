@@ -21,9 +21,7 @@ def ask(
     json: Annotated[bool, typer.Option("--json", help="Print one JSON object only.")] = False,
 ) -> None:
     """Answer one question. Exits with 0 for a final answer, 3 for an early stop, 1 for an error."""
-    from rich.console import Console
-
-    from react_agent.cli.live import follow
+    from react_agent.cli.live import Terminal
 
     with plain_errors():
         if not question.strip():
@@ -34,6 +32,8 @@ def ask(
             fields = {name: getattr(record, name) for name in _JSON_FIELDS}
             print(dump({**fields, "usage": record.usage.as_numbers()}))
         else:
-            record = follow(Console(), agent.build().stream({"input": question}))
+            terminal = Terminal()
+            executor = agent.build(approver=terminal.approve if sys.stdin.isatty() else None)
+            record = terminal.follow(executor.stream({"input": question}))
     if not record.finished:
         raise typer.Exit(STOPPED_EARLY)

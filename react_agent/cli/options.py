@@ -51,6 +51,7 @@ class AgentOptions:
     price: Annotated[
         str | None, _agent("The model's price in dollars per million tokens.", metavar="IN,OUT")
     ] = None
+    approve: Annotated[list[str] | None, _agent("A tool that asks first. May be repeated.")] = None
     db: Db = None
     store_text: Annotated[bool, _agent("Whether to record questions, steps and answers.")] = True
     tag: Annotated[list[str] | None, _agent("A tag for the record. May be repeated.")] = None
@@ -92,6 +93,7 @@ class AgentOptions:
             "prompt": self.prompt,
             "instructions": self.instructions,
             "tags": self.tag,
+            "require_approval": self.approve,
             "monitor": open_monitor(self.db, store_text=self.store_text),
         }
         price = self.price and ra.Price(*_rates(self.price))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections import Counter
-from collections.abc import AsyncIterator, Iterable, Iterator
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator
 from contextlib import aclosing
 from typing import Any, Literal, Self
 
@@ -70,6 +70,10 @@ class ReActExecutor(AgentExecutor):
     """Stop after this many unusable replies in a row."""
     max_tool_errors: int | None = Field(default=None, ge=1)
     """Stop after this many iterations in a row whose tool calls all failed."""
+    require_approval: list[str] = Field(default_factory=list)
+    """The tools, or their names, that run only if `approver` or a chat's user allows it."""
+    approver: Callable[..., Any] | None = None
+    """Gets the call (`.tool`, `.tool_input`). Returns a bool or an `Approval`, and may be async."""
     tool_timeout: float | None = None
     """Seconds for each tool call. A tool's own `metadata={"timeout": ...}` comes first."""
     closing_time: float | None = None
@@ -173,8 +177,20 @@ class ReActExecutor(AgentExecutor):
         check_limit(info.field_name, value)
         return value
 
+    @field_validator("require_approval", mode="before")
+    @classmethod
+    def _name_the_tools(cls, given: Any) -> list[str]:
+        chosen = given if isinstance(given, list | tuple | set | frozenset) else [given]
+        return [
+            name
+            for one in chosen
+            for name in ([one] if isinstance(one, str) else [tool.name for tool in as_tools(one)])
+        ]
+
     @model_validator(mode="after")
     def _get_ready(self) -> Self:
+        if unknown := set(self.require_approval) - {tool.name for tool in self.tools}:
+            raise ValueError(f"require_approval names {min(unknown)!r}, which is not a tool here")
         if clash := _name_clash(self.tools):
             warnings.warn(f"{clash} Only the last of them can be called.", stacklevel=4)
         limit = self.max_execution_time

@@ -107,9 +107,13 @@ class Run:
         """Say whether the latest observations end the run, and pass any advice to the model."""
         progress = self._progress()
         if note := self._consult(self._condition.advise, progress):
-            action, observation = self.shown[-1]
-            self.shown[-1] = action, f"{observation}\n\n{self.words.texts.get(note, note)}"
+            self.tell(self.words.texts.get(note, note))
         return self._consult(self._condition.check, progress)
+
+    def tell(self, note: str) -> None:
+        """Add a note to the latest observation, for the model's eyes only."""
+        action, observation = self.shown[-1]
+        self.shown[-1] = action, f"{as_text(observation)}\n\n{note}"
 
     def observe(self, pair: Pair, text: str, status: StepStatus, error: str | None = None) -> None:
         """Keep the result of the first action that is still waiting, or of an unusable reply."""

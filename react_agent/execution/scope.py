@@ -16,6 +16,7 @@ from react_agent.termination.budget import Budget
 from react_agent.termination.limits import Limits
 
 if TYPE_CHECKING:
+    from react_agent.execution.approval import Approver
     from react_agent.execution.recording import Recorder
 
 
@@ -95,6 +96,7 @@ class Scope:
     budget: Budget = field(default_factory=Budget)
     cancel: CancelToken | None = None
     recorder: Recorder | None = None
+    approver: Approver | None = None
 
     @property
     def bounded(self) -> bool:

@@ -15,6 +15,7 @@ from langchain_core.tools import BaseTool
 from langchain_core.utils.input import get_color_mapping
 
 from react_agent.errors import FatalToolError
+from react_agent.execution.approval import ALLOWED, Approval, seek_approval
 from react_agent.execution.effects import Call, Flow
 from react_agent.execution.events import Observed, Pair, Reply
 from react_agent.execution.failures import is_interruption
@@ -26,7 +27,7 @@ from react_agent.execution.observations import (
 )
 from react_agent.execution.run import Run
 from react_agent.execution.tool_calls import ToolCaller
-from react_agent.records import StepStatus, Stop, StopReason
+from react_agent.records import Action, StepStatus, Stop, StopReason
 from react_agent.redaction import describe_error
 from react_agent.termination.budget import Halt
 
@@ -68,15 +69,29 @@ class Toolbox:
         return acted
 
     def _call_together(self, run: Run, actions: list[AgentAction]) -> Flow[None]:
+        planned: list[tuple[AgentAction, Approval, Call | None]] = []
         for action in actions:
+            verdict = ALLOWED
+            if action.tool in run.executor.require_approval:
+                verdict = yield from seek_approval(run, Action(action.tool, action.tool_input))
+            if verdict.allowed and verdict.tool_input is not None:
+                action.tool_input = verdict.tool_input
             yield from run.notify(
                 "on_agent_action", action, color="green", verbose=run.executor.verbose
             )
-        calls = [self._call(run, action) for action in actions]
-        yield from run.perform(calls)
+            planned.append((action, verdict, self._call(run, action) if verdict.allowed else None))
+        if calls := [call for _, _, call in planned if call]:
+            yield from run.perform(calls)
 
-        first = len(run.pairs)
-        stops = [self._take(run, *outcome) for outcome in zip(actions, calls, strict=True)]
+        first, stops = len(run.pairs), []
+        for action, verdict, call in planned:
+            if call is None:
+                note = run.words.say("refused", reason=verdict.reason).strip()
+                self._observe(run, action, note, StepStatus.REFUSED)
+                continue
+            stops.append(self._take(run, action, call))
+            if verdict.tool_input is not None:
+                run.tell(run.words.say("edited", input=as_text(verdict.tool_input)))
         for pair in run.pairs[first:]:
             yield Observed(*pair)
         if stop := next(filter(None, stops), None):

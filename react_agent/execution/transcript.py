@@ -18,7 +18,8 @@ from langchain_core.messages import (
 
 from react_agent.execution.events import Pair
 from react_agent.execution.observations import as_text
-from react_agent.prompts.template import HISTORY, SCRATCHPAD, Prompt
+from react_agent.prompts.template import HISTORY, SCRATCHPAD, Prompt, takes_messages
+from react_agent.prompts.wording import brief
 
 # Folding starts at one share of the window and goes well below it, so that it happens seldom
 # and prefix caches hit in between.
@@ -41,7 +42,7 @@ class _Block:
 
     def summary(self) -> str:
         parts = [f"{a.tool}({_brief(a.tool_input)}) -> {_brief(seen)}" for a, seen in self.pairs]
-        return "- " + " / ".join(parts or [_brief(message.text) for message in self.messages])
+        return " / ".join(parts or [_brief(message.text) for message in self.messages])
 
 
 class Transcript:
@@ -111,13 +112,15 @@ class Transcript:
         steps = [message for block in whole if block.pairs for message in block.messages]
         values: dict[str, Any] = dict(self._inputs)
         for name in prompt.variables.intersection(HISTORY):
-            values[name] = turns if prompt.takes_messages(name) else get_buffer_string(turns)
+            values[name] = (
+                turns if takes_messages(prompt.template, name) else get_buffer_string(turns)
+            )
         if prompt.variables.intersection(HISTORY):
             turns = []
         step_summary = self._summary("folded_steps", of_steps=True)
         if SCRATCHPAD in prompt.variables:
             steps = [HumanMessage(step_summary), *steps] if step_summary else steps
-            as_messages = prompt.takes_messages(SCRATCHPAD)
+            as_messages = takes_messages(prompt.template, SCRATCHPAD)
             values[SCRATCHPAD] = steps if as_messages else "".join(f"{m.text}\n" for m in steps)
             steps, step_summary = [], None
 
@@ -134,9 +137,7 @@ class Transcript:
         if not folded:
             return None
         room = max(2, min(_MOST_SUMMARY_LINES, self._window // 500))
-        omitted = [self._words.say("omitted", count=len(folded) - room)] * (len(folded) > room)
-        lines = [block.summary() for block in folded[-room:]]
-        return "\n".join([self._words.say(heading), *omitted, *lines])
+        return self._words.summary(heading, [block.summary() for block in folded], room)
 
     def _question(self, text: str) -> HumanMessage:
         return HumanMessage(
@@ -202,5 +203,4 @@ def _sendable(text: str) -> str:
 
 
 def _brief(value: Any) -> str:
-    text = " ".join(as_text(value)[:400].split())
-    return _sendable(text if len(text) <= 100 else f"{text[:100]}...")
+    return _sendable(brief(as_text(value)))

@@ -48,7 +48,7 @@ class Prompt:
             "tool_names": ", ".join(names),
         }
         self.template = None if custom is None else _as_template(custom)
-        self.variables = _variables(self.template) if self.template else set()
+        self.variables = variables_of(self.template) if self.template else set()
         if self.template and tools and not native and not self.variables & {"tools", "tool_names"}:
             raise SetupError(
                 "The prompt is missing the variable {tools}, so the model would not know its "
@@ -70,13 +70,6 @@ class Prompt:
         if added and isinstance(messages[0], SystemMessage):
             added.insert(0, messages.pop(0).text)
         return [SystemMessage("\n\n".join(added)), *messages] if added else messages
-
-    def takes_messages(self, variable: str) -> bool:
-        """Whether the template wants a list of messages for this variable, rather than text."""
-        return isinstance(self.template, ChatPromptTemplate) and any(
-            isinstance(part, MessagesPlaceholder) and part.variable_name == variable
-            for part in self.template.messages
-        )
 
     def _filled(self, inputs: Mapping[str, Any]) -> list[BaseMessage]:
         assert self.template is not None
@@ -112,5 +105,13 @@ def _as_template(prompt: UserPrompt) -> BasePromptTemplate[Any]:
         ) from None
 
 
-def _variables(template: BasePromptTemplate[Any]) -> set[str]:
+def variables_of(template: BasePromptTemplate[Any]) -> set[str]:
     return {*template.input_variables, *template.optional_variables, *template.partial_variables}
+
+
+def takes_messages(template: BasePromptTemplate[Any] | None, variable: str) -> bool:
+    """Whether the template wants a list of messages for this variable, rather than text."""
+    return isinstance(template, ChatPromptTemplate) and any(
+        isinstance(part, MessagesPlaceholder) and part.variable_name == variable
+        for part in template.messages
+    )

@@ -1,6 +1,7 @@
 """Loads the packaged text of one language."""
 
 import tomllib
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 from importlib.resources import files
@@ -9,6 +10,7 @@ from typing import Any
 from react_agent.errors import SetupError
 
 LANGUAGES = ("en", "zh")
+_BRIEF = 100
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,17 @@ class Wording:
         tail = kept // 4
         mark = self.say("cut", count=len(text) - kept)
         return f"{text[: kept - tail]}\n{mark}\n{text[len(text) - tail :]}"
+
+    def summary(self, heading: str, lines: Sequence[str], room: int) -> str:
+        """The last `room` lines under a heading, and a count of those before them."""
+        omitted = [self.say("omitted", count=len(lines) - room)] if len(lines) > room else []
+        return "\n".join([self.say(heading), *omitted, *(f"- {line}" for line in lines[-room:])])
+
+
+def brief(text: str) -> str:
+    """The start of a text, on one line."""
+    line = " ".join(text[: 4 * _BRIEF].split())
+    return line if len(line) <= _BRIEF else f"{line[:_BRIEF]}..."
 
 
 def read_packaged(name: str) -> dict[str, Any]:

@@ -7,7 +7,7 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from react_agent.records import FINISHED, RunRecord
-from react_agent.views.text import counted, facts, measured, money, plain
+from react_agent.views.text import call_text, counted, facts, measured, money, plain
 
 _LONGEST_TEXT = 4000
 
@@ -43,5 +43,5 @@ def _environment() -> Environment:
     environment.filters.update(
         plain=plain, clipped=_clipped, image=_image, money=money, counted=counted, facts=facts
     )
-    environment.globals.update(FINISHED=FINISHED, measured=measured)
+    environment.globals.update(FINISHED=FINISHED, measured=measured, call_text=call_text)
     return environment

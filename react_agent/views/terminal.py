@@ -6,7 +6,7 @@ from rich.console import Console
 from rich.text import Text
 
 from react_agent.records import RunRecord
-from react_agent.views.text import facts, plain
+from react_agent.views.text import call_text, facts, plain
 
 _STYLES = {"Thought": "cyan", "Action": "magenta", "Observation": "blue", "Answer": "green"}
 _LONGEST_OBSERVATION = 1000
@@ -20,11 +20,6 @@ def print_line(console: Console, label: str, value: Any) -> None:
     if text or label == "Observation":
         style = f"bold {_STYLES.get(label, '')}"
         console.print(Text.assemble((f"{label}: ", style), text), soft_wrap=True)
-
-
-def print_action(console: Console, thought: str, tool: str, tool_input: Any) -> None:
-    print_line(console, "Thought", thought)
-    print_line(console, "Action", f"{tool}({plain(tool_input)})")
 
 
 def print_ending(console: Console, record: RunRecord) -> None:
@@ -46,7 +41,7 @@ def print_run(console: Console, record: RunRecord) -> None:
     for step in record.steps:
         print_line(console, f"Reply {step.iteration}", step.reply)
         if step.action:
-            print_action(console, "", step.action.tool, step.action.tool_input or "")
+            print_line(console, "Action", call_text(step.action.tool, step.action.tool_input))
         if step.observation is not None:
             print_line(console, "Observation", step.observation)
     print_ending(console, record)

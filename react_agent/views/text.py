@@ -20,6 +20,10 @@ def plain(value: Any) -> str:
     return UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
 
 
+def call_text(tool: str, tool_input: Any) -> str:
+    return f"{plain(tool)}({plain(tool_input or '')})"
+
+
 def money(cost: Decimal | float | None) -> str:
     if cost is None:
         return "cost unknown"

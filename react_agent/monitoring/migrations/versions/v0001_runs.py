@@ -50,11 +50,14 @@ def upgrade() -> None:
     op.create_index("react_agent_by_time", "react_agent_runs", ["microseconds"])
     op.create_index("react_agent_by_tag", "react_agent_tags", ["tag"])
     op.create_index("react_agent_by_status", "react_agent_steps", ["status", "run", "tool"])
-    # A summary reads these three in order, and so neither sorts nor touches the table.
+    # A summary reads these three in order, and never touches the table, even to filter.
+    filters = ["kind", "model", "preset", "microseconds"]
     sums = ["own_cost", "own_input_tokens", "own_output_tokens", "correct"]
     for name, columns in {
-        "iterations": ["iterations", "unanswered", "kind", *sums],
-        "elapsed": ["elapsed", "kind"],
-        "cost": ["cost", "kind"],
+        "iterations": ["iterations", "unanswered", *sums],
+        "elapsed": ["elapsed"],
+        "cost": ["cost"],
     }.items():
-        op.create_index(f"react_agent_by_{name}", "react_agent_runs", ["reason", *columns])
+        op.create_index(
+            f"react_agent_by_{name}", "react_agent_runs", ["reason", *columns, *filters]
+        )

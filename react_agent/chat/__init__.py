@@ -1,0 +1,1 @@
+"""Conversations: `Chat`, its history, its file and its notebook widget."""

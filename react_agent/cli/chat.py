@@ -1,0 +1,73 @@
+"""`react-agent chat`"""
+
+from contextlib import suppress
+from importlib import import_module
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from react_agent.cli.exits import explain, plain_errors
+from react_agent.cli.options import AgentOptions, with_agent_options
+from react_agent.errors import SetupError
+from react_agent.redaction import describe_error
+
+if TYPE_CHECKING:
+    from react_agent.chat.chat import Chat
+    from react_agent.cli.live import Terminal
+
+_COMMANDS = "/continue, /reset, /save FILE, /load FILE, /exit"
+
+
+@with_agent_options
+def chat(
+    agent: AgentOptions,
+    budget: Annotated[float | None, typer.Option(help="Dollars for the whole chat.")] = None,
+) -> None:
+    """Talk with an agent. Ctrl-C stops the turn, and Ctrl-D leaves."""
+    from react_agent.chat.chat import Chat
+    from react_agent.cli.live import Terminal
+    from react_agent.views.terminal import print_line
+
+    with suppress(ImportError):
+        import_module("readline")  # Gives input() its line editing. Windows has its own.
+    with plain_errors():
+        conversation = Chat(agent.build(), max_cost=budget)
+    terminal = Terminal()
+    terminal.console.print(f"Ctrl-C stops a turn. Commands: {_COMMANDS}", style="dim")
+    while True:
+        try:
+            line = input("\n> ").strip()
+            if line in ("/exit", "/quit"):
+                return
+            conversation = _respond(conversation, terminal, line)
+        except EOFError:
+            return
+        except KeyboardInterrupt:
+            terminal.console.print("\nStopped.", style="yellow")
+        except Exception as error:
+            print_line(terminal.console, "Error", explain(error) or describe_error(error))
+
+
+def _respond(conversation: "Chat", terminal: "Terminal", line: str) -> "Chat":
+    """Act on one line, and return the conversation to go on with."""
+    match line.split(maxsplit=1):
+        case []:
+            pass
+        case ["/reset"]:
+            conversation.reset()
+        case ["/save", name]:
+            conversation.save(Path(name).expanduser())
+        case ["/load", name]:
+            caps = conversation._limits.caps
+            return conversation.load(Path(name).expanduser(), conversation.executor, **caps)
+        case [word, *_] if word[0] == "/" and word[1:].isalpha() and line != "/continue":
+            raise SetupError(f"The commands are {_COMMANDS}.")
+        case _:
+            text = None if line == "/continue" else line
+            chunks = conversation._stream(
+                text, {"approver": terminal.approve, "on_token": terminal.type}
+            )
+            if not terminal.follow(chunks).finished:
+                terminal.console.print("/continue lets it go on.", style="dim")
+    return conversation

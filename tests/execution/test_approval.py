@@ -1,0 +1,66 @@
+import asyncio
+import time
+
+import pytest
+
+from react_agent import Approval
+from react_agent.testing import ScriptedModel, action, answer, tool_calls
+from tests.agents import echo, enter, own, own_native, stock
+
+
+async def allow_later(call):
+    await asyncio.sleep(0)
+    return True
+
+
+@pytest.mark.parametrize("build", [own, stock])
+@pytest.mark.parametrize("entry", ["invoke", "astream"])
+@pytest.mark.parametrize(
+    ("approver", "seen", "calls"),
+    [
+        (lambda call: call.tool_input == "a", "a", 1),
+        (allow_later, "a", 1),
+        (lambda call: Approval(True, "b"), "b\n\nThe user changed the input to: b", 1),
+        (lambda call: False, "did not allow", 0),
+        (lambda call: Approval(False, reason="Too risky."), "Too risky.", 0),
+        (None, "Nobody is there", 0),
+    ],
+)
+def test_the_verdict_reaches_the_model(build, entry, approver, seen, calls):
+    model = ScriptedModel([action("echo", "a"), answer("done")])
+    record = enter(build(model, [echo], require_approval=[echo], approver=approver), entry).record
+    assert seen in model.calls[1][-1].text.rpartition("Observation: ")[2]
+    assert (record.reason, record.usage.tool_calls) == ("final_answer", calls)
+
+
+@pytest.mark.parametrize("entry", ["invoke", "ainvoke"])
+def test_waiting_for_a_person_is_off_the_clock_even_in_a_nested_run(entry):
+    def slow(call):
+        time.sleep(1.2)
+        return True
+
+    script = [action("echo", "a"), answer("done")]
+    inner = own(ScriptedModel(script), [echo], require_approval="echo", approver=slow)
+
+    def delegate(text: str) -> str:
+        """Ask another agent."""
+        return inner.invoke(text)["output"]
+
+    model = ScriptedModel([action("delegate", "x"), answer("done")])
+    record = enter(own(model, [delegate], max_execution_time=1), entry).record
+    assert (record.reason, record.steps[0].observation) == ("final_answer", "done")
+
+
+def test_one_of_several_calls_can_be_refused():
+    model = ScriptedModel([tool_calls(("echo", {"text": "a"}), ("echo", {"text": "b"})), "done"])
+    options = {"require_approval": "echo", "approver": lambda call: call.tool_input["text"] == "b"}
+    steps = enter(own_native(model, [echo], **options)).record.steps
+    assert [step.status for step in steps] == ["refused", "ok", "answer"]
+
+
+def test_a_misspelt_name_or_an_unclear_verdict_never_lets_a_call_through():
+    model = ScriptedModel([action("echo", "a")])
+    with pytest.raises(ValueError, match="'ecko'"):
+        own(model, [echo], require_approval=["ecko"])
+    with pytest.raises(TypeError, match="'no'"):
+        enter(own(model, [echo], require_approval=["echo"], approver=lambda call: "no"))
