@@ -4,10 +4,13 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python
 
-.PHONY: demo test lint
+.PHONY: demo notebook test lint
 
 demo: $(VENV)/.demo
 	@$(BIN)/react-agent ask "What is 25 * 4 + 10?"
+
+notebook: $(VENV)/.notebook
+	$(BIN)/jupyter lab notebooks/01_first_chat.ipynb --ServerApp.root_dir=. $(ARGS)
 
 test: $(VENV)/.dev
 	$(BIN)/pytest $(ARGS)
@@ -24,6 +27,10 @@ $(BIN)/uv:
 
 $(VENV)/.demo: pyproject.toml | $(BIN)/uv
 	$(INSTALL) --editable '.[local]'
+	@touch $@
+
+$(VENV)/.notebook: pyproject.toml | $(BIN)/uv
+	$(INSTALL) --editable '.[local,notebook,mcp,community]' jupyterlab
 	@touch $@
 
 $(VENV)/.dev: pyproject.toml | $(BIN)/uv
