@@ -45,6 +45,11 @@ if TYPE_CHECKING:
     from react_agent.tools.loading import load_tools as load_tools
     from react_agent.tools.mcp import MCPTools as MCPTools
     from react_agent.tools.search import web_search as web_search
+    from react_agent.workflow.iteration import IterationConfig as IterationConfig
+    from react_agent.workflow.nodes import register_node as register_node
+    from react_agent.workflow.review_loop import ReviewLoop as ReviewLoop
+    from react_agent.workflow.reviews import Review as Review
+    from react_agent.workflow.workflow import Workflow as Workflow
 
 _HOMES = {
     "Approval": "execution.approval",
@@ -56,6 +61,7 @@ _HOMES = {
     "ContentBasedTermination": "termination.content",
     "CostBasedTermination": "termination.caps",
     "FatalToolError": "errors",
+    "IterationConfig": "workflow.iteration",
     "MCPTools": "tools.mcp",
     "MaxIterationsCallback": "termination.caps",
     "Preset": "termination.presets",
@@ -65,6 +71,8 @@ _HOMES = {
     "ReActOutputParser": "parsing",
     "RepetitionTermination": "termination.repetition",
     "ResourceBasedTermination": "termination.resources",
+    "Review": "workflow.reviews",
+    "ReviewLoop": "workflow.review_loop",
     "RunRecord": "records",
     "SetupError": "errors",
     "Step": "records",
@@ -74,11 +82,13 @@ _HOMES = {
     "TimeoutCallback": "termination.caps",
     "TokenBasedTermination": "termination.caps",
     "Usage": "records",
+    "Workflow": "workflow.workflow",
     "calculator": "tools.calculator",
     "current_time": "tools.clock",
     "file_tools": "tools.folder",
     "load_model": "models",
     "load_tools": "tools.loading",
+    "register_node": "workflow.nodes",
     "web_search": "tools.search",
 }
 __all__ = list(_HOMES)

@@ -2,6 +2,7 @@ import shutil
 
 import pytest
 
+from tests import postgres as postgres_server
 from tests.server import Server
 
 
@@ -28,3 +29,23 @@ def page():
         browser = playwright.chromium.launch(executable_path=chromium, args=["--disable-quic"])
         yield browser.new_page(viewport={"width": 1200, "height": 900})
         browser.close()
+
+
+@pytest.fixture(scope="session")
+def _postgres_url():
+    if postgres_server.programs() is None:
+        pytest.skip("PostgreSQL is not installed, so its tests are skipped.")
+    with postgres_server.running() as url:
+        yield url
+
+
+@pytest.fixture
+def postgres(_postgres_url):
+    """The URL of an empty database."""
+    return postgres_server.new_database(_postgres_url)
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def db(request, tmp_path):
+    is_sqlite = request.param == "sqlite"
+    return tmp_path / "runs.db" if is_sqlite else request.getfixturevalue("postgres")

@@ -3,6 +3,7 @@
 import io
 import warnings
 from collections import Counter
+from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import Any
 
@@ -34,7 +35,7 @@ class Plot(Figure):
         return drawing.getvalue()
 
 
-def canvas(title: str, x: str = "", y: str = "") -> tuple[Plot, Any]:
+def _canvas(title: str, x: str = "", y: str = "") -> tuple[Plot, Any]:
     figure = Plot(figsize=(5.6, 3.1), layout="constrained")
     axes = figure.subplots()
     axes.set_title(title, color=_INK, loc="left", fontweight="bold")
@@ -47,7 +48,7 @@ def canvas(title: str, x: str = "", y: str = "") -> tuple[Plot, Any]:
 
 
 def plot_reasons(by_reason: dict[str, Tally]) -> Plot:
-    figure, axes = canvas("Why runs stopped", x="runs")
+    figure, axes = _canvas("Why runs stopped", x="runs")
     colours = _colours(Counter({reason: tally.runs for reason, tally in by_reason.items()}))
     reasons = list(colours)[::-1]
     counts = [by_reason[reason].runs for reason in reasons]
@@ -61,7 +62,7 @@ def plot_reasons(by_reason: dict[str, Tally]) -> Plot:
 
 def plot_timeline(counts: Counter[tuple[int, str]], width: int) -> Plot:
     """`counts` has the runs for each reason and each period of `width` seconds, by its start."""
-    figure, axes = canvas("Reasons over time (UTC)", y="runs")
+    figure, axes = _canvas("Reasons over time (UTC)", y="runs")
     totals: Counter[str] = Counter()
     for (_, reason), runs in counts.items():
         totals[reason] += runs
@@ -84,7 +85,7 @@ def plot_timeline(counts: Counter[tuple[int, str]], width: int) -> Plot:
 
 
 def plot_iterations(by_reason: dict[str, Tally]) -> Plot:
-    figure, axes = canvas("Iterations per run", x="iterations", y="runs")
+    figure, axes = _canvas("Iterations per run", x="iterations", y="runs")
     below: Counter[float] = Counter()
     for label, colour, finished in (("finished", _FINISHED, True), ("stopped", _STOPPED[0], False)):
         chosen = (t.iterations for r, t in by_reason.items() if (r in FINISHED) is finished)
@@ -99,7 +100,7 @@ def plot_iterations(by_reason: dict[str, Tally]) -> Plot:
 
 
 def plot_limit_curve(curve: LimitCurve) -> Plot:
-    figure, axes = canvas(f"Runs that finish, by {curve.name}", x=_UNITS[curve.name])
+    figure, axes = _canvas(f"Runs that finish, by {curve.name}", x=_UNITS[curve.name])
     limits, shares = [p.limit for p in curve.points], [p.share for p in curve.points]
     marker = "o" if len(limits) < 30 else ""
     axes.step(limits, shares, where="post", color=_FINISHED, marker=marker, label="finished")
@@ -113,6 +114,18 @@ def plot_limit_curve(curve: LimitCurve) -> Plot:
     axes.xaxis.set_major_locator(MaxNLocator(8 if whole else 4, integer=whole, min_n_ticks=1))
     axes.set_ylim(0, 1.04)
     axes.yaxis.set_major_formatter(PercentFormatter(1))
+    _legend(axes)
+    return figure
+
+
+def plot_scores(scores: Sequence[float], thresholds: Sequence[float]) -> Plot:
+    figure, axes = _canvas("Scores by round", x="round", y="score")
+    rounds = range(1, len(scores) + 1)
+    axes.plot(rounds, scores, color=_FINISHED, marker="o", label="score")
+    if thresholds:
+        axes.plot(rounds, thresholds, color=_INK, linestyle=":", marker="_", label="to pass")
+    axes.set_xticks(rounds)
+    axes.set_ylim(0, 1.1 * max([1, *scores, *thresholds]))
     _legend(axes)
     return figure
 

@@ -5,6 +5,7 @@ import typer
 from react_agent.cli.ask import ask
 from react_agent.cli.chat import chat
 from react_agent.cli.report import report
+from react_agent.cli.workflow import workflow
 
 app = typer.Typer(
     help="Run tool-using agents that end on time and within budget, and see why they stop.",
@@ -16,6 +17,7 @@ app.callback()(lambda: None)
 app.command()(ask)
 app.command()(chat)
 app.command()(report)
+app.add_typer(workflow, name="workflow")
 
 
 def main() -> None:

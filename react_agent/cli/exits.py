@@ -13,6 +13,7 @@ from react_agent.views.text import plain
 
 ERROR = 1
 STOPPED_EARLY = 3  # 2 is taken by wrong usage.
+WAITING = 4
 INTERRUPTED = 130
 
 

@@ -10,7 +10,7 @@ from functools import partial
 from queue import Empty, SimpleQueue
 from typing import Any
 
-from react_agent.execution.effects import Call, Do, Flow, Perform
+from react_agent.execution.effects import Call, Do, Flow, Perform, T
 from react_agent.execution.scope import CancelToken, Clock, Scope, current_scope
 from react_agent.execution.threads import in_background_loop, in_thread
 
@@ -74,6 +74,22 @@ async def afinish(flow: Flow[Any]) -> Any:
     async for given in adrive(flow):
         last = given
     return last
+
+
+def result_of(flow: Flow[T]) -> T:
+    """Run a flow that gives nothing out, and return what it returns."""
+    result: T = finish(_giving_out(flow))
+    return result
+
+
+async def aresult_of(flow: Flow[T]) -> T:
+    """`result_of`, for async code."""
+    result: T = await afinish(_giving_out(flow))
+    return result
+
+
+def _giving_out(flow: Flow[Any]) -> Flow[None]:
+    yield (yield from flow)
 
 
 def _perform(effect: Perform) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import threading
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
@@ -33,6 +34,7 @@ class Recorder:
         self._shared: list[TerminationMonitor] = self._monitors if shared else inherited
         self._lock: threading.Lock = parent._lock if parent else threading.Lock()
         self.nested: dict[TerminationMonitor, Usage] = {}
+        self._filed: set[TerminationMonitor] = set()
 
     def file(self, record: RunRecord, *, is_async: bool) -> Flow[None]:
         for monitor in self._monitors:
@@ -45,10 +47,17 @@ class Recorder:
     def _share(self, record: RunRecord, monitor: TerminationMonitor) -> RunRecord:
         """The record for this monitor, whose own usage now counts as nested for all above."""
         with self._lock:
+            self._filed.add(monitor)
             nested = self.nested.get(monitor)
-            above = self.parent
-            while above:
+            if any(monitor in above._filed for above in self._ancestors()):
+                nested = record.usage  # It was abandoned, and charged to the run that left it.
+            for above in self._ancestors():
                 own = record.usage - (nested or NO_USAGE)
                 above.nested[monitor] = above.nested.get(monitor, NO_USAGE) + own
-                above = above.parent
         return replace(record, nested_usage=nested) if nested else record
+
+    def _ancestors(self) -> Iterator[Recorder]:
+        above = self.parent
+        while above:
+            yield above
+            above = above.parent

@@ -69,6 +69,10 @@ class Clock:
         left = self._own_limit - self.elapsed()
         return (min(left, self._parent.remaining()) if self._parent else left) - self.set_aside
 
+    def advance(self, seconds: float) -> None:
+        """Count time that was used before this clock started."""
+        self._started -= seconds
+
     @contextmanager
     def paused(self) -> Iterator[None]:
         """Stop this clock and those above it, while a person decides."""

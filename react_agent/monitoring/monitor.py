@@ -148,7 +148,8 @@ class TerminationMonitor:
 
     def plot(self, name: str = "reasons", **filters: Unpack[Filters]) -> Figure:
         """A figure: `reasons`, `timeline`, `iterations`, or the curve of a limit by its name."""
-        return self._study(filters).plot(name)
+        figure: Figure = self._study(filters).plot(name)
+        return figure
 
     def to_html(self, **filters: Unpack[Filters]) -> str:
         """The report, as one self-contained page."""

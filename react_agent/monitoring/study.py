@@ -5,19 +5,17 @@ from __future__ import annotations
 from collections import defaultdict
 from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from react_agent.analysis import plotting
 from react_agent.analysis.calibration import ConfidenceBand, calibration
 from react_agent.analysis.limits import LIMITS, LimitCurve, limit_curve
 from react_agent.analysis.replay import Replay, replay
 from react_agent.analysis.summary import Tally, summarise
-from react_agent.errors import MissingExtraError, SetupError, require
+from react_agent.errors import MissingExtraError, SetupError
 from react_agent.monitoring.selection import GROUPS, Filters, Selection
 from react_agent.monitoring.store import Store
 from react_agent.termination.conditions import Condition
-
-if TYPE_CHECKING:
-    from react_agent.analysis.plots import Plot
 
 KEEP = 0.99
 _RUNS_ON_A_PAGE, _RUNS_IN_A_NOTEBOOK = 1000, 10
@@ -51,10 +49,8 @@ class Study:
     def calibration(self) -> list[ConfidenceBand]:
         return calibration(self._store.marks(self._all))
 
-    def plot(self, name: str) -> Plot:
-        require("matplotlib", extra="notebook")
-        from react_agent.analysis import plots
-
+    def plot(self, name: str) -> Any:
+        plots = plotting()
         if name == "reasons":
             return plots.plot_reasons(self._tallies)
         if name == "timeline":

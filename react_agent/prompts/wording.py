@@ -53,5 +53,6 @@ def wording(language: str) -> Wording:
     if language not in LANGUAGES:
         raise SetupError(f"language must be one of {', '.join(LANGUAGES)}, not {language!r}.")
     texts = read_packaged(language) | read_packaged("notes")[language]
+    texts |= read_packaged("loops")[language]
     examples = texts.pop("examples")
     return Wording(texts, examples)

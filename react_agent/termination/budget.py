@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import threading
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from react_agent.records import NO_USAGE, Stop, Usage
@@ -35,6 +36,8 @@ class Budget:
         self.spent = spent
         self._parents: tuple[Budget, ...] = (parent, *parent._parents) if parent else ()
         self._lock: threading.RLock = parent._lock if parent else threading.RLock()
+        self.on_change: Callable[[Usage], object] | None = None
+        """Gets `committed()` before a reservation is used and after it is settled."""
         self._held: set[Reservation] = set()
         self.caps: frozenset[str] = frozenset(limits.caps).union(parent.caps if parent else ())
 
@@ -57,6 +60,7 @@ class Budget:
                 raise Halt(stop)
             for budget in (self, *self._parents):
                 budget._held.add(reservation)
+                budget._report()
         return reservation
 
     def settle(self, reservation: Reservation, used: Usage = NO_USAGE) -> None:
@@ -65,6 +69,7 @@ class Budget:
             for budget in (self, *self._parents):
                 budget._held.discard(reservation)
                 budget.spent += used
+                budget._report()
 
     def charge(self, used: Usage) -> None:
         """Reserve and settle at once, for what is known in advance."""
@@ -75,3 +80,22 @@ class Budget:
         with self._lock:
             unknown = (replace(h.usage, estimated=True) for h in self._held if h.in_flight)
             return sum(unknown, self.spent)
+
+    def share(self, ways: int) -> Limits:
+        """Equal parts of the money and tokens left, so that calls made at once starve none."""
+        share = NO_LIMITS
+        with self._lock:
+            for budget in (self, *self._parents):
+                used = sum((held.usage for held in budget._held), budget.spent)
+                cost, tokens = budget.limits.caps.get("max_cost"), budget.limits.max_tokens
+                share &= Limits(
+                    max_cost=None if cost is None else max(cost - (used.cost or 0), 0) / ways,
+                    max_tokens=None
+                    if tokens is None
+                    else max(tokens - used.total_tokens, 0) // ways,
+                )
+        return share
+
+    def _report(self) -> None:
+        if self.on_change:
+            self.on_change(self.committed())

@@ -15,12 +15,11 @@ from react_agent.termination.limits import Limits
 USER_PRESETS = Path("presets.toml")
 
 
-class Preset(BaseModel):
-    """Limits under a name. Whatever is left out keeps the executor's own default."""
+class WrittenLimits(BaseModel):
+    """An executor's limits as a file gives them. Whatever is left out keeps its default."""
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
-    name: str
     max_iterations: int | None = Field(None, ge=0)
     max_execution_time: float | None = Field(None, ge=0)
     closing_time: float | None = Field(None, ge=0)
@@ -29,6 +28,18 @@ class Preset(BaseModel):
     max_cost: float | None = Field(None, ge=0)
     max_tokens: int | None = Field(None, ge=0)
     max_calls: int | None = Field(None, ge=0)
+
+    def options(self) -> dict[str, Any]:
+        """The executor's arguments that these limits stand for."""
+        options = self.model_dump(include=set(WrittenLimits.model_fields), exclude_none=True)
+        caps = {n: options.pop(n) for n in ("max_cost", "max_tokens", "max_calls") if n in options}
+        return {**options, "termination": [Cap(Limits(**caps))] if caps else []}
+
+
+class Preset(WrittenLimits):
+    """Limits under a name."""
+
+    name: str
 
     @classmethod
     def load(cls, name: str, path: str | Path | None = None) -> "Preset":
@@ -45,12 +56,6 @@ class Preset(BaseModel):
             return cls(**{**settings, "name": name.lower()})
         except ValidationError as error:
             raise SetupError(f"Preset {name!r} is wrong: {explain_invalid(error)}") from None
-
-    def options(self) -> dict[str, Any]:
-        """The executor's arguments that this preset stands for."""
-        options = self.model_dump(exclude={"name"}, exclude_none=True)
-        caps = {n: options.pop(n) for n in ("max_cost", "max_tokens", "max_calls") if n in options}
-        return {**options, "termination": [Cap(Limits(**caps))] if caps else []}
 
 
 def _read(path: Path) -> dict[str, Any]:

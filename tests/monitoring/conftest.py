@@ -3,14 +3,11 @@ import pytest
 from react_agent import TerminationMonitor
 
 
-@pytest.fixture
-def db(tmp_path):
-    return tmp_path / "runs.db"
-
-
-@pytest.fixture(params=["memory", "sqlite"])
-def target(request):
-    return None if request.param == "memory" else request.getfixturevalue("db")
+@pytest.fixture(params=["memory", "sqlite", "postgres"])
+def target(request, tmp_path):
+    if request.param == "postgres":
+        return request.getfixturevalue("postgres")
+    return None if request.param == "memory" else tmp_path / "runs.db"
 
 
 @pytest.fixture

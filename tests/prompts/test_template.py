@@ -14,8 +14,8 @@ def prompts(**options):
 
 
 def test_both_languages_say_the_same_things():
-    notes = read_packaged("notes")
-    assert notes["en"].keys() == notes["zh"].keys()
+    for texts in map(read_packaged, ("notes", "loops")):
+        assert texts["en"].keys() == texts["zh"].keys()
     assert read_packaged("en").keys() == read_packaged("zh").keys()
     assert "工具" in prompts(language="zh")[0][0]
 

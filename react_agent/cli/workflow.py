@@ -1,0 +1,176 @@
+"""`react-agent workflow`"""
+
+import runpy
+import sys
+from contextlib import closing, nullcontext, redirect_stdout
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+from uuid import uuid4
+
+import typer
+
+from react_agent.cli.exits import STOPPED_EARLY, WAITING, plain_errors
+from react_agent.cli.store import Db, default_db, open_monitor
+from react_agent.errors import SetupError
+from react_agent.records import FINISHED
+from react_agent.serialising import dump
+from react_agent.views.text import money, plain
+
+if TYPE_CHECKING:
+    from react_agent.workflow.workflow import Workflow
+
+workflow = typer.Typer(help="Validate, draw, run and resume workflows.", no_args_is_help=True)
+
+File = Annotated[Path, typer.Argument(help="A YAML or JSON definition.")]
+RunId = Annotated[str, typer.Argument(help="The id that `run` printed.")]
+Model = Annotated[str | None, typer.Option(help="For the nodes that name no model.")]
+Tools = Annotated[list[Path] | None, typer.Option(help="Tools that nodes may name.")]
+Nodes = Annotated[Path | None, typer.Option(help="A Python file that calls register_node.")]
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON object only.")]
+
+
+class Decision(StrEnum):
+    APPROVE = "approve"
+    EDIT = "edit"
+    SEND_BACK = "send_back"
+    STOP = "stop"
+
+
+@workflow.command()
+def validate(file: File, tools: Tools = None, nodes: Nodes = None) -> None:
+    """Check a definition, without calling anything."""
+    with plain_errors():
+        _load(file, tools, nodes)
+    print(f"{plain(str(file))} is valid.")
+
+
+@workflow.command()
+def draw(file: File, tools: Tools = None, nodes: Nodes = None) -> None:
+    """Print the graph as a Mermaid flowchart."""
+    with plain_errors():
+        print(_load(file, tools, nodes).draw())
+
+
+@workflow.command()
+def run(
+    file: File,
+    task: Annotated[str, typer.Argument(help="The workflow's input.")],
+    id: Annotated[str | None, typer.Option(help="A name for this run.")] = None,
+    more: Annotated[list[str] | None, typer.Option("--set", help="A further KEY=VALUE.")] = None,
+    db: Db = None,
+    model: Model = None,
+    tools: Tools = None,
+    nodes: Nodes = None,
+    json: Json = False,
+) -> None:
+    """Start a run. Exits with 0 if it reached its goal, 3 if it was stopped, 4 if it waits."""
+    with plain_errors(), _open(file, db, model, tools, nodes) as opened:
+        run_id = id or uuid4().hex[:12]
+        typer.echo(f"Run {plain(run_id)}", err=True)
+        inputs = {"input": task, **dict(pair.partition("=")[::2] for pair in more or ())}
+        status = _follow(opened.run, inputs, json=json, run_id=run_id)
+    raise typer.Exit(status)
+
+
+@workflow.command()
+def resume(
+    run_id: RunId,
+    decision: Annotated[Decision | None, typer.Argument(help="For a suspended run.")] = None,
+    text: Annotated[str | None, typer.Argument(help="The edited text, or feedback.")] = None,
+    file: Annotated[Path | None, typer.Option(help="The definition, if it has moved.")] = None,
+    db: Db = None,
+    model: Model = None,
+    tools: Tools = None,
+    nodes: Nodes = None,
+    json: Json = False,
+) -> None:
+    """Go on with a suspended, paused or killed run. Give --model, --tools and --nodes again."""
+    with plain_errors():
+        source = file or _logbook(run_id, db).source
+        if source is None:
+            raise SetupError("This run was defined in Python. Give its definition with --file.")
+        with _open(Path(source), db, model, tools, nodes) as opened:
+            status = _follow(opened.resume, run_id, decision and decision.value, text, json=json)
+    raise typer.Exit(status)
+
+
+@workflow.command()
+def status(run_id: RunId, db: Db = None, json: Json = False) -> None:
+    """Show where a run stands."""
+    with plain_errors():
+        _show(_logbook(run_id, db), json=json)
+
+
+@workflow.command()
+def pause(run_id: RunId, db: Db = None) -> None:
+    """Ask a run to pause before its next node."""
+    from react_agent.workflow.checkpoints import Checkpoints
+
+    with plain_errors(), closing(Checkpoints(_checkpoints(db))) as checkpoints:
+        if (found := checkpoints.read(run_id).status) != "running":
+            raise SetupError(f"Run {run_id!r} is not running, but {found}.")
+        checkpoints.ask_to_pause(run_id)
+
+
+def _load(file: Path, tools: list[Path] | None, nodes: Path | None, **more: Any) -> "Workflow":
+    from react_agent import Workflow, load_tools
+
+    if nodes:
+        runpy.run_path(str(nodes))
+    return Workflow(file, tools=[load_tools(path) for path in tools or ()], **more)
+
+
+def _open(file: Path, db: str | None, model: str | None, *paths: Any) -> "Workflow":
+    return _load(file, *paths, model=model, checkpoints=_checkpoints(db), monitor=open_monitor(db))
+
+
+def _checkpoints(db: str | None) -> str | Path:
+    """Beside the runs: in the same PostgreSQL database, or in the next SQLite file."""
+    if db and "://" in db and not db.startswith("sqlite"):
+        return db
+    return f"{str(db or default_db()).removesuffix('.db')}.workflows.db"
+
+
+def _logbook(run_id: str, db: str | None) -> Any:
+    from react_agent.workflow.checkpoints import Checkpoints
+
+    with closing(Checkpoints(_checkpoints(db))) as checkpoints:
+        return checkpoints.read(run_id)
+
+
+def _follow(start: Any, *args: Any, json: bool, **options: Any) -> int:
+    from rich.console import Console
+
+    from react_agent.views.terminal import print_line
+
+    console = Console()
+
+    def show(event: Any) -> None:
+        label = f"  {event.label}" if event.label else event.node
+        print_line(console, label, event.text if event.label else event.state)
+
+    with redirect_stdout(sys.stderr) if json else nullcontext():
+        result = start(*args, on_event=show, **options)
+    _show(result, json=json)
+    if result.status != "finished":
+        return WAITING
+    return 0 if result.reason in FINISHED else STOPPED_EARLY
+
+
+def _show(result: Any, *, json: bool) -> None:
+    from rich.console import Console
+
+    from react_agent.views.terminal import print_line
+
+    names = ("id", "status", "reason", "message", "output", "score", "nodes")
+    shown = {name: getattr(result, name) for name in names}
+    if (record := getattr(result, "record", None)) and not record.finished:
+        shown["details"] = record.details
+    if json:
+        print(dump({**shown, "usage": result.usage.as_numbers(), "elapsed": result.elapsed}))
+        return
+    shown["nodes"] = ", ".join(f"{node} {state}" for node, state in result.nodes.items())
+    shown["used"] = f"{result.usage.total_tokens:,} tokens, {money(result.usage.cost)}"
+    for name, value in shown.items():
+        print_line(Console(), name.capitalize(), "" if value is None else value)

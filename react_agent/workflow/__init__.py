@@ -1,0 +1,1 @@
+"""Outer loops on LangGraph: `ReviewLoop` and `Workflow`, under one set of exit rules."""

@@ -1,0 +1,135 @@
+"""Where workflows are kept: LangGraph's checkpoints, and beside them each run's logbook."""
+
+from __future__ import annotations
+
+import os
+import socket
+import sqlite3
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+import psutil
+from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.store.memory import InMemoryStore
+from pydantic import TypeAdapter
+
+from react_agent.documents import check_format
+from react_agent.errors import SetupError, require
+from react_agent.records import NO_USAGE, Usage
+from react_agent.serialising import jsonable
+
+Status = Literal["running", "suspended", "paused", "interrupted", "finished"]
+NodeState = Literal["pending", "running", "completed", "failed", "suspended"]
+
+_FORMAT = 1
+_LOGBOOKS, _PAUSES = ("react_agent", "logbooks"), ("react_agent", "pauses")
+
+
+@dataclass
+class Logbook:
+    """What changes in the middle of a node, and so cannot wait for the next checkpoint."""
+
+    id: str
+    fingerprint: str
+    nodes: dict[str, NodeState]
+    source: str | None = None
+    status: Status = "running"
+    reason: str | None = None
+    message: str | None = None
+    usage: Usage = NO_USAGE
+    elapsed: float = 0.0
+    output: str | None = None
+    score: float | None = None
+    process: tuple[str, int, float] = field(default_factory=lambda: this_process())
+
+
+def this_process() -> tuple[str, int, float]:
+    return socket.gethostname(), os.getpid(), psutil.Process().create_time()
+
+
+class Checkpoints:
+    def __init__(self, db: str | Path | None) -> None:
+        self._open = ExitStack()
+        self.saver: Any = InMemorySaver()
+        self._store: Any = InMemoryStore()
+        if db is not None:
+            self._connect(db)
+
+    def write(self, logbook: Logbook) -> None:
+        self._store.put(_LOGBOOKS, logbook.id, {"format": _FORMAT, **jsonable(logbook)})
+
+    def has(self, run_id: str) -> bool:
+        return self._store.get(_LOGBOOKS, run_id) is not None
+
+    def read(self, run_id: str) -> Logbook:
+        if (item := self._store.get(_LOGBOOKS, run_id)) is None:
+            raise SetupError(f"There is no workflow run {run_id!r} in these checkpoints.")
+        check_format(item.value.get("format"), _FORMAT)
+        logbook = TypeAdapter(Logbook).validate_python(item.value)
+        if logbook.status == "running" and not _is_alive(*logbook.process):
+            logbook.status = "interrupted"
+            logbook.nodes = {
+                n: "pending" if s == "running" else s for n, s in logbook.nodes.items()
+            }
+        return logbook
+
+    def ask_to_pause(self, run_id: str) -> None:
+        self._store.put(_PAUSES, run_id, {"asked": True})
+
+    def take_pause(self, run_id: str) -> bool:
+        """Whether a pause was asked for. Asking is used up by this."""
+        if asked := self._store.get(_PAUSES, run_id) is not None:
+            self._store.delete(_PAUSES, run_id)
+        return asked
+
+    def close(self) -> None:
+        self._open.close()
+
+    def _connect(self, db: str | Path) -> None:
+        from react_agent.monitoring.database import cause, database_url
+
+        url = database_url(db)
+        is_sqlite = url.get_backend_name() == "sqlite"
+        try:
+            if is_sqlite:
+                from langgraph.checkpoint.sqlite import SqliteSaver
+                from langgraph.store.sqlite import SqliteStore
+
+                address = _own_file(Path(url.database or ""))
+                kinds: Any = (SqliteSaver, SqliteStore)
+            else:
+                address = url.set(drivername="postgresql").render_as_string(hide_password=False)
+                saver = require("langgraph.checkpoint.postgres", extra="postgres").PostgresSaver
+                kinds = (saver, require("langgraph.store.postgres", extra="postgres").PostgresStore)
+            self.saver, self._store = (
+                self._open.enter_context(kind.from_conn_string(address)) for kind in kinds
+            )
+            self.saver.setup()
+            self._store.setup()
+        except Exception as error:
+            self.close()
+            name = url.database if is_sqlite else url.render_as_string()
+            raise SetupError(f"Cannot open {name}: {cause(error)}") from None
+
+
+def _own_file(path: Path) -> str:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    connection = sqlite3.connect(path)
+    try:
+        tables = {name for (name,) in connection.execute("SELECT name FROM sqlite_master")}
+    finally:
+        connection.close()
+    if tables and "checkpoints" not in tables:
+        raise SetupError("it holds other data. Give the checkpoints a file of their own.")
+    return str(path)
+
+
+def _is_alive(host: str, pid: int, started: float) -> bool:
+    """Of a process on another machine nothing can be known, so it is taken for dead."""
+    with suppress(psutil.Error):
+        process = psutil.Process(pid)
+        same = host == socket.gethostname() and abs(process.create_time() - started) < 2
+        return same and process.status() != psutil.STATUS_ZOMBIE
+    return False

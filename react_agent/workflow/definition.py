@@ -1,0 +1,132 @@
+"""A workflow as it is written down. Nothing in a definition is ever run as code."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import operator
+from collections.abc import Iterator, Mapping
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import yaml
+from pydantic import AliasChoices, Field, ValidationError, field_serializer, model_validator
+
+from react_agent.errors import SetupError, explain_invalid
+from react_agent.files import read_text
+from react_agent.termination.pricing import Price
+from react_agent.workflow.nodes import node_from
+from react_agent.workflow.nodes.agents import model_name
+from react_agent.workflow.nodes.base import Node, Strict
+
+_MOST_CHARACTERS, _MOST_VALUES = 1_000_000, 100_000
+_COMPARISONS: dict[str, Any] = {
+    "equals": operator.eq,
+    "not_equals": operator.ne,
+    "at_least": operator.ge,
+    "above": operator.gt,
+    "at_most": operator.le,
+    "below": operator.lt,
+    "contains": operator.contains,
+}
+
+
+class When(Strict):
+    """A test of one key of a node's output. Every comparison that is given must hold."""
+
+    key: str
+    equals: Any = None
+    not_equals: Any = None
+    at_least: float | None = None
+    above: float | None = None
+    at_most: float | None = None
+    below: float | None = None
+    contains: Any = None
+
+    @model_validator(mode="after")
+    def _compares_something(self) -> When:
+        if not self.comparisons:
+            raise ValueError(f"give one of {', '.join(_COMPARISONS)}")
+        return self
+
+    @property
+    def comparisons(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in _COMPARISONS if name in self.model_fields_set}
+
+    def holds(self, values: Mapping[str, Any]) -> bool:
+        try:
+            found = values[self.key]
+            return all(_COMPARISONS[name](found, value) for name, value in self.comparisons.items())
+        except (KeyError, TypeError):
+            return False
+
+
+class Edge(Strict):
+    source: str = Field(validation_alias=AliasChoices("from", "source"))
+    target: str = Field(validation_alias=AliasChoices("to", "target"))
+    name: str | None = Field(None, validation_alias=AliasChoices("name", "label"))
+    when: When | None = None
+
+
+class WorkflowLimits(Strict):
+    max_execution_time: float | None = Field(None, ge=0)
+    max_cost: float | None = Field(None, ge=0)
+    max_tokens: int | None = Field(None, ge=0)
+    max_calls: int | None = Field(None, ge=0)
+    stage_timeout: float | None = Field(None, ge=0)
+
+
+class Definition(Strict):
+    name: str = "workflow"
+    description: str = ""
+    language: str = "en"
+    model: Any = None
+    prices: dict[str, Price] = Field(default_factory=dict)
+    limits: WorkflowLimits = WorkflowLimits()
+    nodes: list[Node]
+    edges: list[Edge]
+
+    @classmethod
+    def of(cls, given: Any) -> Definition:
+        if not isinstance(given, Mapping) or not isinstance(given.get("nodes"), list | tuple):
+            raise SetupError("A workflow needs a list of nodes, and a list of edges.")
+        if any(True for _ in islice(_values(given), _MOST_VALUES, None)):
+            raise SetupError(f"A workflow may hold at most {_MOST_VALUES:,} values.")
+        try:
+            return cls(**{**given, "nodes": list(map(node_from, given["nodes"]))})
+        except ValidationError as error:
+            raise SetupError(f"The workflow is wrong: {explain_invalid(error)}.") from None
+
+    @field_serializer("model")
+    def _model_by_name(self, model: Any) -> Any:
+        return model_name(model)
+
+    def edges_from(self, node: str) -> list[Edge]:
+        return [edge for edge in self.edges if edge.source == node]
+
+    def fingerprint(self) -> str:
+        """The same for the same meaning, however it was laid out. Objects count by their names."""
+        written = self.model_dump(exclude={"nodes", "description"}, exclude_defaults=True)
+        written["nodes"] = {node.id: node.model_dump(exclude_defaults=True) for node in self.nodes}
+        text = json.dumps(written, sort_keys=True, default=str)
+        return hashlib.sha256(text.encode()).hexdigest()
+
+
+def read_definition(path: Path) -> Any:
+    text = read_text(path)
+    if len(text) > _MOST_CHARACTERS:
+        raise SetupError(f"{path} is over {_MOST_CHARACTERS:,} characters.")
+    try:
+        return json.loads(text) if path.suffix.lower() == ".json" else yaml.safe_load(text)
+    except (ValueError, yaml.YAMLError, RecursionError) as error:
+        raise SetupError(f"Cannot read {path}: {' '.join(str(error).split())}") from None
+
+
+def _values(root: Any) -> Iterator[Any]:
+    """Every value inside. With YAML's aliases, a short file can hold endlessly many."""
+    waiting = [root]
+    while waiting:
+        yield (value := waiting.pop())
+        if isinstance(value, Mapping | list | tuple):
+            waiting.extend(value.values() if isinstance(value, Mapping) else value)

@@ -1,0 +1,94 @@
+"""The nodes that steer a workflow, and call no model."""
+
+import math
+from typing import Any, Literal
+
+from langgraph.types import interrupt
+from pydantic import Field
+
+from react_agent.execution.observations import as_text
+from react_agent.prompts.wording import brief
+from react_agent.records import Stop, StopReason
+from react_agent.workflow.nodes.base import Node, Outcome, Visit
+from react_agent.workflow.outer import failure
+from react_agent.workflow.rules import ExitRules, Round
+
+Decision = Literal["approve", "edit", "send_back", "stop"]
+
+
+class StartNode(Node):
+    def visit(self, visit: Visit) -> Outcome:
+        return Outcome(dict(visit.inputs))
+
+
+class EndNode(Node):
+    exits = ()
+
+    def visit(self, visit: Visit) -> Outcome:
+        return Outcome(dict(visit.values))
+
+
+class LoopNode(Node):
+    max_rounds: int = Field(3, ge=1)
+    exit_on_score: float = Field(math.inf, ge=-math.inf)
+    exit_on_falls: int | None = Field(2, ge=1)
+
+    exits = ("continue", "exit")
+    gives = ("round",)
+
+    @property
+    def rules(self) -> ExitRules:
+        return ExitRules(self.exit_on_score, self.max_rounds, max_falls=self.exit_on_falls)
+
+    def visit(self, visit: Visit) -> Outcome:
+        values, decision = visit.values, visit.values.get("decision")
+        score = values.get("score", 0 if self.exit_on_score == math.inf else None)
+        if not isinstance(score, int | float) or isinstance(score, bool) or math.isnan(score):
+            raise failure(f"The loop needs a number as its input's score, not {score!r}.")
+        passed = values.get("passed", True) and decision != "send_back"
+        text, feedback = as_text(values.get("output", "")), as_text(values.get("feedback", ""))
+        rounds = [*visit.rounds, Round(text, score, feedback, passed, passed)]
+        stop = Stop(StopReason.HUMAN_STOP) if decision == "stop" else self.rules.judge(rounds)
+        if stop is None:
+            return Outcome({"round": len(rounds)}, "continue", rounds)
+        best = self.rules.best(rounds) or rounds[-1]
+        chosen = {"output": best.output, "score": best.score, "feedback": best.feedback}
+        chosen |= {"passed": best.accepted, "round": rounds.index(best) + 1}
+        return Outcome(chosen, "exit", rounds, stop)
+
+
+class ContextSynthesisNode(Node):
+    keep_last: int = Field(2, ge=0)
+    max_summary_chars: int = Field(1000, ge=100)
+
+    def visit(self, visit: Visit) -> Outcome:
+        words, numbered = visit.outer.words, list(enumerate(visit.rounds, start=1))
+        folded = max(len(numbered) - self.keep_last, 0)
+        parts = [words.say("round", round=n, **vars(one)) for n, one in numbered[folded:]]
+        if folded:
+            lines = [
+                f"{n} ({one.score:g}): {brief(one.output)} / {brief(one.feedback)}"
+                for n, one in numbered[:folded]
+            ]
+            summary = words.summary("earlier_rounds", lines, max(1, self.max_summary_chars // 250))
+            parts.insert(0, words.cut(summary, self.max_summary_chars))
+        return Outcome({"context": "\n\n".join([*parts, words.say("improve")]) if parts else ""})
+
+
+class HumanReviewNode(Node):
+    message: str = "Please review this."
+
+    optional_exits = ("send_back",)
+    gives = ("decision",)
+
+    def visit(self, visit: Visit) -> Outcome:
+        answer: dict[str, Any] = interrupt(self.message)
+        decision, text = answer["decision"], answer["text"]
+        values = {"decision": decision}
+        if decision == "edit":
+            values["output"] = text
+        if decision == "send_back":
+            output = visit.values.get("output", "")
+            said = visit.outer.words.say("sent_back", output=output, feedback=text or "")
+            return Outcome(values | {"feedback": text, "context": said}, "send_back")
+        return Outcome(values, stop=Stop(StopReason.HUMAN_STOP) if decision == "stop" else None)

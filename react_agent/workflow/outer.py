@@ -1,0 +1,161 @@
+"""What every outer loop has: the executor's clock, budget, conditions and record."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from react_agent.execution.effects import Call, Flow, Perform, T
+from react_agent.execution.failures import is_interruption
+from react_agent.execution.meter import Meter
+from react_agent.execution.planner import error_details
+from react_agent.execution.recording import Recorder
+from react_agent.execution.result import RunResult
+from react_agent.execution.scope import CancelToken, Scope, current_scope
+from react_agent.monitoring.monitor import TerminationMonitor
+from react_agent.prompts.wording import Wording
+from react_agent.records import AnswerSource, Progress, RunRecord, Step, Stop, StopReason
+from react_agent.redaction import redact_record
+from react_agent.termination.budget import Halt
+from react_agent.termination.conditions import Condition
+from react_agent.termination.limits import Limits
+from react_agent.termination.pricing import Price
+from react_agent.workflow.reviews import Unreadable
+from react_agent.workflow.rules import Round
+from react_agent.workflow.stages import content_of
+
+_ATTEMPTS = 3
+_CAPS = (StopReason.COST, StopReason.TOKENS, StopReason.MAX_CALLS)
+_CAP_REASONS = {"max_cost": StopReason.COST, "max_tokens": StopReason.TOKENS}
+_PASSED_ON = (*_CAPS, StopReason.TIMEOUT, StopReason.CANCELLED, StopReason.TRUNCATED)
+
+
+class OuterRun:
+    def __init__(
+        self,
+        run_id: str,
+        limits: Limits,
+        condition: Condition,
+        monitor: TerminationMonitor,
+        *,
+        prices: Mapping[str, Price],
+        words: Wording,
+        stage_timeout: float | None = None,
+        cancel: CancelToken | None = None,
+    ) -> None:
+        around = current_scope.get() or Scope()
+        self.recorder = Recorder(run_id, around.recorder, monitor, shared=True)
+        scope = around.within(limits & condition.limits)
+        self.scope = replace(scope, recorder=self.recorder, cancel=cancel or scope.cancel)
+        self.meter = Meter(self.scope, prices, will_close=False)
+        """Sees the model calls that a stage makes without an executor of ours."""
+        self.meter.run_inline = True
+        self.words = words
+        self._condition = condition
+        self._stage_timeout = stage_timeout
+        self._abandoned: list[str] = []
+
+    def one(self, call: Call) -> Flow[Any]:
+        """What a stage gives. Raises `Halt` if it gives nothing."""
+        (outcome,) = yield from self.together([call])
+        if isinstance(outcome, Halt):
+            raise outcome
+        return outcome
+
+    def together(self, calls: list[Call]) -> Flow[list[Any]]:
+        """What each call gives, or the `Halt` for its failure. A limit of the loop is raised."""
+        if stop := self.scope.interruption():
+            raise Halt(stop)
+        for call in calls:
+            call.timeout = self._stage_timeout
+        yield Perform(calls, self.scope)
+        self._abandoned += [call.name for call in calls if call.abandoned]
+        outcomes = [self._outcome(call) for call in calls]
+        for outcome in outcomes:
+            if isinstance(outcome, Halt):
+                if stop := self.scope.interruption():
+                    raise Halt(stop)
+                if outcome.stop.reason in _CAPS and self.scope.budget.caps:
+                    raise outcome
+        return outcomes
+
+    def read(
+        self, askers: Sequence[Callable[[str], Call]], reader: Callable[[Any], T]
+    ) -> Flow[list[T | Halt]]:
+        """Ask all at once, and ask again, with a note on the fault, where a reply is unreadable."""
+        results: dict[int, T | Halt] = {}
+        notes = dict.fromkeys(range(len(askers)), "")
+        for _ in range(_ATTEMPTS):
+            asked, notes = notes, {}
+            outcomes = yield from self.together([askers[at](note) for at, note in asked.items()])
+            for at, outcome in zip(asked, outcomes, strict=True):
+                try:
+                    results[at] = (
+                        outcome if isinstance(outcome, Halt) else reader(content_of(outcome))
+                    )
+                except Unreadable as error:
+                    notes[at] = "\n\n" + self.words.say("unreadable", error=error)
+                    results[at] = failure(f"The reply was unreadable {_ATTEMPTS} times. {error}")
+            if not notes:
+                break
+        return list(results.values())
+
+    def check(self, rounds: Sequence[Round], latest: str) -> None:
+        """Raise `Halt` if a condition says to stop before the next stage."""
+        clock, budget = self.scope.clock, self.scope.budget
+        progress = Progress(len(rounds), clock.elapsed(), budget.spent, _steps(rounds), latest)
+        if stop := self._condition.check(progress):
+            raise Halt(stop)
+
+    def seal(
+        self, stop: Stop, rounds: Sequence[Round], output: str | None, **fields: Any
+    ) -> RunRecord:
+        record = RunRecord(
+            id=self.recorder.id,
+            parent_id=self.recorder.parent.id if self.recorder.parent else None,
+            reason=stop.reason,
+            details=stop.details,
+            output=output,
+            answer_source=None if output is None else AnswerSource.MODEL,
+            iterations=len(rounds),
+            steps=_steps(rounds),
+            usage=self.meter.seal(),
+            elapsed=self.scope.clock.elapsed(),
+            abandoned=tuple(self._abandoned),
+            **fields,
+        )
+        return redact_record(record)
+
+    def _outcome(self, call: Call) -> Any:
+        stage = {"stage": call.name}
+        if call.abandoned:
+            return Halt(Stop(StopReason.TIMEOUT, {**stage, "stage_timeout": call.timeout}))
+        if isinstance(call.error, Halt):
+            return call.error
+        if call.error is not None:
+            if is_interruption(call.error):
+                raise call.error
+            return Halt(Stop(StopReason.STAGE_ERROR, stage | error_details(call.error)))
+        record = call.value.record if isinstance(call.value, RunResult) else None
+        if record and not _has_whole_answer(record):
+            reason = record.reason if record.reason in _PASSED_ON else StopReason.STAGE_ERROR
+            if reason == StopReason.TRUNCATED:  # Perhaps by the last of the loop's own budget.
+                squeezed = (_CAP_REASONS[cap] for cap in _CAP_REASONS if cap in record.details)
+                reason = next(squeezed, reason)
+            return Halt(Stop(reason, {**stage, "run": record.id, record.reason: record.details}))
+        return call.value
+
+
+def failure(message: str) -> Halt:
+    return Halt(Stop(StopReason.STAGE_ERROR, {"error": message}))
+
+
+def _has_whole_answer(record: RunRecord) -> bool:
+    cut = record.reason == StopReason.TRUNCATED and record.answer_source == AnswerSource.MODEL
+    return not cut and record.answer_source != AnswerSource.FORCED
+
+
+def _steps(rounds: Sequence[Round]) -> tuple[Step, ...]:
+    return tuple(
+        Step(number, one.output, observation=f"Score: {one.score:g}\n{one.feedback}".strip())
+        for number, one in enumerate(rounds, start=1)
+    )

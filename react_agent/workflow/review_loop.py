@@ -1,0 +1,248 @@
+"""Draft, then review; while a rewrite is needed and allowed, rewrite and review again."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import cache, partial
+from typing import Any, Self, TypedDict
+from uuid import uuid4
+
+from langchain_core.runnables import Runnable, RunnableConfig, RunnableLambda
+from langgraph.graph import END, START, StateGraph
+
+from react_agent.analysis import plotting
+from react_agent.execution.drivers import aresult_of, result_of
+from react_agent.execution.effects import Call, Flow
+from react_agent.execution.failures import is_interruption
+from react_agent.execution.observations import as_text
+from react_agent.execution.planner import error_details
+from react_agent.execution.scope import CancelToken
+from react_agent.monitoring.monitor import TerminationMonitor
+from react_agent.prompts.wording import wording
+from react_agent.records import RunRecord, Stop, StopReason
+from react_agent.termination.budget import Halt
+from react_agent.termination.conditions import any_of, as_conditions
+from react_agent.termination.pricing import Price
+from react_agent.termination.resources import ResourceBasedTermination
+from react_agent.views.html import run_view
+from react_agent.workflow.iteration import (
+    IterationConfig,
+    LoopStatus,
+    Phase,
+    limits_of,
+    rules_of,
+    status_of,
+)
+from react_agent.workflow.outer import OuterRun, failure
+from react_agent.workflow.reviews import Review, read_review
+from react_agent.workflow.rules import Round
+from react_agent.workflow.stages import Stage, content_of
+
+
+@dataclass(frozen=True)
+class ReviewResult:
+    """`best` is the draft that passed, or else the best one; `None` only if there is no draft."""
+
+    reason: str
+    best: str | None
+    best_score: float | None
+    drafts: tuple[str, ...]
+    reviews: tuple[Review, ...]
+    thresholds: tuple[float, ...]
+    status: LoopStatus
+    record: RunRecord = field(repr=False)
+
+    def plot(self) -> Any:
+        """A matplotlib figure of the scores by round."""
+        return plotting().plot_scores([review.score for review in self.reviews], self.thresholds)
+
+    def _repr_html_(self) -> str:
+        return run_view(self.record)
+
+
+class ReviewLoop:
+    """Improves a draft until a review passes or a limit is reached, and keeps the best one.
+
+    A stage is an executor, a model, a runnable, or a sync or async function: `draft(task)`,
+    `review(task, text) -> Review` and `rewrite(task, text, review)`.
+    """
+
+    def __init__(
+        self,
+        draft: Any,
+        review: Any,
+        rewrite: Any,
+        config: IterationConfig | None = None,
+        monitor: TerminationMonitor | None = None,
+        *,
+        termination: Any = None,
+        prices: Mapping[str, Price] | None = None,
+        language: str = "en",
+        tags: Iterable[str] = (),
+    ) -> None:
+        self.config = config = config or IterationConfig()
+        self.monitor = monitor or TerminationMonitor(max_runs=100)
+        self.status = status_of(config, "initial", (), 0, ended=False)
+        """Where the latest run stands. It can be read from any thread, at any time."""
+        self._prices, self._words, self._tags = dict(prices or {}), wording(language), tuple(tags)
+        workers = {"draft": draft, "review": review, "rewrite": rewrite}
+        self._stages = {n: Stage(n, worker, prices=self._prices) for n, worker in workers.items()}
+        conditions = as_conditions(termination)
+        if (resources := (config.max_memory_mb, config.max_cpu_seconds)) != (None, None):
+            conditions.append(ResourceBasedTermination(*resources))
+        self._condition = any_of(conditions)
+        self._graph = _graph()
+
+    @classmethod
+    def from_llm(cls, llm: Runnable[Any, Any], **options: Any) -> Self:
+        """A loop in which one model does each stage, with the packaged prompts."""
+        return cls(**{"draft": llm, "review": llm, "rewrite": llm, **options})
+
+    def run(self, task: str, *, cancel: CancelToken | None = None) -> ReviewResult:
+        """Run the loop to its end. A stage that raises ends it with `stage_error`."""
+        run = _ReviewRun(self, task, cancel, is_async=False)
+        with run.recording_errors():
+            self._graph.invoke({"run": run}, run.graph_config)
+        return result_of(run.end())
+
+    async def arun(self, task: str, *, cancel: CancelToken | None = None) -> ReviewResult:
+        """`run`, for async code."""
+        run = _ReviewRun(self, task, cancel, is_async=True)
+        with run.recording_errors():
+            await self._graph.ainvoke({"run": run}, run.graph_config)
+        return await aresult_of(run.end())
+
+
+class _ReviewRun:
+    def __init__(
+        self, loop: ReviewLoop, task: str, cancel: CancelToken | None, *, is_async: bool
+    ) -> None:
+        self._loop, self._task, self._is_async = loop, task, is_async
+        config = loop.config
+        self._rules = rules_of(config)
+        self._scale = 10 if config.target_quality_score <= 10 else 100
+        self._outer = OuterRun(
+            str(uuid4()),
+            limits_of(config),
+            loop._condition,
+            loop.monitor,
+            prices=loop._prices,
+            words=loop._words,
+            stage_timeout=config.stage_timeout,
+            cancel=cancel,
+        )
+        self.graph_config: RunnableConfig = {
+            "callbacks": [self._outer.meter],
+            "recursion_limit": 2 * config.max_reviews + 2,
+        }
+        self.stop: Stop | None = None
+        self._phase: Phase = "initial"
+        self._drafts: list[str] = []
+        self._reviews: list[Review] = []
+        self._rounds: list[Round] = []
+
+    def draft(self) -> Flow[None]:
+        self._report("initial")
+        yield from self._write(self._call("draft", {"task": self._task}))
+
+    def review(self) -> Flow[None]:
+        self._report("rewrite_cycle" if self._rounds else "first_review")
+        text = self._drafts[-1]
+        self._outer.check(self._rounds, text)
+        ask = partial(self._call, "review", {"task": self._task, "text": text})
+        (review,) = yield from self._outer.read([ask], partial(read_review, scale=self._scale))
+        if isinstance(review, Halt):
+            raise review
+        self._reviews.append(review)
+        self._rounds.append(review.of(text))
+        self.stop = self._rules.judge(self._rounds)
+        if self.stop is None:
+            self._outer.check(self._rounds, text)
+
+    def rewrite(self) -> Flow[None]:
+        self._report("rewrite_cycle")
+        given = {"task": self._task, "text": self._drafts[-1], "review": self._reviews[-1]}
+        yield from self._write(self._call("rewrite", given))
+
+    def attempt(self, stage: Callable[[_ReviewRun], Flow[None]]) -> Flow[dict[str, Any]]:
+        try:
+            yield from stage(self)
+        except Halt as halt:
+            self.stop = halt.stop
+        return {}
+
+    @contextmanager
+    def recording_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except BaseException as error:
+            reason = StopReason.CANCELLED if is_interruption(error) else "condition_error"
+            self.stop, self._is_async = Stop(reason, error_details(error)), False
+            error.__dict__["record"] = result_of(self.end()).record
+            raise
+
+    def end(self) -> Flow[ReviewResult]:
+        assert self.stop is not None
+        best = self._rules.best(self._rounds)
+        text = best.output if best else next(iter(self._drafts), None)
+        fields = {"kind": "review_loop", "input": as_text(self._task), "tags": self._loop._tags}
+        record = self._outer.seal(self.stop, self._rounds, text, **fields)
+        yield from self._outer.recorder.file(record, is_async=self._is_async)
+        return ReviewResult(
+            reason=record.reason,
+            best=text,
+            best_score=best.score if best else None,
+            drafts=tuple(self._drafts),
+            reviews=tuple(self._reviews),
+            thresholds=tuple(self._rules.threshold(n + 1) for n in range(len(self._rounds))),
+            status=self._report(self._phase),
+            record=record,
+        )
+
+    def _write(self, call: Call) -> Flow[None]:
+        text = content_of((yield from self._outer.one(call)))
+        if text is None:
+            raise failure(f"The {call.name} stage returned None, not a text.")
+        self._drafts.append(as_text(text))
+
+    def _call(self, stage: str, given: dict[str, Any], note: str = "") -> Call:
+        feedback = self._reviews[-1].feedback if self._reviews else ""
+        prompt = self._outer.words.say(stage, **given, feedback=feedback, scale=self._scale)
+        return self._loop._stages[stage].call(prompt + note, given, is_async=self._is_async)
+
+    def _report(self, phase: Phase) -> LoopStatus:
+        self._phase, rewrites = phase, max(len(self._drafts) - 1, 0)
+        status = status_of(self._loop.config, phase, self._rounds, rewrites, ended=bool(self.stop))
+        self._loop.status = status
+        return status
+
+
+class _State(TypedDict):
+    run: _ReviewRun
+
+
+@cache
+def _graph() -> Any:
+    def node(stage: Callable[[_ReviewRun], Flow[None]]) -> Runnable[_State, Any]:
+        async def arun(state: _State) -> Any:
+            return await aresult_of(state["run"].attempt(stage))
+
+        return RunnableLambda(lambda state: result_of(state["run"].attempt(stage)), arun)
+
+    def unless_stopped(following: str) -> Runnable[_State, str]:
+        def route(state: _State) -> str:
+            return END if state["run"].stop else following
+
+        async def aroute(state: _State) -> str:  # Or LangGraph would use one of the loop's threads.
+            return route(state)
+
+        return RunnableLambda(route, aroute)
+
+    graph = StateGraph(_State)
+    for name, following in (("draft", "review"), ("review", "rewrite"), ("rewrite", "review")):
+        graph.add_node(name, node(getattr(_ReviewRun, name)))
+        graph.add_conditional_edges(name, unless_stopped(following), [following, END])
+    graph.add_edge(START, "draft")
+    return graph.compile(checkpointer=False, name="ReviewLoop")

@@ -1,0 +1,74 @@
+"""When an outer loop ends, and which of its rounds is the best."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+from react_agent.records import Stop, StopReason
+
+
+@dataclass(frozen=True)
+class Round:
+    """A text and its assessment. One that is not `accepted` cannot pass, whatever its score."""
+
+    output: str
+    score: float
+    feedback: str = ""
+    accepted: bool = True
+    compliant: bool = True
+
+
+@dataclass(frozen=True)
+class ExitRules:
+    target: float
+    max_rounds: int
+    out_of_rounds: StopReason = StopReason.MAX_ROUNDS
+    decay: float = 0.0
+    floor: float = 0.0
+    max_falls: int | None = None
+    max_failures: int | None = None
+    max_rewrites: int | None = None
+
+    def threshold(self, number: int) -> float:
+        """The score that passes in this round: the target twice, then less each time."""
+        lowered = round(self.target - self.decay * max(number - 2, 0), 9)
+        return min(self.target, max(lowered, self.floor)) if self.decay else self.target
+
+    def passed(self, rounds: Sequence[Round]) -> bool:
+        last = rounds[-1] if rounds else None
+        return bool(last and last.accepted and last.score >= self.threshold(len(rounds)))
+
+    def failures(self, rounds: Sequence[Round]) -> int:
+        """The first round is no failure, since nothing had been asked of it yet."""
+        return 0 if self.passed(rounds) else max(len(rounds) - 1, 0)
+
+    def judge(self, rounds: Sequence[Round]) -> Stop | None:
+        """The first rule that ends the loop after these rounds."""
+        scores = [one.score for one in rounds]
+        full_marks = scores[-1] >= self.target
+        met = StopReason.QUALITY_MET if full_marks else StopReason.QUALITY_MET_RELAXED
+        for reason, applies in (
+            (met, self.passed(rounds)),
+            (StopReason.REGRESSION, self._falling(scores)),
+            (StopReason.CONSECUTIVE_FAILURES, _reached(self.failures(rounds), self.max_failures)),
+            (self.out_of_rounds, _reached(len(rounds), self.max_rounds)),
+            (StopReason.MAX_REWRITES, _reached(len(rounds) - 1, self.max_rewrites)),
+        ):
+            if applies:
+                return Stop(reason, {"scores": scores, "threshold": self.threshold(len(rounds))})
+        return None
+
+    def best(self, rounds: Sequence[Round]) -> Round | None:
+        """The round that passed, or else the highest, compliant ones first."""
+        if self.passed(rounds):
+            return rounds[-1]
+        return max(rounds, key=lambda one: (one.compliant, one.score), default=None)
+
+    def _falling(self, scores: list[float]) -> bool:
+        if self.max_falls is None or len(scores) <= self.max_falls:
+            return False
+        return all(b < a for a, b in pairwise(scores[-self.max_falls - 1 :]))
+
+
+def _reached(count: int, limit: int | None) -> bool:
+    return limit is not None and count >= limit

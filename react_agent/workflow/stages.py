@@ -1,0 +1,106 @@
+"""Makes a call out of anything that can do a stage's work."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from contextlib import closing
+from functools import partial
+from typing import Any
+
+from langchain_classic.agents import AgentExecutor
+from langchain_core.agents import AgentFinish
+from langchain_core.messages import BaseMessage
+from langchain_core.runnables import Runnable, RunnableLambda, RunnableSequence
+
+from react_agent.errors import SetupError
+from react_agent.execution.effects import Call
+from react_agent.execution.executor import ReActExecutor
+from react_agent.execution.model import is_model
+from react_agent.execution.narration import narrate
+from react_agent.execution.scope import current_scope
+from react_agent.termination.limits import NO_LIMITS, Limits
+
+Watcher = Callable[[str, str], object]
+
+
+def writer(llm: Runnable[Any, Any], **options: Any) -> ReActExecutor:
+    """A model alone, as an executor: that way its calls are capped, retried and recorded."""
+    defaults: Any = {"protocol": "tools", "prompt": "{input}", "early_stopping_method": "force"}
+    return ReActExecutor.from_llm(llm, [], **defaults | options)
+
+
+class Stage:
+    """An executor or a model gets the prompt, a runnable a dict, and a function the arguments."""
+
+    def __init__(self, name: str, worker: Any, **options: Any) -> None:
+        self.name = name
+        self._is_chain = isinstance(worker, RunnableSequence) and any(map(is_model, worker.steps))
+        if self._is_chain:
+            chain = RunnableLambda(lambda given: given["values"]) | worker | _finished
+            worker = ReActExecutor(agent=chain, tools=[], stream_runnable=False, **options)
+        elif isinstance(worker, Runnable) and is_model(worker):
+            worker = writer(worker, **options)
+        elif not (isinstance(worker, Runnable) or callable(worker)):
+            raise SetupError(
+                f"The {name} stage must be an executor, a model, a runnable or a function, "
+                f"not {worker!r}."
+            )
+        self._worker = worker
+
+    def call(
+        self,
+        prompt: str,
+        arguments: Mapping[str, Any],
+        *,
+        is_async: bool = False,
+        share: Limits = NO_LIMITS,
+        watcher: Watcher | None = None,
+    ) -> Call:
+        """`share` is this call's part of the budget, beside others made at the same time."""
+        worker, values = self._worker, {"input": prompt, **arguments}
+        if isinstance(worker, ReActExecutor):
+            inputs = {"input": prompt, "values": values} if self._is_chain else {"input": prompt}
+            run = worker.ainvoke if is_async else partial(_watched, worker, watcher)
+            return Call(self.name, partial(_within, share, run, inputs), is_async)
+        if isinstance(worker, Runnable):
+            given = {"input": prompt} if isinstance(worker, AgentExecutor) else values
+            is_async = _is_async(worker, is_async)
+            run = worker.ainvoke if is_async else worker.invoke
+            return Call(self.name, partial(run, given), is_async)
+        is_async = any(map(inspect.iscoroutinefunction, (worker, type(worker).__call__)))
+        return Call(self.name, partial(worker, *arguments.values()), is_async)
+
+
+def content_of(value: Any) -> Any:
+    """What a stage gave, out of its message or its executor's dict."""
+    if isinstance(value, Mapping) and "output" in value:
+        value = value["output"]
+    return str(value.text) if isinstance(value, BaseMessage) else value
+
+
+def _finished(value: Any) -> AgentFinish:
+    return AgentFinish({"output": content_of(value)}, "")
+
+
+def _within(share: Limits, run: Callable[..., Any], inputs: dict[str, Any]) -> Any:
+    scope = current_scope.get()
+    assert scope is not None
+    return run(inputs, scope=scope.within(share))
+
+
+def _watched(executor: ReActExecutor, watcher: Watcher | None, inputs: Any, **options: Any) -> Any:
+    if watcher is None:
+        return executor.invoke(inputs, **options)
+    chunks: Any = executor.stream(inputs, **options)
+    with closing(chunks):
+        for chunk in chunks:
+            for label, text in narrate(chunk):
+                watcher(label, text)
+    return chunk
+
+
+def _is_async(runnable: Runnable[Any, Any], preferred: bool) -> bool:
+    if isinstance(runnable, RunnableLambda) and hasattr(runnable, "func") != hasattr(
+        runnable, "afunc"
+    ):
+        return hasattr(runnable, "afunc")
+    return preferred

@@ -1,0 +1,253 @@
+"""`Workflow`: a graph of agents, votes, checks and people, which can pause and resume."""
+
+from __future__ import annotations
+
+import asyncio
+import math
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import cache, cached_property, partial
+from pathlib import Path
+from queue import SimpleQueue
+from typing import Any, Self, get_args
+from uuid import uuid4
+
+from langgraph.types import Command
+
+from react_agent.errors import SetupError
+from react_agent.execution.scope import CancelToken
+from react_agent.execution.threads import in_thread
+from react_agent.models import load_model
+from react_agent.monitoring.monitor import TerminationMonitor
+from react_agent.prompts.wording import wording
+from react_agent.records import RunRecord, Stop, StopReason
+from react_agent.serialising import jsonable
+from react_agent.termination.conditions import any_of, as_conditions
+from react_agent.termination.pricing import Price
+from react_agent.tools.adapt import as_tools
+from react_agent.tools.calculator import calculator
+from react_agent.tools.clock import current_time
+from react_agent.tools.search import web_search
+from react_agent.workflow.checkpoints import Checkpoints, Logbook
+from react_agent.workflow.definition import Definition, read_definition
+from react_agent.workflow.drawing import mermaid
+from react_agent.workflow.graph import compile_graph, initial_state, rounds_of
+from react_agent.workflow.nodes.base import CARRIED, Supplies
+from react_agent.workflow.nodes.control import Decision, LoopNode
+from react_agent.workflow.sitting import Sitting, WorkflowEvent, WorkflowResult
+from react_agent.workflow.stages import Stage
+from react_agent.workflow.validation import validate
+
+Listener = Callable[[WorkflowEvent], object]
+
+
+class Workflow:
+    """Built from a dict, or from the path of a YAML or JSON file, and validated at once.
+
+    `model` is for the nodes that name none, and `tools` are those that nodes may name beside the
+    built-in ones. `checkpoints` is a SQLite file or a PostgreSQL URL; without it a run can be
+    resumed only by this object.
+    """
+
+    def __init__(
+        self,
+        definition: Mapping[str, Any] | str | Path,
+        *,
+        model: Any = None,
+        tools: Iterable[Any] = (),
+        checkpoints: str | Path | None = None,
+        monitor: TerminationMonitor | None = None,
+        termination: Any = None,
+        prices: Mapping[str, Price] | None = None,
+    ) -> None:
+        path = Path(definition) if isinstance(definition, str | Path) else None
+        self._source = str(path.resolve()) if path else None
+        self._definition = Definition.of(read_definition(path) if path else definition)
+        validate(self._definition)
+        wording(self._definition.language)
+        self._nodes = {node.id: node for node in self._definition.nodes}
+        self._tools = {t.name: t for t in as_tools([calculator, current_time, web_search, tools])}
+        for node in self._nodes.values():
+            if unknown := set(node.tool_names()) - self._tools.keys():
+                raise SetupError(
+                    f"Node {node.id!r} names the unknown tool {min(unknown)!r}. Choose from "
+                    f"{', '.join(self._tools)}, or supply it with tools= or --tools."
+                )
+        self.monitor = monitor or TerminationMonitor(max_runs=100)
+        self._model = self._definition.model if model is None else model
+        self._prices = {**self._definition.prices, **(prices or {})}
+        self._condition = any_of(as_conditions(termination))
+        self._checkpoints = Checkpoints(checkpoints)
+        self._graph = compile_graph(self._definition, self._checkpoints.saver)
+
+    def run(
+        self,
+        inputs: str | Mapping[str, Any],
+        *,
+        run_id: str | None = None,
+        on_event: Listener | None = None,
+        cancel: CancelToken | None = None,
+    ) -> WorkflowResult:
+        """Start a run, and take it to its end, a `human_review` node or a pause."""
+        given = jsonable({"input": inputs} if isinstance(inputs, str) else inputs)
+        self._check_variables(given)
+        run_id = run_id or uuid4().hex[:12]
+        if self._checkpoints.has(run_id):
+            raise SetupError(f"There is a run {run_id!r} already. Resume it, or choose another id.")
+        nodes: Any = dict.fromkeys(self._nodes, "pending")
+        logbook = Logbook(run_id, self._definition.fingerprint(), nodes, self._source)
+        sitting = Sitting(self, logbook, on_event, cancel)
+        return self._result(run_id, sitting.go(initial_state(given)))
+
+    def resume(
+        self,
+        run_id: str,
+        decision: Decision | None = None,
+        text: str | None = None,
+        *,
+        on_event: Listener | None = None,
+        cancel: CancelToken | None = None,
+    ) -> WorkflowResult:
+        """Go on with a run that is suspended, paused or was interrupted.
+
+        A suspended one needs a `decision`: `approve`, `edit` (with the new `text`), `send_back`
+        (with feedback as `text`) or `stop`. Any of them can be told to `stop`.
+        """
+        logbook = self._checkpoints.read(run_id)
+        if logbook.status in ("finished", "running"):
+            raise SetupError(f"Run {run_id!r} cannot be resumed: it is {logbook.status}.")
+        if logbook.fingerprint != self._definition.fingerprint():
+            raise SetupError(f"Run {run_id!r} cannot be resumed: the definition has changed.")
+        snapshot = self._snapshot(run_id)
+        if not snapshot.values:
+            raise SetupError(f"Run {run_id!r} was stopped before it began. Start a new one.")
+        self._check_decision(snapshot.next[0] if snapshot.interrupts else None, decision, text)
+        sitting = Sitting(self, logbook, on_event, cancel)
+        if snapshot.interrupts:
+            record = sitting.go(Command(resume={"decision": decision, "text": text}))
+        elif decision == "stop":
+            record = sitting.end(snapshot.values, Stop(StopReason.HUMAN_STOP))
+        else:
+            record = sitting.go(None)
+        return self._result(run_id, record)
+
+    def stream(
+        self, inputs: str | Mapping[str, Any], *, run_id: str | None = None
+    ) -> Iterator[WorkflowEvent | WorkflowResult]:
+        """`run`, as its events and last its result. Leaving early cancels the run."""
+        events: SimpleQueue[WorkflowEvent | None] = SimpleQueue()
+        cancel = CancelToken()
+        running = in_thread(
+            partial(self.run, inputs, run_id=run_id, on_event=events.put, cancel=cancel)
+        )
+        running.add_done_callback(lambda _: events.put(None))
+        try:
+            yield from iter(events.get, None)
+            yield running.result()
+        finally:
+            cancel.cancel()
+
+    async def arun(self, inputs: str | Mapping[str, Any], **options: Any) -> WorkflowResult:
+        """`run`, for async code. The nodes run on a thread."""
+        return await _off_the_loop(partial(self.run, inputs), options)
+
+    async def aresume(
+        self, run_id: str, decision: Decision | None = None, text: str | None = None, **options: Any
+    ) -> WorkflowResult:
+        """`resume`, for async code."""
+        return await _off_the_loop(partial(self.resume, run_id, decision, text), options)
+
+    def pause(self, run_id: str) -> None:
+        """Ask a run, in this process or another, to pause before its next node."""
+        self._checkpoints.ask_to_pause(run_id)
+
+    def status(self, run_id: str) -> WorkflowResult:
+        """Where a run stands, with the state of each node."""
+        return self._result(run_id, None)
+
+    def draw(self) -> str:
+        """The graph as a Mermaid flowchart. In JupyterLab the workflow shows itself so."""
+        return mermaid(self._definition)
+
+    def close(self) -> None:
+        """Let go of the checkpoints' connections."""
+        self._checkpoints.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _repr_markdown_(self) -> str:
+        return f"```mermaid\n{self.draw()}\n```"
+
+    @cached_property
+    def _stages(self) -> dict[str, list[Stage]]:
+        """Models load on the first run, so that validating and drawing need none."""
+        by_name = cache(load_model)
+
+        def model(given: Any) -> Any:
+            chosen = self._model if given is None else given
+            return by_name(chosen) if chosen is None or isinstance(chosen, str) else chosen
+
+        supplies = Supplies(model, self._tools, self._prices, self._definition.language)
+        return {name: node.stages(supplies) for name, node in self._nodes.items()}
+
+    def _check_variables(self, inputs: dict[str, Any]) -> None:
+        gives = [node.gives for node in self._nodes.values()]
+        if None in gives:
+            return
+        known = {*inputs, *CARRIED, *(key for keys in gives for key in keys or ())}
+        for node in self._nodes.values():
+            if missing := node.variables() - known:
+                raise SetupError(
+                    f"The prompt of node {node.id!r} uses {{{min(missing)}}}, "
+                    "which is not among the inputs, and which no node gives."
+                )
+
+    def _check_decision(self, asking: str | None, decision: Any, text: str | None) -> None:
+        allowed: list[Any] = [None, "stop"]
+        if asking:
+            edges = self._definition.edges_from(asking)
+            goes_back = any(e.name or isinstance(self._nodes[e.target], LoopNode) for e in edges)
+            allowed = [one for one in get_args(Decision) if goes_back or one != "send_back"]
+        if decision not in allowed:
+            choices = ", ".join(one or "none" for one in allowed)
+            raise SetupError(f"The decision here must be one of: {choices}.")
+        if decision == "edit" and text is None:
+            raise SetupError("To edit, give the new text.")
+
+    def _snapshot(self, run_id: str) -> Any:
+        return self._graph.get_state({"configurable": {"thread_id": run_id}})
+
+    def _result(self, run_id: str, record: RunRecord | None) -> WorkflowResult:
+        logbook = self._checkpoints.read(run_id)
+        state = self._snapshot(run_id).values or initial_state({})
+        target = getattr(self._nodes.get(state["loop"] or ""), "exit_on_score", math.inf)
+        shared = (
+            "id",
+            "status",
+            "reason",
+            "output",
+            "score",
+            "nodes",
+            "usage",
+            "elapsed",
+            "message",
+        )
+        return WorkflowResult(
+            **{name: getattr(logbook, name) for name in shared},
+            rounds=tuple(rounds_of(state, state["loop"])),
+            values=state["values"],
+            threshold=None if target == math.inf else target,
+            record=record,
+        )
+
+
+async def _off_the_loop(work: Callable[..., WorkflowResult], options: Any) -> WorkflowResult:
+    cancel = options.pop("cancel", None) or CancelToken()
+    try:
+        return await asyncio.wrap_future(in_thread(partial(work, cancel=cancel, **options)))
+    except asyncio.CancelledError:
+        cancel.cancel()
+        raise

@@ -1,0 +1,213 @@
+import threading
+from decimal import Decimal
+from pathlib import Path
+
+import pytest
+
+from react_agent import SetupError, Workflow, register_node
+from react_agent.testing import ScriptedModel, action, answer
+from tests.agents import echo
+from tests.server import Reply, prompt_of
+from tests.workflow.graphs import HUMAN, agent, line, looping, vote
+
+
+def drafts():
+    return ScriptedModel([f"draft {n}" for n in range(1, 30)])
+
+
+def judge(*scores):
+    return {"model": ScriptedModel([f"Score: {score}\nFeedback: at {score}" for score in scores])}
+
+
+@pytest.mark.parametrize(
+    ("scores", "options", "reason", "best"),
+    [
+        ([75, 85, 80], {}, "max_rounds", 2),
+        ([75, 92], {}, "quality_met", 2),
+        ([75, 80, 90.0], {}, "quality_met", 3),
+        ([80, 70, 75, 60, 50], {"max_rounds": 9}, "regression", 1),
+    ],
+)
+def test_the_loops_exits(scores, options, reason, best):
+    workflow = Workflow(looping(agent(), vote([judge(*scores)]), **options), model=drafts())
+    result = workflow.run("Write")
+    assert (result.reason, result.output, result.score) == (
+        reason,
+        f"draft {best}",
+        scores[best - 1],
+    )
+    assert [one.score for one in result.rounds] == scores
+    summary = workflow.monitor.get_termination_summary()
+    assert summary["by_reason"] == {"final_answer": 2 * len(scores), reason: 1}
+    assert summary["input_tokens"] == result.usage.input_tokens
+
+
+def test_the_context_keeps_the_last_round_whole_and_stays_bounded():
+    model = ScriptedModel([f"draft {n} " + "x" * 500 for n in range(1, 21)])
+    Workflow(looping(agent(), vote([judge(50)]), max_rounds=20), model=model).run("Write")
+    prompt = model.calls[-1][-1].text
+    assert f"draft 19 {'x' * 500}\nFeedback: at 50" in prompt
+    assert len(prompt) < 1000
+
+
+@pytest.mark.parametrize(
+    ("scores", "options", "passed"),
+    [
+        ([90, 80, 10], {}, True),
+        ([90, 10], {}, False),
+        ([90, 10], {"tie": "accept"}, True),
+        ([90, 80, 10], {"threshold": 1}, False),
+        ([90, 80], {"threshold": 1}, True),
+        ([90, "unsure", "unsure"], {}, False),
+    ],
+)
+def test_votes(scores, options, passed):
+    node = vote(map(judge, scores), **{"pass_score": 70, **options})
+    assert Workflow(line(node)).run({"output": "text"}).values["passed"] is passed
+
+
+def test_voters_vote_at_the_same_time():
+    together = threading.Barrier(3, timeout=20)
+    model = ScriptedModel([lambda _: f"Score: {together.wait() * 0 + 80}"])
+    assert Workflow(line(vote([{}] * 3)), model=model).run("x").values["votes"] == [80] * 3
+
+
+def test_a_fact_check_gives_a_verdict_and_evidence_for_each_claim():
+    def checker(messages):
+        last = messages[-1].text
+        if not last.startswith("Observation"):
+            return action(
+                "echo", "Refuted: it is 4." if "is 5" in last else "Supported. Pi says so."
+            )
+        return answer(last.removeprefix("Observation: "))
+
+    graph = line({"id": "check", "type": "fact_check", "tools": ["echo"]})
+    workflow = Workflow(graph, model=ScriptedModel([checker]), tools=[echo])
+    values = workflow.run({"output": "Pi is 3.14. Two and two is 5.", "score": 100}).values
+    assert values["claims"] == [
+        {"claim": "Pi is 3.14.", "verdict": "supported", "evidence": "Pi says so."},
+        {"claim": "Two and two is 5.", "verdict": "refuted", "evidence": "it is 4."},
+    ]
+    assert (values["score"], values["passed"]) == (50, False)
+
+
+def test_registered_nodes_passthrough_and_conditional_edges():
+    async def measure(values, *, times=1):
+        return {"size": times * len(values["input"])}
+
+    register_node("measure", measure)
+    graph = line({"id": "m", "type": "measure", "times": 2, "passthrough": ["user"]})
+    graph["nodes"].append({"id": "long", "type": "end"})
+    graph["edges"].append({"from": "m", "to": "long", "when": {"key": "size", "above": 6}})
+    short, long = (
+        Workflow(graph).run({"input": text, "user": 1, "x": 2}) for text in ("abc", "abcd")
+    )
+    assert (short.values, short.reason) == ({"input": "abc", "user": 1, "size": 6}, "final_answer")
+    assert (long.nodes["long"], long.nodes["end"]) == ("completed", "pending")
+    with pytest.raises(SetupError, match=r"'m'.*'twice'"):
+        Workflow(line({"id": "m", "type": "measure", "twice": True}))
+
+
+def test_events_stream_with_the_agents_steps():
+    model = ScriptedModel([action("calculator", "1 + 1", "Add."), answer("2")])
+    *events, result = Workflow(line(agent(tools=["calculator"])), model=model).stream("Add")
+    assert [event.text or event.state for event in events if event.node == "write"] == [
+        "running",
+        "Add.",
+        "calculator(1 + 1)",
+        "2",
+        "completed",
+    ]
+    assert result.output == "2"
+
+
+async def test_a_node_that_fails_ends_it_with_the_best_round():
+    model = ScriptedModel(["first", OSError("down")])
+    result = await Workflow(looping(agent(), vote([judge(60)])), model=model).arun("Write")
+    assert (result.reason, result.output, result.nodes["write"]) == (
+        "stage_error",
+        "first",
+        "failed",
+    )
+
+
+@pytest.mark.parametrize(
+    ("decisions", "reason", "output"),
+    [
+        ([("approve", None)], "quality_met", "draft 1"),
+        ([("edit", "mine")], "quality_met", "mine"),
+        ([("send_back", "Shorter."), ("approve", None)], "quality_met", "draft 2"),
+        ([("stop", None)], "human_stop", "draft 1"),
+    ],
+)
+def test_a_persons_decisions(db, decisions, reason, output):
+    model = drafts()
+
+    def reopened():
+        return Workflow(looping(agent(), vote([judge(95)]), HUMAN), model=model, checkpoints=db)
+
+    with reopened() as workflow:
+        result = workflow.run("Write")
+    for decision in decisions:
+        assert (result.status, result.nodes["person"]) == ("suspended", "suspended")
+        with reopened() as workflow:
+            with pytest.raises(SetupError, match="approve, edit, send_back, stop"):
+                workflow.resume(result.id)
+            result = workflow.resume(result.id, *decision)
+    assert (result.reason, result.output, result.nodes["end"]) == (reason, output, "completed")
+    assert result.usage.model_calls == 2 * len(model.calls) == 2 * len(decisions)
+    assert ("Shorter." in model.calls[-1][-1].text) == (len(decisions) == 2)
+
+
+def test_pausing_and_what_cannot_be_resumed(db):
+    graph, model = line(agent(), vote([judge(80)])), drafts()
+    with Workflow(graph, model=model, checkpoints=db) as workflow:
+        paused = workflow.run(
+            "Write", on_event=lambda e: e.node == "write" and workflow.pause(e.run_id)
+        )
+        assert (paused.status, paused.nodes["write"], paused.nodes["vote"]) == (
+            "paused",
+            "completed",
+            "pending",
+        )
+        changed = Workflow(line(agent(max_iterations=2), graph["nodes"][2]), checkpoints=db)
+        with changed, pytest.raises(SetupError, match="definition has changed"):
+            changed.resume(paused.id)
+        assert (workflow.resume(paused.id).score, len(model.calls)) == (80, 1)
+        with pytest.raises(SetupError, match="it is finished"):
+            workflow.resume(paused.id)
+        with pytest.raises(SetupError, match="no workflow run"):
+            workflow.status("nope")
+
+
+def test_a_cost_cap_holds_across_concurrent_voters(server):
+    server.bytes_per_token = 1
+    server.script = [Reply("Score: 50\nFeedback: " + "more " * 30, delay=0.01)]
+    graph = looping(agent(), vote([{}] * 4), max_rounds=50) | {"limits": {"max_cost": 0.06}}
+    result = Workflow(graph, model=server.model()).run("Write")
+    assert (result.reason, result.score) == ("cost", 50)
+    assert Decimal("0.04") < server.bill == result.usage.cost <= Decimal("0.06")
+
+
+def test_a_total_timeout_cuts_into_hung_voters(server):
+    server.script = lambda request: Reply(
+        "text", stall="hang" if "Review" in prompt_of(request) else None
+    )
+    graph = looping(agent(), vote([{}] * 3)) | {"limits": {"max_execution_time": 2}}
+    result = Workflow(graph, model=server.model()).run("Write")
+    assert (result.reason, result.output, result.usage.model_calls) == ("timeout", "text", 4)
+
+
+def test_the_shipped_example_runs():
+    def reply(messages):
+        last = messages[-1].text
+        return (
+            "Score: 95"
+            if "Review" in last
+            else answer("Supported: yes." if "claim" in last else "It is 4.")
+        )
+
+    path = Path(__file__).parents[2] / "workflows" / "checked_answer.yaml"
+    workflow = Workflow(path, model=ScriptedModel([reply]))
+    assert workflow.run("What is 2 + 2?").reason == "quality_met"
+    assert 'n4 -->|"continue"| n5' in workflow.draw()
