@@ -8,6 +8,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from react_agent.batch.batch import run_batch as run_batch
+    from react_agent.batch.results import compare_batches as compare_batches
     from react_agent.chat.chat import Chat as Chat
     from react_agent.errors import FatalToolError as FatalToolError
     from react_agent.errors import SetupError as SetupError
@@ -84,11 +86,13 @@ _HOMES = {
     "Usage": "records",
     "Workflow": "workflow.workflow",
     "calculator": "tools.calculator",
+    "compare_batches": "batch.results",
     "current_time": "tools.clock",
     "file_tools": "tools.folder",
     "load_model": "models",
     "load_tools": "tools.loading",
     "register_node": "workflow.nodes",
+    "run_batch": "batch.batch",
     "web_search": "tools.search",
 }
 __all__ = list(_HOMES)

@@ -1,10 +1,11 @@
 """Reads the files that users hand us, and writes the ones that we hand back."""
 
 import csv
+import json
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 from uuid import uuid4
@@ -29,6 +30,23 @@ def read_text(path: Path) -> str:
         raise SetupError(f"Cannot read {path}: {error.strerror}.") from None
     except UnicodeError as error:
         raise SetupError(f"{path} is not readable text ({error}). Save it as UTF-8.") from None
+
+
+def read_json_lines(path: Path) -> Iterator[tuple[int, Any]]:
+    """Each value with its line's number. One JSON array is read as its items."""
+    text = read_text(path)
+    if text.lstrip().startswith("["):
+        with suppress(ValueError, RecursionError):
+            yield from enumerate(json.loads(text), start=1)
+            return
+    for number, line in enumerate(text.split("\n"), start=1):
+        if line.strip():
+            try:
+                yield number, json.loads(line)
+            except (ValueError, RecursionError):
+                raise SetupError(
+                    f"{path}, line {number}: this is not one whole JSON value."
+                ) from None
 
 
 @contextmanager

@@ -55,7 +55,11 @@ class ScriptedModel(BaseChatModel):
     model_name: str = "scripted"
     """The name to give it a price under."""
     calls: list[list[BaseMessage]] = Field(default_factory=list, repr=False)
-    """The prompt of each call so far."""
+    """The prompt of each call so far, unless `keep_calls` is off for a very long test."""
+    keep_calls: bool = True
+
+    played: int = Field(default=0, repr=False)
+    """How many calls there have been."""
 
     def __init__(self, replies: Sequence[Line] | Line = (), **fields: Any) -> None:
         lines = list(replies) if isinstance(replies, list | tuple) else [replies]
@@ -90,8 +94,10 @@ class ScriptedModel(BaseChatModel):
 
     def _next_line(self, messages: list[BaseMessage]) -> Line:
         with _LOCK:
-            self.calls.append(messages)
-            line: Line = self.replies[min(len(self.calls), len(self.replies)) - 1]
+            self.played += 1
+            if self.keep_calls:
+                self.calls.append(messages)
+            line: Line = self.replies[min(self.played, len(self.replies)) - 1]
         return line
 
 

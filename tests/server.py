@@ -158,3 +158,12 @@ class Handler(BaseHTTPRequestHandler):
             if how == "drip":
                 self.wfile.write(b"\n")
         return None
+
+
+def question_of(request):
+    return prompt_of(request).rpartition("Question: ")[2].strip()
+
+
+def parrot(request):
+    """A script that answers each question with itself."""
+    return f"Final Answer: {question_of(request)}"

@@ -3,6 +3,7 @@
 import typer
 
 from react_agent.cli.ask import ask
+from react_agent.cli.batch import batch, compare
 from react_agent.cli.chat import chat
 from react_agent.cli.report import report
 from react_agent.cli.workflow import workflow
@@ -17,6 +18,8 @@ app.callback()(lambda: None)
 app.command()(ask)
 app.command()(chat)
 app.command()(report)
+app.command()(batch)
+app.command()(compare)
 app.add_typer(workflow, name="workflow")
 
 

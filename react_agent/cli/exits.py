@@ -24,6 +24,8 @@ def plain_errors() -> Iterator[None]:
         yield
     except KeyboardInterrupt:
         raise typer.Exit(INTERRUPTED) from None
+    except typer.Exit:
+        raise
     except Exception as error:
         if (line := explain(error)) is None:
             raise

@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 from functools import wraps
 from pathlib import Path
@@ -71,6 +71,17 @@ class AgentOptions:
     early_stopping_method: Annotated[
         Method | None, _limit("Whether a stopped run makes a closing call; generate unless set.")
     ] = None
+
+    def portable(self, default_model: str) -> "AgentOptions":
+        """The same agent with no store, for a process with other settings and another folder."""
+        return replace(
+            self,
+            model=self.model or default_model,
+            db=":memory:",
+            tools=[path.absolute() for path in self.tools or ()],
+            prompt=self.prompt and self.prompt.absolute(),
+            presets=self.presets and self.presets.absolute(),
+        )
 
     def build(self, **more: Any) -> "ReActExecutor":
         import react_agent as ra

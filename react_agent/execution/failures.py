@@ -5,8 +5,11 @@ import sys
 import time
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
+from typing import Any
 
-from langchain_core.exceptions import ContextOverflowError
+from langchain_core.exceptions import ContextOverflowError, ModelRateLimitError
+
+from react_agent.redaction import describe_error
 
 _OVERFLOW = re.compile(r"context[ _](size|length|window)|prompt is too long", re.IGNORECASE)
 _FIRST_WAIT, _LONGEST_WAIT = 0.5, 8.0
@@ -37,6 +40,12 @@ def is_transient(error: BaseException) -> bool:
     return bool(getattr(error, "is_retryable", False)) or status in (408, 409, 429) or status >= 500
 
 
+def is_rate_limit(error: BaseException) -> bool:
+    """OpenAI gives a 429 for an empty account too, which no waiting will mend."""
+    limited = isinstance(error, ModelRateLimitError) or status_of(error) == 429
+    return limited and "insufficient_quota" not in str(error)
+
+
 def is_overflow(error: BaseException) -> bool:
     return isinstance(error, ContextOverflowError) or (
         status_of(error) in (400, 413) and bool(_OVERFLOW.search(str(error)))
@@ -65,3 +74,13 @@ def is_interruption(error: BaseException) -> bool:
     return not isinstance(error, Exception) or bool(
         graph and isinstance(error, graph.GraphBubbleUp)
     )
+
+
+def error_details(error: BaseException) -> dict[str, Any]:
+    """What a record says of an exception."""
+    facts = {
+        "status": status_of(error),
+        "transient": is_transient(error),
+        "unreachable": never_connected(error),
+    }
+    return {"error": describe_error(error), **{name: fact for name, fact in facts.items() if fact}}

@@ -12,7 +12,7 @@ from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.messages import BaseMessage
 from langchain_core.outputs import Generation, LLMResult
 
-from react_agent.execution.failures import is_unbilled
+from react_agent.execution.failures import is_rate_limit, is_unbilled
 from react_agent.execution.requests import Request, largest_output
 from react_agent.execution.scope import Scope, current_scope
 from react_agent.execution.sizing import InputBounds, flatten
@@ -135,7 +135,8 @@ class Meter(BaseCallbackHandler):
     def on_llm_error(self, error: BaseException, *, run_id: UUID, **kwargs: Any) -> None:
         if ticket := self._tickets.pop(run_id, None):
             used = _MODEL_CALL if is_unbilled(error) else self._unknown(ticket)
-            self._budget.settle(ticket.reservation, used)
+            waited_out = self.scope.throttle and is_rate_limit(error)  # That uses up no call.
+            self._budget.settle(ticket.reservation, NO_USAGE if waited_out else used)
 
     def on_tool_start(self, serialized: dict[str, Any], input_str: str, **kwargs: Any) -> None:
         _halt_if_abandoned()

@@ -90,7 +90,7 @@ class GuardedModel(AnyRunnable):
         self._ceiling = ceiling
         self._cut_at: Sequence[str] = ()
         self._runnable = model.reporting if report_usage else model.runnable
-        if meter.scope.budget.caps:
+        if meter.scope.does_own_retries:
             self._runnable = model.trying_once
         meter.output_maxima[model.name] = model.largest_output
 

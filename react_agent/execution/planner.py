@@ -17,7 +17,13 @@ from langchain_core.outputs import Generation
 from react_agent.errors import SetupError
 from react_agent.execution.effects import Call, Flow
 from react_agent.execution.events import Reply
-from react_agent.execution.failures import is_interruption, is_transient, retry_delay, status_of
+from react_agent.execution.failures import (
+    error_details,
+    is_interruption,
+    is_rate_limit,
+    is_transient,
+    retry_delay,
+)
 from react_agent.execution.meter import Unpriced
 from react_agent.execution.model import GuardedModel, Model
 from react_agent.execution.run import Run
@@ -26,6 +32,7 @@ from react_agent.redaction import describe_error
 from react_agent.termination.budget import Halt
 
 _ENDING_KEYS = ("finish_reason", "stop_reason", "done_reason", "stopReason", "incomplete_details")
+_MOST_RATE_LIMITS = 50
 _CUT_OFF = ("length", "max_tokens", "max_output_tokens", "context_window")
 
 
@@ -125,8 +132,12 @@ class Planner(ABC):
 
     def _ask(self, prepare: Callable[[], Call]) -> Flow[Any]:
         """Make a model call, and make it again while there is reason to hope."""
-        run, clock, failures = self.run, self.run.scope.clock, 0
+        run, clock, throttle = self.run, self.run.scope.clock, self.run.scope.throttle
+        failures = rate_limits = 0
         while True:
+            if throttle and (wait := throttle.turn()):
+                with clock.paused():  # Waiting in line is no fault of this run's.
+                    yield from self._wait(wait)
             run.meter.latest, started = None, clock.elapsed()
             call = prepare()
             yield from run.perform([call])
@@ -140,6 +151,10 @@ class Planner(ABC):
                 raise error
             if self._make_room(error) or (self.guarded and self.guarded.drop_rejected(error)):
                 continue
+            if throttle and is_rate_limit(error) and rate_limits < _MOST_RATE_LIMITS:
+                throttle.hold(retry_delay(error, rate_limits))
+                rate_limits += 1
+                continue
             if failures >= self._retries or not is_transient(error):
                 raise error
             yield from self._wait(retry_delay(error, failures))
@@ -147,8 +162,7 @@ class Planner(ABC):
 
     @property
     def _retries(self) -> int:
-        """Under a cap the client's own retries are off, so that each attempt is metered here."""
-        return self.guarded.model.retries if self.guarded and self.run.scope.budget.caps else 0
+        return self.guarded.model.retries if self.guarded and self.run.scope.does_own_retries else 0
 
     def _wait(self, seconds: float) -> Flow[None]:
         sleep = asyncio.sleep if self.run.is_async else time.sleep
@@ -156,11 +170,6 @@ class Planner(ABC):
         yield from self.run.perform([pause])
         if pause.error:
             raise pause.error
-
-
-def error_details(error: BaseException) -> dict[str, Any]:
-    status = status_of(error)
-    return {"error": describe_error(error), **({"status": status} if status else {})}
 
 
 def _facts(generation: Generation | None) -> dict[str, Any]:

@@ -11,6 +11,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
+from react_agent.execution.throttle import Throttle
 from react_agent.records import Stop, StopReason
 from react_agent.termination.budget import Budget
 from react_agent.termination.limits import Limits
@@ -101,11 +102,17 @@ class Scope:
     cancel: CancelToken | None = None
     recorder: Recorder | None = None
     approver: Approver | None = None
+    throttle: Throttle | None = None
 
     @property
     def bounded(self) -> bool:
         """Whether a call might have to be abandoned."""
         return self.cancel is not None or self.clock.limit < math.inf
+
+    @property
+    def does_own_retries(self) -> bool:
+        """A client's retries would be neither metered nor paced."""
+        return bool(self.budget.caps or self.throttle)
 
     @property
     def cancelled(self) -> bool:

@@ -15,11 +15,10 @@ from langchain_core.utils.uuid import uuid7
 
 from react_agent.execution.effects import Do, Flow
 from react_agent.execution.events import Ending
-from react_agent.execution.failures import is_interruption
+from react_agent.execution.failures import error_details, is_interruption
 from react_agent.execution.loop import react
 from react_agent.execution.meter import Meter
 from react_agent.execution.observations import as_text
-from react_agent.execution.planner import error_details
 from react_agent.execution.recording import Recorder
 from react_agent.execution.result import RunResult
 from react_agent.execution.resuming import steps_to_resume

@@ -1,13 +1,12 @@
 """Runs as rows of a table, and as JSON Lines."""
 
-import json
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 from react_agent.documents import from_document, to_document
 from react_agent.errors import SetupError
-from react_agent.files import read_text, write_csv, write_text
+from react_agent.files import read_json_lines, write_csv, write_text
 from react_agent.records import RunRecord, Step
 from react_agent.redaction import redact
 from react_agent.serialising import dump
@@ -56,13 +55,9 @@ def export(records: Iterable[RunRecord], path: Path, level: str) -> None:
 
 def read_jsonl(path: Path) -> list[RunRecord]:
     records = []
-    for number, line in enumerate(read_text(path).split("\n"), start=1):
-        if not line.strip():
-            continue
+    for number, document in read_json_lines(path):
         try:
-            records.append(from_document(json.loads(line)))
-        except (json.JSONDecodeError, RecursionError):
-            raise SetupError(f"{path}, line {number}: this is not one whole JSON object.") from None
+            records.append(from_document(document))
         except SetupError as error:
             raise SetupError(f"{path}, line {number}: {error}") from None
     return records

@@ -2,7 +2,7 @@
 
 import sqlalchemy as sa
 
-VERSION = "0001"
+VERSION = "0002"
 VERSION_TABLE = "react_agent_version"
 
 metadata = sa.MetaData()
@@ -53,4 +53,20 @@ tags = sa.Table(
     metadata,
     sa.Column("run", sa.Integer, primary_key=True),
     sa.Column("tag", sa.Text, primary_key=True),
+)
+
+batches = sa.Table(
+    "react_agent_batches",
+    metadata,
+    sa.Column("id", sa.Text, primary_key=True),
+    sa.Column("process", sa.Text),  # The one that is running it, as JSON.
+)
+
+batch_rows = sa.Table(
+    "react_agent_batch_rows",
+    metadata,
+    sa.Column("batch", sa.Text, primary_key=True),
+    sa.Column("key", sa.Text, primary_key=True),
+    sa.Column("charged", sa.Text, nullable=False),  # Dollars, spent or reserved, as a decimal.
+    sa.Column("result", sa.Text),  # JSON, once the row is done.
 )

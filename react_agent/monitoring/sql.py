@@ -31,8 +31,8 @@ _LONGEST_NAME = 500
 class SqlStore:
     def __init__(self, target: str | Path) -> None:
         self.database = Database(target)
-        dialect: Any = sqlite if self.database.engine.name == "sqlite" else postgresql
-        insert = dialect.insert(runs).on_conflict_do_nothing()
+        self.dialect: Any = sqlite if self.database.engine.name == "sqlite" else postgresql
+        insert = self.dialect.insert(runs).on_conflict_do_nothing()
         self._insert_new = insert.returning(runs.c.id, runs.c.number)
 
     def add(self, records: Iterable[RunRecord]) -> int:

@@ -2,21 +2,19 @@
 
 from __future__ import annotations
 
-import os
-import socket
 import sqlite3
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
-import psutil
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.store.memory import InMemoryStore
 from pydantic import TypeAdapter
 
 from react_agent.documents import check_format
 from react_agent.errors import SetupError, require
+from react_agent.processes import Process, is_alive, this_process
 from react_agent.records import NO_USAGE, Usage
 from react_agent.serialising import jsonable
 
@@ -42,11 +40,7 @@ class Logbook:
     elapsed: float = 0.0
     output: str | None = None
     score: float | None = None
-    process: tuple[str, int, float] = field(default_factory=lambda: this_process())
-
-
-def this_process() -> tuple[str, int, float]:
-    return socket.gethostname(), os.getpid(), psutil.Process().create_time()
+    process: Process = field(default_factory=this_process)
 
 
 class Checkpoints:
@@ -68,7 +62,7 @@ class Checkpoints:
             raise SetupError(f"There is no workflow run {run_id!r} in these checkpoints.")
         check_format(item.value.get("format"), _FORMAT)
         logbook = TypeAdapter(Logbook).validate_python(item.value)
-        if logbook.status == "running" and not _is_alive(*logbook.process):
+        if logbook.status == "running" and not is_alive(*logbook.process):
             logbook.status = "interrupted"
             logbook.nodes = {
                 n: "pending" if s == "running" else s for n, s in logbook.nodes.items()
@@ -124,12 +118,3 @@ def _own_file(path: Path) -> str:
     if tables and "checkpoints" not in tables:
         raise SetupError("it holds other data. Give the checkpoints a file of their own.")
     return str(path)
-
-
-def _is_alive(host: str, pid: int, started: float) -> bool:
-    """Of a process on another machine nothing can be known, so it is taken for dead."""
-    with suppress(psutil.Error):
-        process = psutil.Process(pid)
-        same = host == socket.gethostname() and abs(process.create_time() - started) < 2
-        return same and process.status() != psutil.STATUS_ZOMBIE
-    return False

@@ -5,9 +5,8 @@ from dataclasses import replace
 from typing import Any
 
 from react_agent.execution.effects import Call, Flow, Perform, T
-from react_agent.execution.failures import is_interruption
+from react_agent.execution.failures import error_details, is_interruption
 from react_agent.execution.meter import Meter
-from react_agent.execution.planner import error_details
 from react_agent.execution.recording import Recorder
 from react_agent.execution.result import RunResult
 from react_agent.execution.scope import CancelToken, Scope, current_scope

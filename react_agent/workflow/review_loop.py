@@ -15,9 +15,8 @@ from langgraph.graph import END, START, StateGraph
 from react_agent.analysis import plotting
 from react_agent.execution.drivers import aresult_of, result_of
 from react_agent.execution.effects import Call, Flow
-from react_agent.execution.failures import is_interruption
+from react_agent.execution.failures import error_details, is_interruption
 from react_agent.execution.observations import as_text
-from react_agent.execution.planner import error_details
 from react_agent.execution.scope import CancelToken
 from react_agent.monitoring.monitor import TerminationMonitor
 from react_agent.prompts.wording import wording

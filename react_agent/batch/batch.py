@@ -1,0 +1,141 @@
+"""`run_batch`: checks all that it can before any money is spent, and then runs the rows."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable
+from contextlib import closing
+from dataclasses import replace
+from decimal import Decimal
+from pathlib import Path
+from typing import Any
+
+from react_agent.batch.dispatch import Dispatcher
+from react_agent.batch.grading import contains_answer
+from react_agent.batch.ledger import Ledger, ledger_for
+from react_agent.batch.progress import Bar
+from react_agent.batch.results import OUTPUT_SUFFIXES, BatchResult
+from react_agent.batch.rows import Grader, Row, fingerprint, rows_of
+from react_agent.batch.tables import as_table
+from react_agent.batch.workers import Factory, Job, Threads, Workers
+from react_agent.errors import SetupError, require
+from react_agent.execution.executor import ReActExecutor
+from react_agent.execution.meter import Unpriced
+from react_agent.monitoring.monitor import TerminationMonitor
+from react_agent.records import Usage
+from react_agent.termination.budget import Budget
+from react_agent.termination.conditions import any_of
+from react_agent.termination.limits import Limits, check_limit
+from react_agent.termination.pricing import find_tariff
+from react_agent.views.text import plain
+
+_MOST_CONCURRENCY = 10_000
+
+
+def run_batch(
+    agent: ReActExecutor | Factory,
+    questions: Any,
+    *,
+    out: str | Path | None = None,
+    monitor: TerminationMonitor | None = None,
+    name: str | None = None,
+    column: str | None = None,
+    expected: str | None = None,
+    grader: Grader = contains_answer,
+    concurrency: int = 8,
+    budget: float | Decimal | None = None,
+    rate: float | None = None,
+    rerun: str | Iterable[str] = (),
+    resume: str | Iterable[str] = (),
+    scheduler: Any = None,
+    progress: bool = True,
+) -> BatchResult:
+    """Answer a file, a list or a DataFrame of questions. With a stored monitor, it resumes.
+
+    `agent` is an executor, or for a cluster a function that builds one. `budget` is in dollars for
+    the whole batch, and needs a cost cap on the agent. `rate` is in model calls a minute. Rows that
+    ended for a reason in `rerun` start again; those in `resume` go on from their steps.
+    `scheduler` is a Dask `Client` or its address.
+    """
+    check_limit("rate", rate)
+    if not isinstance(concurrency, int) or not 1 <= concurrency <= _MOST_CONCURRENCY:
+        raise ValueError(f"concurrency must be from 1 to {_MOST_CONCURRENCY}, not {concurrency!r}")
+    table = as_table(questions, column)
+    source = Path(questions) if isinstance(questions, str | Path) else None
+    if out is not None:
+        _check_output(Path(out), source)
+    executor = agent if isinstance(agent, ReActExecutor) else agent()
+    monitor = monitor or executor.monitor
+    row_cap = _row_cap(executor, budget)
+    rows = rows_of(table, executor, expected)
+    batch_id = f"{plain(name or (source.name if source else 'questions'))}@{fingerprint(executor)}"
+    continued = _reasons(resume)
+    again = _reasons(rerun) | continued
+
+    def job_for(row: Row) -> Job:
+        goes_on = row.answer and row.answer.reason in continued
+        earlier = monitor.get(row.answer.run_id) if row.answer and goes_on else None
+        return Job(row.inputs, [f"batch:{batch_id}"], Limits(max_cost=row_cap), earlier)
+
+    ledger = ledger_for(monitor, batch_id)
+    total = Budget(Limits(max_cost=budget), spent=Usage(cost=ledger.open(rows)))
+    with closing(ledger), closing(_workers(agent, executor, scheduler, rate)) as workers:
+        _regrade(rows, grader, monitor, ledger)
+        to_do = [row for row in rows if row.answer is None or row.answer.reason in again]
+        bar = Bar(rows, len(to_do), total, shown=progress)
+        dispatcher = Dispatcher(
+            workers, ledger, total, row_cap or Decimal(0), concurrency, grader, job_for, bar.update
+        )
+        with bar.progress:
+            stopped = "budget" if dispatcher.run(to_do) else dispatcher.stopped
+    result = BatchResult(batch_id, table, rows, float(total.spent.cost or 0), stopped)
+    if out is not None:
+        result.write(out)
+    return result
+
+
+def _check_output(out: Path, source: Path | None) -> None:
+    if source and out.exists() and out.samefile(source):
+        raise SetupError(f"The output would overwrite the input, {source}. Name another file.")
+    if out.suffix.lower() not in OUTPUT_SUFFIXES:
+        raise SetupError(f"Cannot write {out}: name it .jsonl or .csv.")
+    if out.is_dir() or not os.access(out.absolute().parent, os.W_OK):
+        raise SetupError(f"Cannot write {out}: its folder is missing or read-only.")
+
+
+def _row_cap(executor: ReActExecutor, budget: float | Decimal | None) -> Decimal | None:
+    cap: Decimal | None = any_of(executor.termination).limits.caps.get("max_cost")
+    if budget is not None and cap is None:
+        raise SetupError(
+            "A total budget reserves a cap for each row. "
+            "Set one with --max-cost, or with CostBasedTermination on the agent."
+        )
+    model = executor._current_setup().model_name
+    if cap is not None and model and find_tariff(model, executor.prices) is None:
+        raise SetupError(Unpriced(model).stop.details["error"])
+    return cap
+
+
+def _regrade(rows: list[Row], grader: Grader, monitor: TerminationMonitor, ledger: Ledger) -> None:
+    """An edited expected answer changes the mark, and needs no new run."""
+    changed = []
+    for row in rows:
+        if row.answer and (correct := row.grade(row.answer, grader)) != row.answer.correct:
+            row.answer = replace(row.answer, correct=correct)
+            monitor.mark(row.answer.run_id, correct)
+            changed.append(row)
+    ledger.write(changed, [])
+
+
+def _workers(agent: Any, executor: ReActExecutor, scheduler: Any, rate: float | None) -> Workers:
+    if scheduler is None:
+        return Threads(executor, rate)
+    require("distributed", extra="cluster")
+    from react_agent.batch.cluster import Cluster
+
+    return Cluster(agent, scheduler, rate)
+
+
+def _reasons(given: str | Iterable[str]) -> set[str]:
+    listed = [given] if isinstance(given, str) else given
+    return {reason.strip() for entry in listed for reason in entry.split(",")}

@@ -1,0 +1,37 @@
+"""A progress bar with the reasons and the spending so far."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+
+from react_agent.batch.rows import Answer, Row
+from react_agent.termination.budget import Budget
+from react_agent.views.text import money, plain
+
+
+class Bar:
+    def __init__(self, rows: Sequence[Row], to_do: int, budget: Budget, *, shown: bool) -> None:
+        console = Console(stderr=True)
+        self._reasons = Counter(row.answer.reason for row in rows if row.answer)
+        self._budget = budget
+        self.progress = Progress(
+            BarColumn(),
+            MofNCompleteColumn(),
+            TimeRemainingColumn(elapsed_when_finished=True),
+            TextColumn("{task.description}", markup=False),
+            console=console,
+            disable=not (shown and (console.is_terminal or console.is_jupyter)),
+        )
+        self._task = self.progress.add_task("", total=len(rows), completed=len(rows) - to_do)
+
+    def update(self, before: Answer | None, after: Answer | None) -> None:
+        if before:
+            self._reasons[before.reason] -= 1
+        if after:
+            self._reasons[after.reason] += 1
+        if not self.progress.disable:
+            reasons = [f"{plain(r)} {rows}" for r, rows in self._reasons.most_common(4) if rows]
+            text = " · ".join([money(self._budget.spent.cost), *reasons])
+            self.progress.update(self._task, advance=1 if after else -1, description=text)

@@ -1,0 +1,109 @@
+"""What a batch gave: its rows in input order, their summary, and two batches side by side."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict, deque
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from react_agent.batch.rows import Row
+from react_agent.batch.tables import Table, as_table, unique
+from react_agent.errors import SetupError, require
+from react_agent.files import write_csv, write_text
+from react_agent.serialising import dump
+
+NOT_RUN = "not_run"
+OUTPUT_SUFFIXES = (".jsonl", ".ndjson", ".csv")
+_RESULT_COLUMNS = ("output", "reason", "iterations", "elapsed", "cost", "correct", "run_id")
+
+
+class BatchResult:
+    """Iterate over it for the rows, in input order. One that is left undone has `not_run`."""
+
+    def __init__(
+        self, batch_id: str, table: Table, rows: list[Row], charged: float, stopped: str | None
+    ) -> None:
+        self.id = batch_id
+        """Its runs have the tag `batch:<id>`."""
+        self.stopped = stopped
+        """Why it ended early: `budget`, or the provider's error."""
+        self._table, self._rows = table, rows
+        graded = any(row.expected is not None for row in rows)
+        self._ours = [name for name in _RESULT_COLUMNS if graded or name != "correct"]
+        self._theirs = {
+            name: unique(f"input_{name}", table.columns) if name in _RESULT_COLUMNS else name
+            for name in table.columns
+        }
+        self.summary = {**_summary(self), "charged": charged}
+        """`charged` is against the budget: it has earlier attempts, and rows lost in a kill."""
+
+    def __iter__(self) -> Iterator[dict[str, Any]]:
+        for values, row in zip(self._table.rows, self._rows, strict=True):
+            given = {self._theirs[name]: value for name, value in values.items()}
+            made = {name: getattr(row.answer, name, None) for name in self._ours}
+            yield given | made | {"reason": made["reason"] or NOT_RUN}
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def __repr__(self) -> str:
+        return f"BatchResult(id={self.id!r}, stopped={self.stopped!r}, summary={self.summary})"
+
+    def to_dataframe(self) -> Any:
+        """The rows as a pandas DataFrame."""
+        return require("pandas", extra="notebook").DataFrame(list(self))
+
+    def write(self, path: str | Path) -> None:
+        """Write a `.csv`, or else JSON Lines, whole or not at all."""
+        if Path(path).suffix.lower() == ".csv":
+            write_csv(Path(path), [*self._theirs.values(), *self._ours], self)
+        else:
+            write_text(Path(path), map(dump, self))
+
+
+def compare_batches(
+    first: BatchResult | str | Path, second: BatchResult | str | Path, *, column: str | None = None
+) -> dict[str, Any]:
+    """Two results, or their output files: the two `summaries`, and the questions that `changed`."""
+    tables = [
+        as_table(one, one._theirs[one._table.question] if isinstance(one, BatchResult) else column)
+        for one in (first, second)
+    ]
+    if any("reason" not in table.columns for table in tables):
+        raise SetupError("To compare batches, give their output files.")
+    (a, b), changed = tables, []
+    others: dict[str, deque[dict[str, Any]]] = defaultdict(deque)
+    for row in b.rows:
+        others[str(row[b.question])].append(row)
+    for row in a.rows:
+        if same := others[question := str(row[a.question])]:
+            pair = [_verdict(row), _verdict(same.popleft())]
+            if pair[0] != pair[1]:
+                changed.append({"question": question, "first": pair[0], "second": pair[1]})
+    return {"summaries": [_summary(table.rows) for table in tables], "changed": changed}
+
+
+def _verdict(row: Mapping[str, Any]) -> str:
+    mark = {"true": ", right", "false": ", wrong"}.get(str(row.get("correct")).lower(), "")
+    return f"{row['reason']}{mark}"
+
+
+def _summary(rows: Iterable[Mapping[str, Any]]) -> dict[str, Any]:
+    """Takes rows as they are made, or as text read back from a CSV."""
+    reasons, marks = Counter[str](), Counter[str]()
+    totals = dict.fromkeys(("iterations", "elapsed", "cost"), 0.0)
+    for row in rows:
+        reasons[row["reason"]] += 1
+        marks[str(row.get("correct")).lower()] += 1
+        for name in totals:
+            totals[name] += float(row.get(name) or 0)
+    done, marked = reasons.total() - reasons[NOT_RUN], marks["true"] + marks["false"]
+    return {
+        "rows": reasons.total(),
+        "by_reason": dict(reasons.most_common()),
+        "average_iterations": totals["iterations"] / (done or 1),
+        "average_elapsed": totals["elapsed"] / (done or 1),
+        "total_cost": round(totals["cost"], 9),
+        "accuracy": marks["true"] / marked if marked else None,
+    }

@@ -1,0 +1,133 @@
+"""A batch's rows, and how each is known again when the batch is resumed."""
+
+from __future__ import annotations
+
+import hashlib
+import inspect
+import json
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import Any
+
+from langchain_core.prompts import BasePromptTemplate
+
+from react_agent.batch.tables import Table, find_column
+from react_agent.errors import SetupError
+from react_agent.execution.agent import ReActAgent
+from react_agent.execution.executor import ReActExecutor
+from react_agent.execution.observations import as_text
+from react_agent.prompts.signatures import describe_tool
+from react_agent.records import AnswerSource, RunRecord
+
+Grader = Callable[[str, str], bool]
+_EXPECTED_NAMES = ("expected", "expected_answer", "answer", "答案")
+_NOT_THE_MODELS_IDENTITY = ("stream", "timeout", "max_retries")
+
+
+@dataclass(frozen=True, slots=True)
+class Answer:
+    """What is kept of a row's run, for the output."""
+
+    run_id: str
+    output: str | None
+    reason: str
+    iterations: int
+    elapsed: float
+    cost: float | None
+    forced: bool
+    correct: bool | None = None
+
+    @classmethod
+    def of(cls, record: RunRecord, before: Answer | None) -> Answer:
+        """`before` is the answer that this run went on from, whose time and cost it adds to."""
+        cost = record.usage.as_numbers()["cost"]
+        if before and cost is not None:
+            cost = round(cost + (before.cost or 0), 12)
+        elapsed = round(record.elapsed + (before.elapsed if before else 0), 3)
+        forced = record.answer_source in (None, AnswerSource.FORCED)
+        output = record.output if record.answer_source else as_text(record.details.get("error", ""))
+        return cls(record.id, output, str(record.reason), record.iterations, elapsed, cost, forced)
+
+
+@dataclass(slots=True)
+class Row:
+    key: str
+    inputs: dict[str, str]
+    expected: str | None
+    answer: Answer | None = None
+    charged: Decimal = Decimal(0)
+
+    def grade(self, answer: Answer, grader: Grader) -> bool | None:
+        if self.expected is None:
+            return None
+        return not answer.forced and bool(grader(answer.output or "", self.expected))
+
+
+def rows_of(table: Table, executor: ReActExecutor, expected: str | None) -> list[Row]:
+    """A row's key is its inputs, and how many rows before it have the same."""
+    others = [column for column in table.columns if column != table.question]
+    key_column = find_column(others, [expected] if expected else _EXPECTED_NAMES)
+    if expected and key_column is None:
+        raise SetupError(f"No column is named {expected!r}; there are: {', '.join(others)}.")
+    sources = {
+        name: find_column(table.columns, [name]) for name in set(executor.input_keys) - {"input"}
+    }
+    if missing := [name for name, source in sources.items() if source is None]:
+        raise SetupError(f"The prompt uses {{{missing[0]}}}, but there is no such column.")
+    rows, seen = [], Counter[str]()
+    for values in table.rows:
+        inputs = {name: as_text(values.get(source or "", "")) for name, source in sources.items()}
+        inputs["input"] = as_text(values[table.question]).strip()
+        digest = _digest(inputs, 32)
+        seen[digest] += 1
+        right = values.get(key_column or "")
+        right = None if right is None else as_text(right).strip()
+        rows.append(Row(f"{digest}-{seen[digest]}", inputs, right or None))
+    return rows
+
+
+def fingerprint(executor: ReActExecutor) -> str:
+    """Changes with the model, the tools or the prompt, but not with the limits."""
+    agent, model = executor.agent, executor._current_setup()._agent.model
+    parameters = dict(model.request("").parameters) if model else {}
+    prompt: Any
+    if isinstance(agent, ReActAgent):
+        prompt = [agent.prompt.words.texts["system"], agent.prompt.words.examples]
+        prompt += [agent.prompt.native, agent.prompt.instructions, _template(agent.prompt.template)]
+    else:
+        links = getattr(getattr(agent, "runnable", None), "steps", ())
+        legacy = getattr(getattr(agent, "llm_chain", None), "prompt", None)
+        prompt = [_template(link) for link in (*links, legacy)]
+    settings = {
+        name: value
+        for name, value in parameters.items()
+        if name not in _NOT_THE_MODELS_IDENTITY and isinstance(value, str | int | float)
+    }
+    tools = [(describe_tool(tool), _code(tool)) for tool in executor.tools]
+    return _digest([model and model.name, settings, prompt, sorted(tools)], 8)
+
+
+def _template(link: Any) -> Any:
+    if not isinstance(link, BasePromptTemplate):
+        return None
+    partials = {k: v for k, v in link.partial_variables.items() if isinstance(v, str)}
+    return [link.pretty_repr(), partials]  # type: ignore[attr-defined]
+
+
+def _code(tool: Any) -> str:
+    """The source of the tool's own function, where there is any to be had."""
+    function = getattr(tool, "func", None) or getattr(tool, "coroutine", None) or tool._run
+    if getattr(function, "__module__", "").startswith(("react_agent.", "langchain")):
+        return ""  # An upgrade is no reason to pay for a batch again.
+    try:
+        return inspect.getsource(function)
+    except (OSError, TypeError):
+        return ""
+
+
+def _digest(value: Any, length: int) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True, default=str).encode()).hexdigest()[
+        :length
+    ]

@@ -1,0 +1,75 @@
+"""Where rows run: on this process's threads, or on a Dask cluster."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, Protocol
+
+from react_agent.execution.executor import ReActExecutor
+from react_agent.execution.scope import CancelToken, Scope
+from react_agent.execution.threads import in_thread
+from react_agent.execution.throttle import Throttle
+from react_agent.monitoring.monitor import TerminationMonitor
+from react_agent.records import RunRecord
+from react_agent.termination.limits import Limits
+
+
+@dataclass(frozen=True, slots=True)
+class Job:
+    inputs: dict[str, str]
+    tags: list[str]
+    limits: Limits
+    resume: RunRecord | None
+
+
+class Workers(Protocol):
+    def submit(self, job: Job) -> Any:
+        """A future of the job's record, or of `None` if it was lost and may have cost its cap."""
+
+    def abort(self) -> bool:
+        """Stop the jobs under way. Returns whether they will still report what they used."""
+
+    def close(self) -> None: ...
+
+
+class Runner:
+    """Runs jobs on one executor. The batch, not the executor's monitor, stores their records."""
+
+    def __init__(self, executor: ReActExecutor, rate: float | None) -> None:
+        self._executor = executor.model_copy(update={"monitor": TerminationMonitor(max_runs=1)})
+        self.scope = Scope(throttle=Throttle(rate))
+
+    def __call__(self, job: Job) -> RunRecord:
+        executor, scope = self._executor, self.scope.within(job.limits)
+        if job.resume and executor.max_iterations is not None:  # The limit is for the whole row.
+            left = max(executor.max_iterations - job.resume.iterations, 0)
+            executor = executor.model_copy(update={"max_iterations": left})
+        try:
+            result = executor.invoke(job.inputs, {"tags": job.tags}, scope=scope, resume=job.resume)
+        except BaseException as error:
+            record: RunRecord | None = getattr(error, "record", None)
+            if record is None:
+                raise
+            return record
+        return result.record
+
+
+class Threads:
+    def __init__(self, executor: ReActExecutor, rate: float | None) -> None:
+        self._runner, self._cancel = Runner(executor, rate), CancelToken()
+        self._runner.scope = replace(self._runner.scope, cancel=self._cancel)
+
+    def submit(self, job: Job) -> Any:
+        return in_thread(partial(self._runner, job))
+
+    def abort(self) -> bool:
+        self._cancel.cancel()
+        return True
+
+    def close(self) -> None:
+        pass
+
+
+Factory = Callable[[], ReActExecutor]

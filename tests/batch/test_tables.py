@@ -1,0 +1,124 @@
+import json
+from datetime import datetime
+
+import openpyxl
+import pandas
+import pytest
+
+from react_agent import SetupError
+from react_agent.batch.grading import contains_answer
+from react_agent.batch.tables import as_table
+
+CLEAN = 'id,question\n007,"Café, or thé?"\nNA,"Two\nlines"\n'
+ROWS = [{"id": "007", "question": "Café, or thé?"}, {"id": "NA", "question": "Two\nlines"}]
+
+
+def read(tmp_path, text, name="q.csv", encoding="utf-8", column=None):
+    (tmp_path / name).write_bytes(text.encode(encoding))
+    return as_table(tmp_path / name, column)
+
+
+def questions(table):
+    return [row[table.question] for row in table.rows]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("q.csv", CLEAN),
+        ("q.CSV", CLEAN.replace("\n", "\r\n")),
+        ("q.csv", 'sep=;\nid;question\n007;Café, or thé?\nNA;"Two\nlines"'),
+        ("q.txt", 'id\tquestion\n007\tCafé, or thé?\nNA\t"Two\nlines"\n'),
+        ("q.csv", "Questions,\nMade in May, by us\n\n" + CLEAN + ",\n\n"),
+        ("q.csv", ', id , question,\n,007,"Café, or thé?",\n,,,\n,NA,"Two\nlines",\n'),
+        ("q.jsonl", "\n\n".join(json.dumps(row, ensure_ascii=False) for row in ROWS)),
+        ("q.json", json.dumps(ROWS, indent=2)),
+    ],
+)
+def test_a_file_as_people_save_it_reads_as_a_clean_one(tmp_path, name, text, encoding):
+    assert read(tmp_path, text, name, encoding).rows == ROWS
+
+
+@pytest.mark.parametrize("heading", ["Question", "INPUT", " prompt ", "问题"])
+def test_the_column_is_found_by_any_of_its_names(tmp_path, heading):
+    text = f"编号,{heading}\n1,中国的首都是哪里？\n2,长江有多长？\n"
+    assert questions(read(tmp_path, text, encoding="gbk")) == ["中国的首都是哪里？", "长江有多长？"]
+
+
+@pytest.mark.parametrize(
+    ("name", "head"),
+    [("q.csv", "question\n"), ("q.csv", "Title\n\nQuestion\n"), ("q.csv", ""), ("q.txt", "")],
+)
+def test_a_single_column_stays_whole(tmp_path, name, head):
+    lines = [
+        "Is 1,000 more than 2; or less?",
+        '"Hello" means what, exactly?',
+        "Is 1,000 more than 2; or less?",
+    ]
+    assert questions(read(tmp_path, head + "\n\n".join(lines), name)) == lines
+
+
+def test_a_workbook(tmp_path):
+    book = openpyxl.Workbook()
+    book.active.append(["Notes only"])
+    sheet = book.create_sheet()
+    for row in (
+        ["Our questions"],
+        [],
+        ["id", "Question", "day"],
+        [7, "Why?", datetime(2026, 1, 2)],
+        [],
+    ):
+        sheet.append(row)
+    sheet["A4"].number_format = "000"
+    book.save(tmp_path / "q.xlsx")
+    assert as_table(tmp_path / "q.xlsx", None).rows == [
+        {"id": "007", "Question": "Why?", "day": "2026-01-02"}
+    ]
+
+
+def test_lists_and_dataframes():
+    assert questions(as_table(["a", " ", "a"], None)) == ["a", "a"]
+    frame = pandas.DataFrame({"Frage": ["a", None], "n": [1, None]})
+    assert as_table(frame, "frage").rows == [{"Frage": "a", "n": 1}]
+
+
+def test_no_column_is_lost(tmp_path):
+    assert read(tmp_path, "a,a,,question\n1,2,3,Why?").rows == [
+        {"a": "1", "a_2": "2", "column_3": "3", "question": "Why?"}
+    ]
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "cause"),
+    [
+        ("q.csv", "id,text\n1,Why", "it has: id,text.*--column"),
+        ("q.csv", "question,prompt\na,b", "'question' and 'prompt'"),
+        ("q.csv", "id,question\n1,Why\n2,This, or that?", "Line 3 has more cells"),
+        ("q.csv", 'id,question\n1,"Why\n2,How', "Line 2 has a quote"),
+        ("q.csv", "id,question\n1,\n", "Line 2 has nothing"),
+        ("q.csv", "question\n", "no questions"),
+        ("q.jsonl", '{"question": "a"}\n{"question"', "line 2"),
+        ("q.xlsx", "question\na", "workbook"),
+    ],
+)
+def test_what_is_ambiguous_is_named(tmp_path, name, text, cause):
+    with pytest.raises(SetupError, match=cause):
+        read(tmp_path, text, name)
+
+
+@pytest.mark.parametrize(
+    ("output", "expected", "right"),
+    [
+        ("It is 1,200.0 m.", "1200", True),
+        ("It is PARIS!", "Paris", True),
+        ("答案是北京。", "北京", True),
+        ("1100", "110", False),
+        ("110.5", "110", False),
+        ("-5", "5", False),
+        ("Nothing", "no", False),
+    ],
+)
+def test_grading(output, expected, right):
+    assert contains_answer(output, expected) is right

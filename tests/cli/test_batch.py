@@ -1,0 +1,75 @@
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+from collections import Counter
+from decimal import Decimal
+from pathlib import Path
+
+from distributed import LocalCluster
+
+from tests.server import Reply, parrot, question_of
+
+
+def write_questions(count):
+    questions = [f"q{n}" for n in range(count)]
+    Path("questions.csv").write_text("\n".join(["question", *questions]))
+    return questions
+
+
+def written():
+    return [json.loads(line) for line in Path("out.jsonl").read_text().splitlines()]
+
+
+BATCH = ["batch", "questions.csv", "--db", "runs.db", "--out", "out.jsonl", "--concurrency", "8"]
+
+
+def test_a_killed_batch_resumes_and_pays_twice_only_for_rows_in_flight(cli, server):
+    server.script = parrot
+    questions = write_questions(600)
+    with subprocess.Popen([sys.executable, "-m", "react_agent", *BATCH]) as process:
+        while len(server.requests) < 250 and process.poll() is None:
+            time.sleep(0.005)
+        process.kill()
+    assert (process.returncode, Path("out.jsonl").exists()) == (-signal.SIGKILL, False)
+    assert cli(*BATCH).exit_code == 0
+    assert [row["output"] for row in written()] == questions
+    assert len(server.requests) <= 608
+    assert json.loads(cli("report", "--db", "runs.db", "--json").stdout)["total_runs"] == 600
+
+
+def test_on_dask_a_killed_worker_loses_no_row_and_breaks_no_budget(cli, server):
+    questions = write_questions(2000)
+    options = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": 50}
+    with LocalCluster(n_workers=2, threads_per_worker=4, **options) as cluster:
+        victim = cluster.workers[0].pid
+
+        def script(request):
+            if question_of(request) == "q500" and len(server.requests) < 520 and not killed:
+                killed.append(os.kill(victim, signal.SIGKILL))
+            return parrot(request)
+
+        killed, server.script = [], script
+        flags = ["--scheduler", cluster.scheduler_address, "--max-cost", 0.02, "--budget", 2]
+        summary = json.loads(cli(*BATCH, *flags, "--json").stdout)
+    assert killed
+    assert [row["output"] for row in written()] == questions
+    assert json.loads(cli("report", "--db", "runs.db", "--json").stdout)["total_runs"] == 2000
+    assert server.bill <= Decimal(str(summary["charged"])) <= 2
+    paid_twice = sum(times - 1 for times in Counter(map(question_of, server.requests)).values())
+    assert summary["charged"] - summary["total_cost"] >= 0.02 * paid_twice - 1e-9
+
+
+def test_an_early_stop_has_its_cause_and_its_status(cli, server):
+    write_questions(30)
+    server.script = [Reply("Bad key", status=401)]
+    failed = cli(*BATCH)
+    assert (failed.exit_code, "Bad key" in failed.stderr) == (1, True)
+    Path("out.jsonl").rename("before.jsonl")
+    server.script = parrot
+    short = cli(*BATCH, "--max-cost", 0.02, "--budget", 0.025)
+    assert (short.exit_code, "Raise --budget" in short.stderr) == (3, True)
+    assert written()[-1]["reason"] == "not_run"
+    assert "questions changed" in cli("compare", "before.jsonl", "out.jsonl").stdout
