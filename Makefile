@@ -2,9 +2,9 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python
+INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python
 
-.PHONY: demo notebook test lint
+.PHONY: demo notebook test lint benchmark
 
 demo: $(VENV)/.demo
 	@$(BIN)/react-agent ask "What is 25 * 4 + 10?"
@@ -20,6 +20,9 @@ lint: $(VENV)/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+benchmark: $(VENV)/.dev
+	@$(BIN)/python -m benchmarks.peers $(ARGS)
 
 $(BIN)/uv:
 	$(PYTHON) -m venv $(VENV)

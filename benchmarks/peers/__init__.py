@@ -1,0 +1,1 @@
+"""Us beside other agent libraries, in one run: `python -m benchmarks.peers --help`."""

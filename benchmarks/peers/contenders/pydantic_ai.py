@@ -1,0 +1,57 @@
+"""pydantic-ai, scripted by its own `FunctionModel`."""
+
+from decimal import Decimal
+from typing import Any
+
+from pydantic_ai import Agent, ModelMessage, ModelResponse, TextPart, ToolCallPart, UsageLimits
+from pydantic_ai.models.function import AgentInfo, FunctionModel
+from pydantic_ai.models.openai import OpenAIChatModel
+from pydantic_ai.providers.openai import OpenAIProvider
+from pydantic_ai.usage import RequestUsage
+
+from benchmarks.peers import task
+from benchmarks.peers.task import QUESTION, AsyncRun, GuardedRun, Outcome, Run, Script, Trial
+
+SETTINGS = {"time": "`run(timeout=)`", "cost": "`cost_limit`", "loop": "`request_limit`"}
+
+_UNLIMITED = UsageLimits(request_limit=None)
+
+
+def _agent(script: Script, lookup: Any) -> Agent:
+    async def reply(messages: list[ModelMessage], _: AgentInfo) -> ModelResponse:
+        await script.wait()
+        key = script.next_key(str(messages[-1].parts[-1].content))
+        part = ToolCallPart("lookup", {"key": key}, f"call_{key}") if key else TextPart(task.ANSWER)
+        # Without usage of its own, FunctionModel would estimate it from the whole history.
+        usage = RequestUsage(input_tokens=task.TOKENS_IN, output_tokens=task.TOKENS_OUT)
+        return ModelResponse([part], usage=usage)
+
+    return Agent(FunctionModel(reply), tools=[lookup])
+
+
+def runner(script: Script) -> Run:
+    # Its docs advise async tools: a sync one costs a hop to a thread.
+    agent = _agent(script, script.async_tool())
+    return lambda: agent.run_sync(QUESTION, usage_limits=_UNLIMITED).output
+
+
+def async_runner(script: Script) -> AsyncRun:
+    agent = _agent(script, script.async_tool())
+
+    async def run() -> str:
+        return (await agent.run(QUESTION, usage_limits=_UNLIMITED)).output
+
+    return run
+
+
+def guarded(trial: Trial) -> GuardedRun:
+    provider = OpenAIProvider(base_url=trial.url, api_key=task.API_KEY)
+    agent = Agent(OpenAIChatModel(task.MODEL, provider=provider), tools=[trial.tool()])
+    cap = Decimal(str(trial.dollars)) if trial.dollars else None
+    limits = UsageLimits(request_limit=trial.max_steps, cost_limit=cap)
+
+    async def run() -> Outcome:
+        result = await agent.run(QUESTION, usage_limits=limits, timeout=trial.seconds)
+        return Outcome(result.output)
+
+    return run

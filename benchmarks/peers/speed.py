@@ -1,0 +1,77 @@
+"""The measures of overhead: CPU a step, many runs at once, and import time."""
+
+import subprocess
+from typing import Any
+
+from benchmarks.peers.roster import ENVIRONMENT, ROOT
+from benchmarks.peers.rounds import Rounds, table
+from benchmarks.peers.worker import Worker, WorkerError
+
+STEPS_A_RUN, LATENCY = 3, 0.05
+
+
+def cpu(workers: list[Worker], rounds: Rounds, steps: int) -> str:
+    title = f"CPU per step at {steps:,} steps"
+    results = rounds.play(title, workers, lambda worker: worker.ask("cpu", steps=steps))
+    floor, stock = results.get("floor"), results.get("stock")
+    return table(
+        title,
+        "A scripted model and a trivial tool. Every run's tool calls and answer are checked.",
+        ["", "µs", "× floor", "× stock", "Rounds"],
+        (
+            [name, s.figure("cpu", 1e6), s.ratio(floor, "cpu"), s.ratio(stock, "cpu"), s.rounds]
+            for name, s in results.items()
+        ),
+    )
+
+
+def concurrent(workers: list[Worker], rounds: Rounds, runs: int) -> str:
+    def sample(worker: Worker) -> dict[str, Any]:
+        worker.stop()  # A used process would hide growth in memory that it has already claimed.
+        return worker.ask("concurrent", runs=runs, steps=STEPS_A_RUN, latency=LATENCY)
+
+    title = f"{runs:,} concurrent async runs"
+    results = rounds.play(title, workers, sample)
+    floor = results.get("floor")
+    return table(
+        title,
+        f"Each makes {STEPS_A_RUN} tool calls, and a reply takes {LATENCY} s. Memory is the peak"
+        " rise in the resident set. smolagents has no async API, so it has a thread a run.",
+        ["", "Wall, s", "× floor", "Memory, MB", "× floor", "Rounds"],
+        (
+            [
+                name,
+                *(s.figure("wall"), s.ratio(floor, "wall")),
+                *(s.figure("memory", 1e-6), s.ratio(floor, "memory")),
+                s.rounds,
+            ]
+            for name, s in results.items()
+        ),
+    )
+
+
+def imports(workers: list[Worker], rounds: Rounds) -> str:
+    workers = [worker for worker in workers if worker.contender.statement]
+    statements = {worker.contender.name: worker.contender.statement for worker in workers}
+    Rounds(1, rounds.allowance).play("Compiling bytecode", workers, _time_import)
+    results = rounds.play("Import time", workers, _time_import)
+    stock = results.get("stock")
+    return table(
+        "Import time",
+        "Wall time in a fresh interpreter, with bytecode already compiled.",
+        ["", "Statement", "ms", "× stock", "Rounds"],
+        (
+            [name, f"`{statements[name]}`", s.figure("wall", 1e3), s.ratio(stock, "wall"), s.rounds]
+            for name, s in results.items()
+        ),
+    )
+
+
+def _time_import(worker: Worker) -> dict[str, float]:
+    who = worker.contender
+    code = f"from time import perf_counter as now; t = now(); {who.statement}; print(now() - t)"
+    try:
+        printed = subprocess.check_output([who.python, "-c", code], cwd=ROOT, env=ENVIRONMENT)
+    except subprocess.CalledProcessError as error:
+        raise WorkerError("failed: see stderr") from error
+    return {"wall": float(printed.split()[-1])}

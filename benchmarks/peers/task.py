@@ -1,0 +1,94 @@
+"""What every contender is asked to do. It needs only the standard library."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+
+QUESTION = "Follow the keys to the end."
+ANSWER = "The trail ends here."
+MODEL, API_KEY = "gpt-4o", "test-key-123456"
+TOKENS_IN, TOKENS_OUT = 20, 10
+_MARK = "Next key: "
+
+
+@dataclass
+class Script:
+    """A trail of `steps` keys. Each observation names the next, so runs can share one script."""
+
+    steps: int
+    latency: float = 0.0
+    tool_calls: int = 0
+
+    def next_key(self, latest: str) -> str | None:
+        """The key that follows the latest message, or `None` when it is time to answer."""
+        at = latest.rfind(_MARK)
+        done = 0 if at < 0 else int(latest[at + len(_MARK) + 1 : latest.index(".", at)])
+        return f"k{done}" if done < self.steps else None
+
+    def tool(self) -> Callable[[str], str]:
+        def lookup(key: str) -> str:
+            """Look a key up.
+
+            Args:
+                key: The key to look up.
+            """
+            return self._observe(key)
+
+        return lookup
+
+    def async_tool(self) -> Callable[[str], Awaitable[str]]:
+        async def lookup(key: str) -> str:
+            """Look a key up.
+
+            Args:
+                key: The key to look up.
+            """
+            return self._observe(key)
+
+        return lookup
+
+    async def wait(self) -> None:
+        if self.latency:
+            await asyncio.sleep(self.latency)
+
+    def _observe(self, key: str) -> str:
+        self.tool_calls += 1
+        return f"{_MARK}k{int(key[1:]) + 1}."
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One run against the loopback server at `url`, and the limits to hold it to."""
+
+    url: str
+    max_steps: int
+    seconds: float | None = None
+    dollars: float | None = None
+    stall: float = 0.0
+
+    def tool(self) -> Callable[[str], str]:
+        def lookup(key: str) -> str:
+            """Look a key up.
+
+            Args:
+                key: The key to look up.
+            """
+            time.sleep(self.stall)
+            return f"Nothing under {key}."
+
+        return lookup
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What the caller of a guarded run got. `reason` is a field of the result, if any."""
+
+    output: str = ""
+    reason: str | None = None
+    raised: str | None = None
+
+
+Run = Callable[[], str]
+AsyncRun = Callable[[], Awaitable[str]]
+GuardedRun = Callable[[], Awaitable[Outcome]]
