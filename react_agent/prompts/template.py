@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage
+from langchain_core.messages import BaseMessage, SystemMessage
 from langchain_core.prompts import (
     BasePromptTemplate,
     ChatPromptTemplate,
@@ -15,6 +15,7 @@ from langchain_core.tools import BaseTool
 
 from react_agent.errors import SetupError
 from react_agent.files import read_text
+from react_agent.prompts.examples import example_turns
 from react_agent.prompts.signatures import describe_tool
 from react_agent.prompts.wording import Wording
 
@@ -42,10 +43,9 @@ class Prompt:
         self.words = words
         self.native = native
         self.instructions = instructions
-        names = [tool.name for tool in tools]
         self._tool_values = {
             "tools": "\n".join(map(describe_tool, tools)),
-            "tool_names": ", ".join(names),
+            "tool_names": ", ".join(tool.name for tool in tools),
         }
         self.template = None if custom is None else _as_template(custom)
         self.variables = variables_of(self.template) if self.template else set()
@@ -54,7 +54,7 @@ class Prompt:
                 "The prompt is missing the variable {tools}, so the model would not know its "
                 "tools. Add it, or use instructions= to add to the packaged prompt."
             )
-        self._packaged = [] if self.template else self._packaged_opening(names)
+        self._packaged = [] if self.template else self._packaged_opening(tools)
 
     @property
     def input_keys(self) -> list[str]:
@@ -79,15 +79,11 @@ class Prompt:
             return filled.to_messages()
         return [SystemMessage(filled.to_string())]
 
-    def _packaged_opening(self, tool_names: list[str]) -> list[BaseMessage]:
+    def _packaged_opening(self, tools: Sequence[BaseTool]) -> list[BaseMessage]:
         if self.native:
             return [SystemMessage(self.words.say("native"))]
-        messages: list[BaseMessage] = [SystemMessage(self.words.say("system", **self._tool_values))]
-        for example in self.words.examples:
-            if example.get("needs") in (None, *tool_names):
-                for number, turn in enumerate(example["turns"]):
-                    messages.append(AIMessage(turn) if number % 2 else HumanMessage(turn))
-        return messages
+        system = SystemMessage(self.words.say("system", **self._tool_values))
+        return [system, *example_turns(self.words, tools)]
 
 
 def _as_template(prompt: UserPrompt) -> BasePromptTemplate[Any]:
