@@ -1,5 +1,6 @@
 """The measures of the guards: each library's real OpenAI client against a server with a ledger."""
 
+import json
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -8,26 +9,39 @@ from typing import Any
 
 from benchmarks.peers.rounds import Rounds, Series, table
 from benchmarks.peers.task import ANSWER
-from benchmarks.peers.worker import Worker
-from tests.server import Reply, Server
+from benchmarks.peers.worker import Worker, WorkerError
+from tests.server import Handler, Reply, Server
 
 LIMIT, STALL, MAX_STEPS = 1.0, 3.0, 20
-CAPS = (0.02, 0.035, 0.05, 0.065, 0.08)
+CAPS = (0.05, 0.1, 0.25)
 
 # The model ignores hints, but obeys an order to stop, in the words of each library that gives one.
-_ORDER = re.compile(r"CLOSING|Tool call limit reached|please provide an answer to the following")
+_ORDER = re.compile(
+    r"cannot use any more tools|Tool call limit reached|please provide an answer to the following"
+)
 
 Request = dict[str, Any]
 Keys = Callable[[int], str | None]
 
 
+class _Labelled(Handler):
+    """Adds the `object` field, which pydantic-ai insists on."""
+
+    def send(self, body: str, reply: Reply, kind: str = "application/json") -> None:
+        if kind == "application/json":
+            body = json.dumps({"object": "chat.completion", **json.loads(body)})
+        super().send(body, reply, kind)
+
+
 def guards(workers: list[Worker], rounds: Rounds) -> Iterator[str]:
-    workers = [w for w in workers if w.contender.statement]
+    workers = [w for w in workers if w.contender.module != "floor" and not w.contender.options]
     settings = {worker.contender.name: worker.ask("settings") for worker in workers}
     turns: Counter[Worker] = Counter()
 
     def stalled(worker: Worker) -> dict[str, Any]:
-        _trial(worker, lambda n: None if n else "k0")  # Loads whatever a client loads lazily.
+        # A run with no stall proves the set-up, and loads whatever the client loads lazily.
+        if ANSWER not in (plain := _trial(worker, lambda n: None if n else "k0"))["output"]:
+            raise WorkerError(f"failed with no stall: {_reason(plain)}")
         got = _trial(worker, lambda n: None if n else "k0", seconds=LIMIT, stall=STALL)
         return {**got, "figure": 1000 * (got["seconds"] - LIMIT)}
 
@@ -49,7 +63,7 @@ def guards(workers: list[Worker], rounds: Rounds) -> Iterator[str]:
         ),
         (
             *("cost", spending, "A dollar cap", "% past the cap"),
-            f"The model never finishes. Each round has its own cap, from ${CAPS[0]} to ${CAPS[-1]},"
+            f"The model never finishes. The rounds' caps are {', '.join(f'${c}' for c in CAPS)},"
             " and the bill is the server's. A negative figure is money left unspent.",
         ),
         (
@@ -71,6 +85,7 @@ def guards(workers: list[Worker], rounds: Rounds) -> Iterator[str]:
 def _trial(worker: Worker, keys: Keys, thought: str = "Go on.", **limits: Any) -> dict[str, Any]:
     numbers = count()
     with Server(lambda request: _reply(request, keys(next(numbers)), thought)) as server:
+        server.RequestHandlerClass = _Labelled
         got = worker.ask("guard", url=server.url, **{"max_steps": MAX_STEPS, **limits})
         return {**got, "calls": len(server.requests), "bill": float(server.bill)}
 

@@ -24,6 +24,8 @@ class Jobs:
     def __init__(self, module: str, options: dict[str, Any]) -> None:
         self.library = import_module(f"benchmarks.peers.contenders.{module}")
         self.options = options
+        # One loop for all jobs: asyncio.run would wait for the thread of a stalled tool.
+        self.loop = asyncio.new_event_loop()
 
     def settings(self) -> dict[str, str]:
         return self.library.SETTINGS
@@ -58,7 +60,7 @@ class Jobs:
             _verify(script, answers)
             return {"wall": wall, "memory": max(memory.samples) - memory.samples[0]}
 
-        return asyncio.run(measure())
+        return self.loop.run_until_complete(measure())
 
     def guard(self, **trial: Any) -> dict[str, Any]:
         """What a run under limits gave its caller, and after how many seconds."""
@@ -72,8 +74,7 @@ class Jobs:
                 outcome = Outcome(str(error), raised=type(error).__name__)
             return {**asdict(outcome), "seconds": time.perf_counter() - started}
 
-        # Not asyncio.run, which would wait for the thread of a stalled tool.
-        return asyncio.new_event_loop().run_until_complete(measure())
+        return self.loop.run_until_complete(measure())
 
 
 class MemoryWatch:

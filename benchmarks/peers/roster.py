@@ -35,6 +35,8 @@ class Contender:
     options: dict[str, Any] = field(default_factory=dict)
     """These make it a variant of another contender, which is measured only for speed."""
     apart: bool = True
+    """Whether it has an environment of its own."""
+    by_default: bool = True
 
     @property
     def python(self) -> Path:
@@ -69,9 +71,11 @@ CONTENDERS = [
     Contender("floor", "floor", _CORE, apart=False),
     Contender("ours", "ours", _OURS, "from react_agent import ReActExecutor", apart=False),
     Contender("ours-deadline", "ours", _OURS, options={"max_execution_time": 3600}, apart=False),
-    Contender("ours-tools", "ours", _OURS, options={"protocol": "tools"}, apart=False),
+    Contender(
+        "ours-tools", "ours", _OURS, options={"protocol": "tools"}, apart=False, by_default=False
+    ),
     Contender("stock", "stock", _STOCK, "from langchain_classic.agents import AgentExecutor"),
-    Contender("stock-tools", "stock", _STOCK, options={"native": True}),
+    Contender("stock-tools", "stock", _STOCK, options={"native": True}, by_default=False),
     Contender(
         "create_agent",
         "create_agent",

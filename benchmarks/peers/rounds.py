@@ -69,7 +69,8 @@ def spread(values: Sequence[float]) -> str:
 
 
 def _number(value: float) -> str:
-    return f"{value:,.{0 if abs(value) >= 100 else 1 if abs(value) >= 10 else 2}f}"
+    places = 0 if abs(value) >= 100 else 1 if abs(value) >= 10 else 2
+    return f"{value:,.{places}f}"
 
 
 def table(title: str, note: str, header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:

@@ -15,7 +15,10 @@ from openai.types.responses import (
 from benchmarks.peers import task
 from benchmarks.peers.task import QUESTION, AsyncRun, GuardedRun, Outcome, Run, Script, Trial
 
-SETTINGS = {"time": "`function_tool(timeout=)` (a tool, not the run)", "loop": "`max_turns`"}
+SETTINGS = {
+    "time": "`function_tool(timeout=)` (a tool, not the run)",
+    "loop": "`max_turns`, with an error handler",
+}
 
 agents.set_tracing_disabled(True)
 
@@ -75,6 +78,10 @@ def guarded(trial: Trial) -> GuardedRun:
     agent = Agent("bench", model=model, tools=[lookup])
 
     async def run() -> Outcome:
-        return Outcome((await Runner.run(agent, QUESTION, max_turns=trial.max_steps)).final_output)
+        handlers = {"max_turns": lambda stopped: stopped.error.message}
+        result = await Runner.run(
+            agent, QUESTION, max_turns=trial.max_steps, error_handlers=handlers
+        )
+        return Outcome(result.final_output)
 
     return run
