@@ -36,6 +36,11 @@ def redact(text: str) -> str:
 
 def redact_record(record: RunRecord) -> RunRecord:
     """The record with keys masked in its input, output, details and steps."""
+    texts = [record.input, record.output, record.details]
+    for step in record.steps:
+        texts += (step.reply, step.observation, step.error, step.action and step.action.tool_input)
+    if not _may_hold_a_key(texts):
+        return record
     return replace(
         record,
         input=record.input and redact(record.input),
@@ -50,6 +55,13 @@ def describe_error(error: BaseException) -> str:
     remember_secrets()
     name, message = type(error).__name__, redact(str(error))
     return f"{name}: {message}" if message else name
+
+
+def _may_hold_a_key(values: list[Any]) -> bool:
+    """One look at all of the text, since nearly no record holds one."""
+    text = "\n".join([value for value in values if isinstance(value, str)])
+    data = [value for value in values if value and not isinstance(value, str)]
+    return redact(text) != text or _redact_data(data) is not data
 
 
 def _redact_step(step: Step) -> Step:

@@ -90,7 +90,7 @@ class Handler(BaseHTTPRequestHandler):
             return self.stall(reply.stall)
         if reply.status != 200:
             return self.send(json.dumps({"error": {"message": reply.text}}), reply)
-        body = {"id": "1", "model": request["model"], "created": 0}
+        body = {"id": "1", "object": "chat.completion", "model": request["model"], "created": 0}
         usage = {"usage": usage} if reply.usage else {}
         if not request.get("stream"):
             return self.send(json.dumps({**body, "choices": [choice], **usage}), reply)

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+import react_agent
 from react_agent.testing import action, answer
 from tests.server import prompt_of
 
@@ -38,3 +39,9 @@ def test_the_examples_run(doc, server, tmp_path, monkeypatch):
 def test_the_links_lead_somewhere(doc):
     targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", doc.read_text("utf-8"))
     assert [target for target in targets if not (doc.parent / target).exists()] == []
+
+
+def test_the_reference_lists_every_public_name_and_each_has_a_docstring():
+    reference = (ROOT / "docs" / "reference.md").read_text("utf-8")
+    assert [name for name in react_agent.__all__ if f"`{name}`" not in reference] == []
+    assert [name for name in react_agent.__all__ if not getattr(react_agent, name).__doc__] == []

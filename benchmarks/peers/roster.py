@@ -34,20 +34,17 @@ class Contender:
     """The import to time."""
     options: dict[str, Any] = field(default_factory=dict)
     """These make it a variant of another contender, which is measured only for speed."""
-    apart: bool = True
-    """Whether it has an environment of its own."""
     by_default: bool = True
 
     @property
     def python(self) -> Path:
-        return VENVS / self.module / "bin" / "python" if self.apart else Path(sys.executable)
+        return VENVS / self.module / "bin" / "python"
 
     def install(self) -> None:
         """Make its own environment, unless that is there. Delete the folder to upgrade."""
-        if not self.apart:
-            return
         # Peers on LangChain get our version of it, so that they stand on the same floor.
         wanted = [f"{p}=={version(p)}" if p.startswith("langchain") else p for p in self.packages]
+        wanted = [f"--editable={ROOT}" if p == "react-agent" else p for p in wanted]
         venv, note = VENVS / self.module, f"{sys.version} {wanted}"
         stamp = venv / "installed"
         if stamp.exists() and stamp.read_text() == note:
@@ -58,7 +55,18 @@ class Contender:
         print(f"Installing {' '.join(wanted)}", file=sys.stderr)
         subprocess.run([uv, "venv", "-q", "--clear", "-p", sys.executable, venv], check=True)
         subprocess.run(
-            [uv, "pip", "install", "-q", "-p", self.python, "psutil", *wanted], check=True
+            [
+                uv,
+                "pip",
+                "install",
+                "-q",
+                "--compile-bytecode",
+                "-p",
+                self.python,
+                "psutil",
+                *wanted,
+            ],
+            check=True,
         )
         stamp.write_text(note)
 
@@ -68,12 +76,10 @@ _OURS = ("react-agent", *_CORE)
 _STOCK = ("langchain-classic", *_CORE)
 
 CONTENDERS = [
-    Contender("floor", "floor", _CORE, apart=False),
-    Contender("ours", "ours", _OURS, "from react_agent import ReActExecutor", apart=False),
-    Contender("ours-deadline", "ours", _OURS, options={"max_execution_time": 3600}, apart=False),
-    Contender(
-        "ours-tools", "ours", _OURS, options={"protocol": "tools"}, apart=False, by_default=False
-    ),
+    Contender("floor", "floor", _CORE),
+    Contender("ours", "ours", _OURS, "from react_agent import ReActExecutor"),
+    Contender("ours-deadline", "ours", _OURS, options={"max_execution_time": 3600}),
+    Contender("ours-tools", "ours", _OURS, options={"protocol": "tools"}, by_default=False),
     Contender("stock", "stock", _STOCK, "from langchain_classic.agents import AgentExecutor"),
     Contender("stock-tools", "stock", _STOCK, options={"native": True}, by_default=False),
     Contender(

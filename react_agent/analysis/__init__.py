@@ -4,6 +4,9 @@ from typing import Any
 
 from react_agent.errors import require
 
+KEEP = 0.99
+"""The share of finished runs that a recommended limit keeps."""
+
 
 def plotting() -> Any:
     """The `plots` module, which needs an extra."""

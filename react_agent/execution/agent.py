@@ -80,7 +80,9 @@ class ReActAgent(BaseMultiActionAgent):
         return turns.lstrip() + _ROLES["ai"]
 
     def text_of(self, reply: AIMessage | str) -> str:
-        return reply.partition(END_OF_TURN)[0] if isinstance(reply, str) else str(reply.text)
+        if isinstance(reply, str):
+            return reply.partition(END_OF_TURN)[0]
+        return reply.content if isinstance(reply.content, str) else str(reply.text)
 
     def decide(self, reply: AIMessage | str, text: str) -> Decision:
         """What a reply asks for. Raises `OutputParserException` if it is unusable."""

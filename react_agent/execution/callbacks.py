@@ -28,27 +28,31 @@ class RunCallbacks:
         # In async code LangChain tells of a plain LLM's start to inline handlers alone, if there
         # is one. So the meter is inline only where that can silence nobody.
         meter.run_inline = any(h.run_inline for h in self._theirs) or (is_chat and not self._theirs)
-        self._children: dict[bool, BaseCallbackManager] = {}
+        self._children: dict[tuple[bool, bool], BaseCallbackManager] = {}
         self.wants_tokens = any(map(_listens_to_tokens, self._theirs))
 
-    def child(self, *, is_async: bool) -> BaseCallbackManager:
-        """For a call through an async API or a sync one. LangChain copies it for each use."""
-        if is_async not in self._children:
-            handlers: list[Any] = self._theirs
+    def child(self, *, is_async: bool, metered: bool = True) -> BaseCallbackManager:
+        """For a call through an async API or a sync one. LangChain copies it for each use.
+
+        The meter sees the calls inside this one in any case, and if `metered` this one too.
+        """
+        key = is_async, metered
+        if key not in self._children:
+            theirs: list[Any] = self._theirs
             if self._loop and not is_async:
-                handlers = [_OnLoop(handler, self._loop) for handler in handlers]
-            handlers = [self._meter, *handlers]  # First, so that nobody sees a refused call start.
+                theirs = [_OnLoop(handler, self._loop) for handler in theirs]
+            everyone = [self._meter, *theirs]  # First, so that nobody sees a refused call start.
             parent = self.manager
-            self._children[is_async] = (AsyncCallbackManager if is_async else CallbackManager)(
-                handlers,
-                list(handlers),
+            self._children[key] = (AsyncCallbackManager if is_async else CallbackManager)(
+                everyone if metered else theirs,
+                everyone,
                 parent.run_id,
-                tags=list(parent.inheritable_tags),
-                inheritable_tags=list(parent.inheritable_tags),
-                metadata=dict(parent.inheritable_metadata),
-                inheritable_metadata=dict(parent.inheritable_metadata),
+                tags=parent.inheritable_tags,
+                inheritable_tags=parent.inheritable_tags,
+                metadata=parent.inheritable_metadata,
+                inheritable_metadata=parent.inheritable_metadata,
             )
-        return self._children[is_async]
+        return self._children[key]
 
 
 class _OnLoop:

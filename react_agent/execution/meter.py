@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from bisect import bisect_left
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 from uuid import UUID
@@ -12,6 +13,7 @@ from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.messages import BaseMessage
 from langchain_core.outputs import Generation, LLMResult
 
+from react_agent.execution.effects import T
 from react_agent.execution.failures import is_rate_limit, is_unbilled
 from react_agent.execution.requests import Request, largest_output
 from react_agent.execution.scope import Scope, current_scope
@@ -21,7 +23,7 @@ from react_agent.termination.budget import Halt, Reservation
 from react_agent.termination.pricing import FREE, Price, Tariff, find_tariff
 
 _MODEL_CALL, _TOOL_CALL = Usage(model_calls=1), Usage(tool_calls=1)
-_NOT_REAL_TOOLS = ("_Exception", "invalid_tool")
+NOT_REAL_TOOLS = ("_Exception", "invalid_tool")
 _SMALLEST_REPLY = 64
 _CLOSING_REPLY = 256
 _CLOSING_PROMPT = 600  # The closing instruction, and a short observation before it.
@@ -110,15 +112,36 @@ class Meter(BaseCallbackHandler):
                 self._budget.settle(ticket.reservation, self._unknown(ticket))
         return self._budget.committed()
 
+    @contextmanager
+    def metering(self, request: Request) -> Iterator[Callable[[LLMResult], BaseMessage]]:
+        """Meter a call without callbacks. Gives a function that settles it, and gives its reply."""
+        key: Any = object()
+
+        def settle(response: Any) -> Any:
+            self.on_llm_end(response, run_id=key)
+            return response.generations[0][0].message
+
+        self._open(key, request)
+        try:
+            yield settle
+        except BaseException as error:
+            self.on_llm_error(error, run_id=key)
+            raise
+
+    def counting(self, tool_call: Callable[[], T]) -> T:
+        """Meter a tool call without callbacks."""
+        self._budget.charge(_TOOL_CALL)
+        return tool_call()
+
     def on_chat_model_start(
         self, serialized: Any, messages: list[list[BaseMessage]], *, run_id: UUID, **kwargs: Any
     ) -> None:
-        self._open(run_id, messages[0], kwargs)
+        self._open(run_id, _request(messages[0], kwargs))
 
     def on_llm_start(
         self, serialized: Any, prompts: list[str], *, run_id: UUID, **kwargs: Any
     ) -> None:
-        self._open(run_id, prompts[0], kwargs)
+        self._open(run_id, _request(prompts[0], kwargs))
 
     def on_llm_new_token(self, token: Any, **kwargs: Any) -> None:
         _halt_if_abandoned()
@@ -140,16 +163,15 @@ class Meter(BaseCallbackHandler):
 
     def on_tool_start(self, serialized: dict[str, Any], input_str: str, **kwargs: Any) -> None:
         _halt_if_abandoned()
-        if serialized.get("name") not in _NOT_REAL_TOOLS:
+        if serialized.get("name") not in NOT_REAL_TOOLS:
             self._budget.charge(_TOOL_CALL)
 
-    def _open(self, run_id: UUID, prompt: str | Sequence[BaseMessage], event: Any) -> None:
+    def _open(self, run_id: UUID, request: Request) -> None:
         _halt_if_abandoned()
-        request = Request.of(prompt, event.get("invocation_params"), event.get("metadata"))
         self.model = self.model or request.model
         tariff, worst, sent = self._tariff(request), _MODEL_CALL, None
         if self.clamps:
-            sent = flatten(prompt, request.tools)
+            sent = flatten(request.prompt, request.tools)
             reply = self._longest_reply(request, tariff) * request.choices
             worst = _worst(tariff, self._bounds.bound(request.model, sent), reply)
         self._tickets[run_id] = _Ticket(request, tariff, self._budget.reserve(worst), sent)
@@ -213,6 +235,10 @@ class Meter(BaseCallbackHandler):
         if self._kept:
             self._budget.settle(self._kept)
             self._kept = None
+
+
+def _request(prompt: str | Sequence[BaseMessage], event: dict[str, Any]) -> Request:
+    return Request.of(prompt, event.get("invocation_params"), event.get("metadata"))
 
 
 def _worst(tariff: Tariff | None, tokens_in: int, tokens_out: int) -> Usage:

@@ -6,9 +6,10 @@ import inspect
 import re
 from collections.abc import AsyncIterator, Callable, Collection, Iterator, Sequence
 from contextlib import suppress
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
+from langchain_core.callbacks import Callbacks
 from langchain_core.language_models import BaseChatModel, BaseLanguageModel
 from langchain_core.messages import BaseMessage
 from langchain_core.prompt_values import PromptValue
@@ -109,6 +110,23 @@ class GuardedModel(AnyRunnable):
         if self.model.bound.get("tools"):
             anthropic = "anthropic" in self.model.request("").parameters.get("_type", "")
             self.extra["tool_choice"] = {"type": "none"} if anthropic else "none"
+
+    @property
+    def is_bare(self) -> bool:
+        """Whether `generate` can stand in for `invoke`, which checks each message again."""
+        plain = not (self.meter.clamps or self._cut_at or vars(self._runnable).get("streaming"))
+        return plain and _invokes_as_usual(type(self._runnable))
+
+    def generate(self, messages: list[BaseMessage], callbacks: Callbacks) -> Any:
+        """For a bare model. It tells the meter itself, which is cheaper than a callback."""
+        model: Any = self._runnable
+        with self.meter.metering(self.model.request(messages)) as settle:
+            return settle(model.generate([messages], callbacks=callbacks, **self.extra))
+
+    async def agenerate(self, messages: list[BaseMessage], callbacks: Callbacks) -> Any:
+        model: Any = self._runnable
+        with self.meter.metering(self.model.request(messages)) as settle:
+            return settle(await model.agenerate([messages], callbacks=callbacks, **self.extra))
 
     def invoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Any:
         return self._cut(self._clamped(input).invoke(input, config, **self.extra, **kwargs))
@@ -278,6 +296,12 @@ def _describe(base: Any, bound: dict[str, Any]) -> tuple[dict[str, Any], dict[st
     else:
         parameters = {**base._identifying_params, "_type": base._llm_type, **bound}
     return parameters, dict(base._get_ls_params(**bound))
+
+
+@cache
+def _invokes_as_usual(kind: type) -> bool:
+    names = ("invoke", "ainvoke", "generate_prompt", "agenerate_prompt")
+    return all(getattr(kind, name, None) is getattr(BaseChatModel, name) for name in names)
 
 
 def _has_async_api(base: _Base) -> bool:

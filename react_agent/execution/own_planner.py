@@ -5,7 +5,7 @@ from typing import Any
 
 from langchain_core.agents import AgentFinish
 from langchain_core.exceptions import OutputParserException
-from langchain_core.messages import AIMessageChunk, message_chunk_to_message
+from langchain_core.messages import AIMessage, AIMessageChunk, message_chunk_to_message
 from langchain_core.messages.ai import add_ai_message_chunks
 
 from react_agent.execution.agent import END_OF_TURN, ReActAgent
@@ -35,6 +35,7 @@ class OwnPlanner(Planner):
     def _plan(self) -> Flow[Reply]:
         message = yield from self._ask(partial(self._call, self._steps()))
         reply = Reply(self._agent.text_of(message), truncated=self.truncated)
+        self._transcript.latest_reply = message if isinstance(message, AIMessage) else None
         text = reply.text
         if self._states_confidence:
             text, reply.confidence = split_confidence(text)
@@ -83,15 +84,20 @@ class OwnPlanner(Planner):
     def _call(self, steps: Any, closing: str | None = None) -> Call:
         run, model = self.run, self.guarded
         is_async = run.is_async and model.model.is_async
+        sent = self._agent.model_input(self._transcript.messages(steps, closing))
         function: Any
+        if model.is_bare and not run.callbacks.wants_tokens:
+            function = model.agenerate if is_async else model.generate
+            callbacks = run.callbacks.child(is_async=is_async, metered=False)
+            return Call("model", partial(function, sent, callbacks), is_async)
         if run.callbacks.wants_tokens:
             function = partial(_astreamed if is_async else _streamed, model)
         else:
             function = model.ainvoke if is_async else model.invoke
-        sent = self._agent.model_input(self._transcript.messages(steps, closing))
-        config = {"callbacks": run.callbacks.child(is_async=is_async)}
-        if run.configurable:
-            config["configurable"] = run.configurable  # type: ignore[assignment]
+        config = {
+            "callbacks": run.callbacks.child(is_async=is_async),
+            "configurable": run.configurable,
+        }
         return Call("model", partial(function, sent, config), is_async)
 
 

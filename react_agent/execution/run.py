@@ -93,7 +93,7 @@ class Run:
     def judge(self, reply: Reply) -> Stop | None:
         """Take in a reply, and say whether it ends the run before anything is done about it."""
         self.reply, self._waiting = reply, list(reply.actions)
-        self._actions = tuple([_recorded(action) for action in reply.actions])
+        self._actions = tuple([as_recorded(action) for action in reply.actions])
         if callable(self.confidence_source):
             reply.confidence = self._consult(self.confidence_source, self._progress())
         stop = self._truncation() or self._consult(self._condition.check, self._progress())
@@ -121,7 +121,7 @@ class Run:
             self._waiting.pop(0)
         self.shown.append(pair)
         self.pairs.append(pair)
-        self._add(None if self.reply.error else _recorded(pair[0]), text, status, error)
+        self._add(None if self.reply.error else as_recorded(pair[0]), text, status, error)
 
     def leave_unfinished(self, error: str | None = None) -> None:
         """Keep the first action that is still waiting, as one that has no result."""
@@ -129,7 +129,7 @@ class Run:
         if not self.reply.truncated:
             self.shown.append((action, self.words.say("unfinished")))
         status = StepStatus.FAILED if error else StepStatus.UNFINISHED
-        self._add(_recorded(action), None, status, error)
+        self._add(as_recorded(action), None, status, error)
 
     def wind_up(self) -> None:
         """Ordinary work is over: hand the time and money that were kept back to the closing."""
@@ -232,5 +232,6 @@ def answer_text(values: dict[str, Any]) -> str:
     return as_text(answer, RECORDED_CHARACTERS)
 
 
-def _recorded(action: AgentAction) -> Action:
-    return Action(action.tool, action.tool_input, getattr(action, "tool_call_id", None))
+def as_recorded(action: AgentAction) -> Action:
+    # Through `vars`, because asking a pydantic model for what it lacks is slow.
+    return Action(action.tool, action.tool_input, vars(action).get("tool_call_id"))

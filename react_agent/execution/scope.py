@@ -118,6 +118,15 @@ class Scope:
     def cancelled(self) -> bool:
         return self.cancel is not None and self.cancel.cancelled
 
+    @classmethod
+    def inside(
+        cls, outer: Scope | None, limits: Limits, recorder: Recorder, cancel: CancelToken | None
+    ) -> Scope:
+        """The scope of a new run, which may be part of other work."""
+        if outer is None:
+            return cls(Clock(limits.max_execution_time), Budget(limits), cancel, recorder)
+        return replace(outer.within(limits), recorder=recorder, cancel=cancel or outer.cancel)
+
     def within(self, limits: Limits) -> Scope:
         """A scope inside this one, with further limits of its own."""
         clock = Clock(limits.max_execution_time, self.clock)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -65,10 +65,10 @@ def session(
         executor.metadata,
     )
     condition, limits = setup.rules(executor, [*conditions, *manager.handlers])
-    outer = _outer_scope(options, manager.handlers)
     run_id = config.get("run_id") or uuid7()
-    recorder = Recorder(str(run_id), outer.recorder, executor.monitor)
-    scope = replace(outer.within(limits), recorder=recorder)
+    outer = _outer_scope(options, manager.handlers)
+    recorder = Recorder(str(run_id), outer.recorder if outer else None, executor.monitor)
+    scope = Scope.inside(outer, limits, recorder, options.cancel)
 
     inputs = given  # Stock's iterator has loaded the memory already.
     if not streaming:
@@ -165,8 +165,7 @@ def _seal(
     return redact_record(record)
 
 
-def _outer_scope(options: Options, handlers: list[Any]) -> Scope:
+def _outer_scope(options: Options, handlers: list[Any]) -> Scope | None:
     """The work that this run is part of: as given, as the context says, or as callbacks show."""
     metered = (handler.scope for handler in handlers if isinstance(handler, Meter))
-    outer = options.scope or current_scope.get() or next(metered, None) or Scope()
-    return replace(outer, cancel=options.cancel) if options.cancel else outer
+    return options.scope or current_scope.get() or next(metered, None)

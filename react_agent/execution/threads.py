@@ -8,38 +8,37 @@ import os
 import threading
 from collections.abc import Callable, Coroutine
 from concurrent.futures import Future
+from contextlib import suppress
 from contextvars import copy_context
 from functools import partial
 from queue import Empty, SimpleQueue
 from typing import Any, TypeVar
 
 T = TypeVar("T")
-_Inbox = SimpleQueue[tuple[Callable[[], Any], Future[Any]]]
 
 _IDLE_SECONDS = 1.0
 _LOOP_THREAD = "react-agent-loop"
 
 
 class _Workers:
-    """An unbounded pool, so that hung calls never hold up new ones, and one event loop."""
+    """A pool that grows whenever a job has nobody to take it, and one event loop.
+
+    So hung calls never hold up new ones, while a burst of quick ones needs few threads.
+    """
 
     def __init__(self) -> None:
         self.reset()
 
     def reset(self) -> None:
         self._lock = threading.Lock()
-        self._idle: list[_Inbox] = []
+        self._jobs: SimpleQueue[tuple[Callable[[], Any], Future[Any]]] = SimpleQueue()
+        self._waiting_jobs = self._free_threads = 0
         self._loop: asyncio.AbstractEventLoop | None = None
 
     def submit(self, function: Callable[[], T]) -> Future[T]:
         future: Future[T] = Future()
-        future.set_running_or_notify_cancel()
-        with self._lock:
-            inbox = self._idle.pop() if self._idle else None
-        if inbox is None:
-            inbox = SimpleQueue()
-            threading.Thread(None, self._serve, "react-agent-call", [inbox], daemon=True).start()
-        inbox.put((function, future))
+        self._count(jobs=+1)
+        self._jobs.put((function, future))
         return future
 
     def loop(self) -> asyncio.AbstractEventLoop:
@@ -49,24 +48,32 @@ class _Workers:
                 threading.Thread(None, self._loop.run_forever, _LOOP_THREAD, daemon=True).start()
             return self._loop
 
-    def _serve(self, inbox: _Inbox) -> None:
-        while True:
-            try:
-                self._work(inbox, *inbox.get(timeout=_IDLE_SECONDS))
-            except Empty:
-                with self._lock:
-                    if inbox in self._idle:
-                        self._idle.remove(inbox)
-                        return
+    def _count(self, *, jobs: int = 0, threads: int = 0) -> None:
+        with self._lock:
+            self._waiting_jobs += jobs
+            self._free_threads += threads
+            grow = self._waiting_jobs > 0 and self._free_threads == 0
+            self._free_threads += grow
+        if grow:
+            threading.Thread(None, self._serve, "react-agent-call", daemon=True).start()
 
-    def _work(self, inbox: _Inbox, function: Callable[[], T], future: Future[T]) -> None:
-        try:
-            report = partial(future.set_result, function())
-        except BaseException as error:
-            report = partial(future.set_exception, error)
-        with self._lock:  # Idle before reporting, so that the caller's next call finds this thread.
-            self._idle.append(inbox)
-        report()
+    def _serve(self) -> None:
+        with suppress(Empty):
+            while True:
+                self._work(*self._jobs.get(timeout=_IDLE_SECONDS))
+        self._count(threads=-1)
+
+    def _work(self, function: Callable[[], T], future: Future[T]) -> None:
+        self._count(jobs=-1, threads=-1)
+        report: Callable[[], None] | None = None
+        if future.set_running_or_notify_cancel():
+            try:
+                report = partial(future.set_result, function())
+            except BaseException as error:
+                report = partial(future.set_exception, error)
+        self._count(threads=+1)  # Before reporting, so that the caller's next call needs no more.
+        if report:
+            report()
 
 
 _workers = _Workers()

@@ -1,5 +1,6 @@
 """Prepares the call to one tool: sync or async, on which thread, and with what input."""
 
+import inspect
 import json
 from contextlib import suppress
 from functools import cached_property, partial
@@ -9,6 +10,7 @@ from uuid import uuid4
 from langchain_core.tools import BaseTool, StructuredTool, Tool
 
 from react_agent.execution.effects import Call
+from react_agent.execution.meter import NOT_REAL_TOOLS
 from react_agent.execution.run import Run
 from react_agent.prompts.signatures import parameters
 from react_agent.termination.limits import check_limit
@@ -38,7 +40,7 @@ class ToolCaller:
             unwatched = self._as_stock and not run.scope.bounded and timeout is None
             is_async = self._has_async or (unwatched and not self._inline)
 
-        options = executor._action_agent.tool_run_logging_kwargs()
+        options = executor._action_agent.tool_run_logging_kwargs() if self._as_stock else {}
         if tool.return_direct:
             options["llm_prefix"] = ""
         if not self._as_stock:
@@ -51,9 +53,11 @@ class ToolCaller:
             given,
             verbose=executor.verbose,
             color=self._color,
-            callbacks=run.callbacks.child(is_async=is_async),
+            callbacks=run.callbacks.child(is_async=is_async, metered=False),
             **options,
         )
+        if tool.name not in NOT_REAL_TOOLS:
+            function = partial(run.meter.counting, function)
         return Call(tool.name, function, is_async, self._inline and not is_async, timeout)
 
     @cached_property
@@ -71,11 +75,28 @@ class ToolCaller:
         name = next(iter(schema.get("required") or properties), None)
         return None if name is None else (name, properties.get(name, {}))
 
+    @cached_property
+    def _takes_bare_text(self) -> bool:
+        """Whether its one argument is any string, which LangChain passes on at less cost."""
+        tool: Any = self.tool
+        schema = tool.args_schema
+        if not isinstance(tool, StructuredTool) or not hasattr(schema, "__pydantic_decorators__"):
+            return schema is None and isinstance(tool, Tool)
+        fields, checks = schema.model_fields, schema.__pydantic_decorators__
+        function: Any = tool.func or tool.coroutine
+        given = inspect.signature(function).parameters
+        return (
+            [(name, f.annotation, f.metadata) for name, f in fields.items()]
+            == [(name, str, []) for name, p in given.items() if p.kind is p.POSITIONAL_OR_KEYWORD]
+            and len(given) == 1
+            and not (checks.field_validators or checks.model_validators)
+        )
+
     def _arguments(self, given: Any) -> Any:
         """Bare text goes to the first argument, by name, so that it is converted and checked."""
         if not isinstance(given, str):
             return dict(given)  # LangChain may write into it.
-        if self.tool.args_schema is None and isinstance(self.tool, Tool):
+        if self._takes_bare_text:
             return given
         if self._first_argument is None:
             return {}

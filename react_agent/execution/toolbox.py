@@ -99,7 +99,7 @@ class Toolbox:
 
     def _call(self, run: Run, action: AgentAction) -> Call:
         if caller := self._callers.get(action.tool):
-            return caller.call(run, action.tool_input, getattr(action, "tool_call_id", None))
+            return caller.call(run, action.tool_input, vars(action).get("tool_call_id"))
         names = {"requested_tool_name": action.tool, "available_tool_names": [*self._callers]}
         return self._unknown.call(run, names)
 

@@ -55,9 +55,10 @@ class Transcript:
         self._folded = 0
         self._observation_limit: int | None = None
         self._seen = 0
-        self._messages: list[BaseMessage] | None = None
-        self._size = _tokens(self._render())
-        self._messages = None
+        self.latest_reply: AIMessage | None = None
+        """Spares making a message of the same words."""
+        self._messages: list[BaseMessage] | None = self._render()
+        self._size = _tokens(self._messages)
         for turn in self._earlier_turns():
             self._append(turn)
 
@@ -166,9 +167,13 @@ class Transcript:
         if limit:
             texts = [self._words.cut(text, limit) for text in texts]
         action = pairs[0][0]
-        if not (log := getattr(action, "message_log", None)):
+        if not (log := vars(action).get("message_log")):
             seen = "\n".join(self._words.say("observation", observation=text) for text in texts)
-            return _Block([AIMessage(_sendable(action.log) or "..."), HumanMessage(seen)], pairs)
+            said = _sendable(action.log) or "..."
+            turn, self.latest_reply = self.latest_reply, None
+            if turn is None or turn.content != said or turn.tool_calls or turn.invalid_tool_calls:
+                turn = AIMessage(said)
+            return _Block([turn, HumanMessage(seen)], pairs)
         ids = [getattr(action, "tool_call_id", None) for action, _ in pairs]
         calls = [call for call in log[0].tool_calls if call["id"] in ids]
         results = [ToolMessage(text, tool_call_id=id) for text, id in zip(texts, ids, strict=True)]
@@ -177,7 +182,7 @@ class Transcript:
 
 def _reply_of(pair: Pair) -> int:
     """Equal for the calls of one native reply."""
-    log = getattr(pair[0], "message_log", None)
+    log = vars(pair[0]).get("message_log")
     return id(log[0] if log else pair)
 
 
@@ -192,7 +197,7 @@ def _with_text(messages: list[BaseMessage], text: str) -> list[BaseMessage]:
 def _tokens(messages: list[BaseMessage]) -> int:
     size = 0
     for message in messages:
-        text = f"{message.content}{getattr(message, 'tool_calls', None) or ''}"
+        text = f"{message.content}{vars(message).get('tool_calls') or ''}"
         size += len(text) if text.isascii() else len(text.encode(errors="replace"))
     return size // _BYTES_PER_TOKEN + 4 * len(messages)
 

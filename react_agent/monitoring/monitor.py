@@ -8,22 +8,24 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self, Unpack
 
-from react_agent.analysis.calibration import ConfidenceBand
-from react_agent.analysis.limits import LimitCurve
-from react_agent.analysis.replay import Replay
+from react_agent.analysis import KEEP
 from react_agent.documents import without_text
 from react_agent.errors import SetupError, require
 from react_agent.monitoring import exchange
 from react_agent.monitoring.memory import MemoryStore
 from react_agent.monitoring.selection import Filters, Selection
 from react_agent.monitoring.store import Store
-from react_agent.monitoring.study import KEEP, Study
 from react_agent.records import RunRecord
 from react_agent.redaction import describe_error
 from react_agent.termination.conditions import any_of, as_conditions
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+    from react_agent.analysis.calibration import ConfidenceBand
+    from react_agent.analysis.limits import LimitCurve
+    from react_agent.analysis.replay import Replay
+    from react_agent.monitoring.study import Study
 
 logger = logging.getLogger("react_agent")
 
@@ -180,4 +182,6 @@ class TerminationMonitor:
         return record if self._store_text else without_text(record)
 
     def _study(self, filters: Filters) -> Study:
+        from react_agent.monitoring.study import Study  # Runs do not need it, so it loads late.
+
         return Study(self._store, filters)

@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
-from react_agent.analysis import plotting
+from react_agent.analysis import KEEP, plotting
 from react_agent.analysis.calibration import ConfidenceBand, calibration
 from react_agent.analysis.limits import LIMITS, LimitCurve, limit_curve
 from react_agent.analysis.replay import Replay, replay
@@ -17,7 +17,6 @@ from react_agent.monitoring.selection import GROUPS, Filters, Selection
 from react_agent.monitoring.store import Store
 from react_agent.termination.conditions import Condition
 
-KEEP = 0.99
 _RUNS_ON_A_PAGE, _RUNS_IN_A_NOTEBOOK = 1000, 10
 
 

@@ -1,16 +1,17 @@
 """The parser, as LangChain's agents expect one."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 from langchain_classic.agents.agent import AgentOutputParser
 from langchain_core.agents import AgentAction, AgentFinish
 from langchain_core.exceptions import OutputParserException
-from pydantic import Field, PrivateAttr, SkipValidation
+from pydantic import Field, SkipValidation
 
 from react_agent.parsing.faults import Fault, Language, UnusableReplyError, note_on, reply_form
 from react_agent.parsing.signatures import Toolbox, ToolLike
-from react_agent.parsing.steps import Answer, read_step
+from react_agent.parsing.steps import Answer, read_step, read_textbook_step
 from react_agent.parsing.wrapping import has_reasoning, unwrap
 
 
@@ -28,11 +29,13 @@ class ReActOutputParser(AgentOutputParser):
     language: Language = "en"
     """The language of the notes to the model. Labels are understood in both."""
 
-    _toolbox: Toolbox = PrivateAttr()
+    @cached_property
+    def _toolbox(self) -> Toolbox:
+        return Toolbox(self.tools or ())
 
     def model_post_init(self, context: Any) -> None:
-        """Read the tools' schemas once, since that costs more than many parses."""
-        self._toolbox = Toolbox(self.tools or ())
+        """Read the tools' schemas now, since that costs more than many parses."""
+        _ = self._toolbox
 
     def parse(self, text: str) -> AgentAction | AgentFinish:
         """The first complete action in `text`, or else its final answer.
@@ -43,12 +46,13 @@ class ReActOutputParser(AgentOutputParser):
         Raises:
             OutputParserException: The reply is unusable. `observation` tells the model why.
         """
-        body = unwrap(text)
-        if not body:
-            fault = Fault.ONLY_REASONING if has_reasoning(text) else Fault.EMPTY
-            raise self._refusal(UnusableReplyError(fault), text)
+        body, toolbox = text, self._toolbox
         try:
-            step = read_step(body, self._toolbox)
+            if (step := read_textbook_step(text, toolbox)) is None:
+                if not (body := unwrap(text)):
+                    fault = Fault.ONLY_REASONING if has_reasoning(text) else Fault.EMPTY
+                    raise UnusableReplyError(fault)
+                step = read_step(body, toolbox)
         except UnusableReplyError as error:
             raise self._refusal(error, text) from None
         log = body[: step.end].rstrip()

@@ -28,7 +28,14 @@ _BARE_FINISH = re.compile(r"^[ \t]*+finish(?=\[)", re.I | re.M)
 _CALL = re.compile(r"[`*]*+(?P<name>\w[\w.\\ -]*+)[`*]*+(?=[(\[（])")
 _NAME_LINE = re.compile(r"\s*+(?:```\w*+\n\s*+)?")
 _INLINE_INPUT = re.compile(r"(?:[ ,;，](?:action[ _])?|\n)(?:input|输入|参数)[ \t]*+[:：]", re.I)
+_WORD = re.compile(r"\w(?:[\w.-]*\w)?")
 _ONE_WORD = re.compile(r"[\w.-]*+", re.ASCII)
+
+# Most replies are just this: the labels as they were asked for, each with one plain line.
+_TEXTBOOK = re.compile(
+    r"""(?:Thought: \w(?:[^\n\r:：`<{\["'“~]|(?<=\w)'(?=\w))*+\n)?"""
+    r"(?:Action: (?P<tool>\w++)\nAction Input: |Final Answer: )(?P<rest>[\w{][^\n\r`<]*+)"
+)
 
 
 class Action(NamedTuple):
@@ -44,6 +51,19 @@ class Answer(NamedTuple):
 
     text: str
     end: int
+
+
+def read_textbook_step(reply: str, toolbox: Toolbox) -> Action | Answer | None:
+    """What `read_step` would give, in a fifth of the time, or `None` if the reply needs it."""
+    found = _TEXTBOOK.fullmatch(reply)
+    if found is None or reply[-1].isspace():
+        return None
+    if found["tool"] is None:
+        return Answer(found["rest"], len(reply))
+    if found["tool"] not in toolbox.names:
+        return None
+    value, unread = read_input(found["rest"], toolbox.resolve(found["tool"]))
+    return Action(found["tool"], value, len(reply) - unread)
 
 
 def read_step(body: str, toolbox: Toolbox) -> Action | Answer:
@@ -71,11 +91,11 @@ def is_no_action(text: str) -> bool:
 
 
 def _wanted_a_tool(error: UnusableReplyError, toolbox: Toolbox) -> bool:
-    """Tell an incomplete `Action: search` from a remark like `Action: reply directly`."""
+    """Tell `Action: search` or `Action: I will use search` from `Action: reply directly`."""
     if error.tool is None:
         return False
     if toolbox.names:
-        return error.tool.name in toolbox.names
+        return any(word in toolbox.names for word in _WORD.findall(error.tool.name))
     return _ONE_WORD.fullmatch(error.tool.name) is not None
 
 

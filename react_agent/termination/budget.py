@@ -26,6 +26,9 @@ class Reservation:
     in_flight: bool
 
 
+_NOTHING_HELD = Reservation(NO_USAGE, in_flight=False)
+
+
 class Budget:
     """Thread-safe. Each reservation also draws on `parent`: a conversation, loop or batch."""
 
@@ -73,7 +76,8 @@ class Budget:
 
     def charge(self, used: Usage) -> None:
         """Reserve and settle at once, for what is known in advance."""
-        self.settle(self.reserve(used), used)
+        with self._lock:
+            self.settle(self.reserve(used) if self.caps else _NOTHING_HELD, used)
 
     def committed(self) -> Usage:
         """What is spent, with calls still in flight counted at their worst."""

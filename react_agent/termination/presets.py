@@ -18,7 +18,7 @@ USER_PRESETS = Path("presets.toml")
 class WrittenLimits(BaseModel):
     """An executor's limits as a file gives them. Whatever is left out keeps its default."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid")
+    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
 
     max_iterations: int | None = Field(None, ge=0)
     max_execution_time: float | None = Field(None, ge=0)

@@ -1,7 +1,6 @@
 """What every outer loop has: the executor's clock, budget, conditions and record."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
 from react_agent.execution.effects import Call, Flow, Perform, T
@@ -41,10 +40,9 @@ class OuterRun:
         stage_timeout: float | None = None,
         cancel: CancelToken | None = None,
     ) -> None:
-        around = current_scope.get() or Scope()
-        self.recorder = Recorder(run_id, around.recorder, monitor, shared=True)
-        scope = around.within(limits & condition.limits)
-        self.scope = replace(scope, recorder=self.recorder, cancel=cancel or scope.cancel)
+        around = current_scope.get()
+        self.recorder = Recorder(run_id, around.recorder if around else None, monitor, shared=True)
+        self.scope = Scope.inside(around, limits & condition.limits, self.recorder, cancel)
         self.meter = Meter(self.scope, prices, will_close=False)
         """Sees the model calls that a stage makes without an executor of ours."""
         self.meter.run_inline = True

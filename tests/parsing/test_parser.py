@@ -271,7 +271,8 @@ OPENINGS = ["", "Action: ", "Action: get_weather(", "Action: get_weather\nAction
 
 @settings(derandomize=True, database=None, deadline=None, max_examples=400)
 @given(st.sampled_from(OPENINGS), st.lists(st.sampled_from(PIECES) | st.text(max_size=3)))
-@pytest.mark.filterwarnings("error")
+# The sockets of other tests may be collected meanwhile, which is no warning of the parser's.
+@pytest.mark.filterwarnings("error", "ignore::ResourceWarning")
 def test_any_reply_gives_a_step_or_a_note(parser, opening, pieces):
     text = opening + "".join(pieces)
     try:
@@ -281,3 +282,10 @@ def test_any_reply_gives_a_step_or_a_note(parser, opening, pieces):
     assert len(thought_of(text)) <= len(text)
     assert len(split_confidence(text)[0]) <= len(text)
     assert not (asks_for_action(text) and closing_answer(text))
+
+
+def test_an_answer_after_a_tool_named_in_prose_is_invented():
+    parser = ReActOutputParser(tools=["opening_hours"])
+    with pytest.raises(OutputParserException):
+        parser.parse("Action: I will use the opening_hours tool.\nFinal Answer: 9 to 5")
+    assert parser.parse("Action: reply directly\nFinal Answer: Hi").return_values["output"] == "Hi"

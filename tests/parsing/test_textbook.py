@@ -1,0 +1,44 @@
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from react_agent import ReActOutputParser
+from react_agent.parsing.faults import UnusableReplyError
+from react_agent.parsing.steps import read_step, read_textbook_step
+from react_agent.parsing.wrapping import unwrap
+
+PIECES = [*"a1 \t\"'{}[]():：*_,\\\x0b\u2028", "Final Answer: ", "Observ", "None", '{"text": "x"}']
+lines = st.lists(st.sampled_from(PIECES), max_size=6).map("".join)
+
+
+def one(text: str) -> str:
+    """One argument."""
+
+
+def two(text: str, times: int = 1) -> str:
+    """Two arguments."""
+
+
+def none() -> str:
+    """No argument."""
+
+
+TOOLBOX = ReActOutputParser(tools=[one, two, none])._toolbox
+LABELS = ["Final Answer: ", *(f"Action: {name}\nAction Input: " for name in TOOLBOX.names)]
+
+
+def outcome(read, reply):
+    try:
+        return read(reply, TOOLBOX)
+    except UnusableReplyError as error:
+        return error.fault
+
+
+@settings(derandomize=True, max_examples=1500, deadline=None)
+@given(lines, st.sampled_from(sorted(LABELS)), st.sampled_from(["a", "{", "None"]), lines)
+def test_the_quick_reading_agrees_with_the_full_one(thought, label, start, rest):
+    reply = f"Thought: a{thought}\n{label}{start}{rest}"
+    assert outcome(read_textbook_step, reply) in (None, outcome(read_step, unwrap(reply)))
+
+
+def test_a_textbook_reply_is_read_quickly():
+    assert read_textbook_step("Action: one\nAction Input: a b", TOOLBOX)[:2] == ("one", "a b")
