@@ -9,7 +9,7 @@ import psutil
 import pytest
 from langchain_core.exceptions import ContextOverflowError
 
-from react_agent.models import load_model
+from react_agent import ReActExecutor, calculator, load_model
 
 pytestmark = pytest.mark.real_model
 
@@ -20,6 +20,16 @@ QUESTION = "What is the capital of France?"
 @pytest.fixture
 def model():
     return load_model(SMALL, max_tokens=12)
+
+
+def test_an_agent_solves_a_sum_with_a_real_calculator_call():
+    agent = ReActExecutor.from_llm(load_model("local:360M"), [calculator], max_iterations=3)
+    # A model this small follows the protocol only when the question resembles an example.
+    question = "Four boxes weigh 25 kg each, and their pallet weighs 10 kg. How heavy is it all?"
+    result = agent.invoke({"input": question})
+    assert result.record.steps[0].observation == "110"
+    assert "110" in result["output"]
+    assert result.record.reason == "final_answer"
 
 
 def test_it_answers_under_its_local_name_and_prints_nothing(model, capfd):
