@@ -1,6 +1,5 @@
 """The measures of the guards: each library's real OpenAI client against a server with a ledger."""
 
-import json
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -10,7 +9,7 @@ from typing import Any
 from benchmarks.peers.rounds import Rounds, Series, table
 from benchmarks.peers.task import ANSWER
 from benchmarks.peers.worker import Worker, WorkerError
-from tests.server import Handler, Reply, Server
+from tests.server import Reply, Server
 
 LIMIT, STALL, MAX_STEPS = 1.0, 3.0, 20
 CAPS = (0.05, 0.1, 0.25)
@@ -22,15 +21,6 @@ _ORDER = re.compile(
 
 Request = dict[str, Any]
 Keys = Callable[[int], str | None]
-
-
-class _Labelled(Handler):
-    """Adds the `object` field, which pydantic-ai insists on."""
-
-    def send(self, body: str, reply: Reply, kind: str = "application/json") -> None:
-        if kind == "application/json":
-            body = json.dumps({"object": "chat.completion", **json.loads(body)})
-        super().send(body, reply, kind)
 
 
 def guards(workers: list[Worker], rounds: Rounds) -> Iterator[str]:
@@ -85,7 +75,6 @@ def guards(workers: list[Worker], rounds: Rounds) -> Iterator[str]:
 def _trial(worker: Worker, keys: Keys, thought: str = "Go on.", **limits: Any) -> dict[str, Any]:
     numbers = count()
     with Server(lambda request: _reply(request, keys(next(numbers)), thought)) as server:
-        server.RequestHandlerClass = _Labelled
         got = worker.ask("guard", url=server.url, **{"max_steps": MAX_STEPS, **limits})
         return {**got, "calls": len(server.requests), "bill": float(server.bill)}
 
