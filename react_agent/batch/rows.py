@@ -94,8 +94,9 @@ def fingerprint(executor: ReActExecutor) -> str:
     parameters = dict(model.request("").parameters) if model else {}
     prompt: Any
     if isinstance(agent, ReActAgent):
-        prompt = [agent.prompt.words.texts["system"], agent.prompt.words.examples]
-        prompt += [agent.prompt.native, agent.prompt.instructions, _template(agent.prompt.template)]
+        given = agent.prompt
+        wording = _template(given.template) or [given.words.texts["system"], given.words.examples]
+        prompt = [given.native, given.instructions, wording]
     else:
         links = getattr(getattr(agent, "runnable", None), "steps", ())
         legacy = getattr(getattr(agent, "llm_chain", None), "prompt", None)

@@ -17,6 +17,7 @@ from react_agent import (
 from react_agent.execution.throttle import Throttle
 from react_agent.testing import ScriptedModel, action, answer
 from tests.agents import echo, own
+from tests.dumps import restored
 from tests.server import Reply, parrot, question_of
 
 QUESTIONS = [f"q{n}" for n in range(30)]
@@ -205,3 +206,10 @@ def test_without_text_it_runs_but_cannot_resume(tmp_path):
             run_batch(agent, ["SECRET"])
     assert json.loads((tmp_path / "out.jsonl").read_text())["output"] == "SECRET"
     assert b"SECRET" not in (tmp_path / "runs.db").read_bytes()
+
+
+def test_a_batch_stored_in_the_second_schema_resumes(tmp_path):
+    with TerminationMonitor(restored(__file__, "schema_0002.sql", tmp_path)) as monitor:
+        model = ScriptedModel([answer("Rome")])
+        result = run_batch(own(model, [], prompt="{input}", monitor=monitor), ["Where?"])
+    assert (outputs(result), model.calls) == (["Paris"], [])

@@ -5,7 +5,6 @@ import subprocess
 import sys
 from contextlib import closing
 from decimal import Decimal
-from pathlib import Path
 
 import pytest
 import sqlalchemy as sa
@@ -16,6 +15,7 @@ from react_agent import SetupError, TerminationMonitor
 from react_agent.monitoring import schema
 from react_agent.testing import ScriptedModel, answer
 from tests.agents import enter, own
+from tests.dumps import restored
 
 WRITER = """
 import sys
@@ -115,10 +115,8 @@ def test_the_migrations_build_todays_tables(db):
         assert compare_metadata(context, schema.metadata) == []
 
 
-def test_a_file_of_the_first_schema_opens_whole(file):
-    with closing(sqlite3.connect(file)) as connection:
-        connection.executescript(Path(__file__).with_name("schema_0001.sql").read_text("utf-8"))
-    with TerminationMonitor(file) as monitor:
+def test_a_file_of_the_first_schema_opens_whole(tmp_path):
+    with TerminationMonitor(restored(__file__, "schema_0001.sql", tmp_path)) as monitor:
         answered, stopped, logged = monitor.runs()
         monitor.log_termination("later")
         summary = monitor.get_termination_summary(group_by="tag")

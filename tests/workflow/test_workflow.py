@@ -7,6 +7,7 @@ import pytest
 from react_agent import SetupError, Workflow, register_node
 from react_agent.testing import ScriptedModel, action, answer
 from tests.agents import echo
+from tests.dumps import restored
 from tests.server import Reply, prompt_of
 from tests.workflow.graphs import HUMAN, agent, line, looping, vote
 
@@ -211,3 +212,10 @@ def test_the_shipped_example_runs():
     workflow = Workflow(path, model=ScriptedModel([reply]))
     assert workflow.run("What is 2 + 2?").reason == "quality_met"
     assert 'n4 -->|"continue"| n5' in workflow.draw()
+
+
+def test_a_run_suspended_in_the_first_format_resumes(tmp_path):
+    file = restored(__file__, "checkpoints_1.sql", tmp_path)
+    with Workflow(looping(agent(), vote(), HUMAN), model=drafts(), checkpoints=file) as workflow:
+        result = workflow.resume("kept", "approve")
+    assert (result.reason, result.output, result.usage.model_calls) == ("quality_met", "A poem", 2)
