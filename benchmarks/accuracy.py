@@ -1,6 +1,6 @@
 """Scores ReActExecutor and LangChain's stock ReAct agent on the same model, tools and tasks.
 
-Run: python benchmarks/accuracy.py [--set tuning] [--agent ours] [--model NAME]
+Run: python benchmarks/accuracy.py [--set NAME] [--agent ours] [--model NAME]
 """
 
 import argparse
@@ -26,7 +26,7 @@ TASKS = Path(__file__).with_name("accuracy_tasks.toml")
 TARGET = 0.8
 # Bounded by work rather than by the clock, so that a busy machine does not change the scores.
 MAX_TOKENS = 100
-MAX_ITERATIONS = 4
+OPTIONS: dict[str, Any] = {"max_iterations": 4, "return_intermediate_steps": True}
 NUMBER = re.compile(r"-?\d+(?:,\d{3})*(?:\.\d+)?")
 
 CLASSIC_PROMPT = """Answer the question as well as you can. These tools are available:
@@ -89,18 +89,24 @@ def lookup_tool(task_set: dict[str, Any]) -> BaseTool:
 
 def ours(llm: BaseChatModel, tools: Sequence[BaseTool]) -> AgentExecutor:
     """Our planner and loop, with their defaults."""
-    return ReActExecutor.from_llm(llm, tools, max_iterations=MAX_ITERATIONS)
+    return ReActExecutor.from_llm(llm, tools, **OPTIONS)
 
 
 def stock(llm: BaseChatModel, tools: Sequence[BaseTool]) -> AgentExecutor:
     """LangChain's ReAct agent and loop, with the classic single-string prompt."""
     agent = create_react_agent(llm, tools, PromptTemplate.from_template(CLASSIC_PROMPT))
-    return AgentExecutor(
-        agent=agent, tools=tools, handle_parsing_errors=True, max_iterations=MAX_ITERATIONS
-    )
+    return AgentExecutor(agent=agent, tools=tools, handle_parsing_errors=True, **OPTIONS)
 
 
 AGENTS: dict[str, Callable[..., AgentExecutor]] = {"ours": ours, "stock": stock}
+
+
+def only_quotes(result: dict[str, Any]) -> bool:
+    """Whether the output is forced or repeats a whole look-up, and so picks out no answer."""
+    record = getattr(result, "record", None)
+    entries = [seen for action, seen in result["intermediate_steps"] if action.tool != "calculator"]
+    forced = record is not None and record.answer_source == "forced"
+    return forced or any(entry in result["output"] for entry in entries)
 
 
 def score(executor: AgentExecutor, tasks: Sequence[Task]) -> Counter[str]:
@@ -108,10 +114,7 @@ def score(executor: AgentExecutor, tasks: Sequence[Task]) -> Counter[str]:
     right: Counter[str] = Counter()
     for task in tasks:
         result = executor.invoke({"input": task.question})
-        record = getattr(result, "record", None)
-        # A forced answer only quotes the last observation.
-        forced = record is not None and record.answer_source == "forced"
-        passed = not forced and task.accepts(result["output"])
+        passed = task.accepts(result["output"]) and not only_quotes(result)
         right[task.kind] += passed
         verdict = "right" if passed else "WRONG"
         print(f"{verdict}  {task.question} -> {result['output']!r}", file=sys.stderr)
@@ -121,12 +124,13 @@ def score(executor: AgentExecutor, tasks: Sequence[Task]) -> Counter[str]:
 def main() -> int:
     """Print each agent's score. The exit status is 1 if ours misses the target."""
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--set", choices=["reported", "tuning"], default="reported")
+    task_sets = tomllib.loads(TASKS.read_text("utf-8"))
+    parser.add_argument("--set", choices=task_sets, default="museums", help="the others tune")
     parser.add_argument("--agent", choices=AGENTS, help="default: both")
     parser.add_argument("--model", default="local")
     options = parser.parse_args()
 
-    task_set = tomllib.loads(TASKS.read_text("utf-8"))[options.set]
+    task_set = task_sets[options.set]
     tasks = [Task(**task) for task in task_set["tasks"]]
     tools = [calculator, lookup_tool(task_set)]
     llm = load_model(options.model, max_tokens=MAX_TOKENS)
