@@ -7,10 +7,9 @@ from react_agent.errors import SetupError
 
 @dataclass(frozen=True)
 class HubModel:
-    """One size of SmolLM2. `quantization` applies when we convert its weights ourselves."""
+    """One size of SmolLM2, and its ready GGUF file if the publisher has one."""
 
     size: str
-    quantization: str
     published_gguf: str | None = None
 
     @property
@@ -22,11 +21,11 @@ class HubModel:
         return f"HuggingFaceTB/{self.name}"
 
 
-DEFAULT = HubModel("1.7B", "Q4_0", "smollm2-1.7b-instruct-q4_k_m.gguf")
+DEFAULT = HubModel("1.7B", "smollm2-1.7b-instruct-q4_k_m.gguf")
 FAMILY = (
     DEFAULT,
-    HubModel("360M", "Q8_0", "smollm2-360m-instruct-q8_0.gguf"),
-    HubModel("135M", "Q8_0"),
+    HubModel("360M", "smollm2-360m-instruct-q8_0.gguf"),
+    HubModel("135M"),
 )
 
 

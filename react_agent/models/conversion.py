@@ -15,8 +15,11 @@ from numpy.typing import NDArray
 SOURCE_FILES = ("config.json", "tokenizer.json", "tokenizer_config.json", "model.safetensors")
 
 
-def convert(source: Path, target: Path, quantization: str) -> None:
-    """Write the checkpoint in the folder `source` to `target`, quantized as `Q4_0` or `Q8_0`."""
+def convert(source: Path, target: Path) -> None:
+    """Write the checkpoint in the folder `source` to `target`, with 8-bit weights.
+
+    numpy can also write Q4_0, which is half the size, but the model then loses track of its plan.
+    """
     config = _read_json(source / "config.json")
     names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
     tensors = SafetensorsLocal(source / "model.safetensors").tensors
@@ -26,7 +29,7 @@ def convert(source: Path, target: Path, quantization: str) -> None:
         for source_name, tensor in tqdm(tensors.items(), "Converting"):  # type: ignore[no-untyped-call]
             name = names[source_name.removesuffix(".weight")]
             weights = _in_rotary_order(name, _as_float32(tensor), config)
-            kind = _precision(name, weights, Quantization[quantization])
+            kind = Quantization.F32 if weights.ndim == 1 else Quantization.Q8_0
             writer.add_tensor(f"{name}.weight", gguf.quantize(weights, kind), raw_dtype=kind)
         writer.write_header_to_file()
         writer.write_kv_data_to_file()
@@ -83,10 +86,3 @@ def _in_rotary_order(
     head_size = config["hidden_size"] // config["num_attention_heads"]
     halves = weights.reshape(-1, 2, head_size // 2, weights.shape[1])
     return halves.swapaxes(1, 2).reshape(weights.shape)
-
-
-def _precision(name: str, weights: NDArray[np.float32], usual: Quantization) -> Quantization:
-    if weights.ndim == 1:
-        return Quantization.F32
-    # The embeddings double as the output layer, where rounding hurts most.
-    return Quantization.Q8_0 if name == "token_embd" else usual

@@ -56,5 +56,5 @@ def _converted(model: HubModel, staging: Path) -> Path:
     for name in SOURCE_FILES:
         hf_hub_download(model.repo, name, local_dir=staging)
     converted = staging / "converted.gguf"
-    convert(staging, converted, model.quantization)
+    convert(staging, converted)
     return converted

@@ -87,8 +87,8 @@ def test_when_it_is_refused_the_safetensors_are_converted_and_removed(hub, targe
     hub.files = checkpoint()
     download(DEFAULT, target)
     (tensor,) = gguf.GGUFReader(target).tensors
-    rows = gguf.dequantize(tensor.data, tensor.tensor_type)[:, 0]
-    assert (tensor.name, tensor.tensor_type.name) == ("blk.0.attn_q.weight", "Q4_0")
+    rows = gguf.dequantize(tensor.data, tensor.tensor_type)[:, 0].round()
+    assert (tensor.name, tensor.tensor_type.name) == ("blk.0.attn_q.weight", "Q8_0")
     assert list(rows[:4]) + list(rows[16:20]) == [0, 8, 1, 9, 16, 24, 17, 25]
     assert not list(target.parent.rglob("*.safetensors"))
 
