@@ -81,9 +81,9 @@ def _options() -> argparse.Namespace:
     add("--measures", type=_some_of(MEASURES), default=",".join(MEASURES), help="what to measure")
     add("--steps", type=_counts, default="10,100,1000", help="lengths of run for cpu")
     add("--runs", type=_count, default=1000, help="how many run at once")
-    add("--rounds", type=_count, default=5, help="the most rounds of a measure")
-    add("--allowance", type=_count, default=7, help="seconds on a measure, then no more rounds")
-    add("--timeout", type=_count, default=20, help="seconds before one sample is given up")
+    add("--rounds", type=_count, default=7, help="the most rounds of a measure")
+    add("--allowance", type=_count, default=30, help="seconds on a measure, then no more rounds")
+    add("--timeout", type=_count, default=60, help="seconds before one sample is given up")
     return parser.parse_args()
 
 

@@ -29,6 +29,8 @@ class RunCallbacks:
         # is one. So the meter is inline only where that can silence nobody.
         meter.run_inline = any(h.run_inline for h in self._theirs) or (is_chat and not self._theirs)
         self._children: dict[tuple[bool, bool], BaseCallbackManager] = {}
+        self.is_silent = not (manager.handlers or self._theirs)
+        """Whether nobody listens: no handler of the user's, and no tracer."""
         self.wants_tokens = any(map(_listens_to_tokens, self._theirs))
 
     def child(self, *, is_async: bool, metered: bool = True) -> BaseCallbackManager:

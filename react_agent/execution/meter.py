@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 from bisect import bisect_left
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 from uuid import UUID
 
 from langchain_core.callbacks import BaseCallbackHandler
@@ -68,7 +67,7 @@ class Meter(BaseCallbackHandler):
         self._budget = scope.budget
         self._prices = prices
         self._bounds = InputBounds()
-        self._tickets: dict[UUID, _Ticket] = {}
+        self._tickets: dict[Hashable, _Ticket] = {}
         self._will_close = will_close
         self._kept: Reservation | None = None
         if will_close and self._budget.caps and not self._budget.refusal(_MODEL_CALL):
@@ -112,21 +111,16 @@ class Meter(BaseCallbackHandler):
                 self._budget.settle(ticket.reservation, self._unknown(ticket))
         return self._budget.committed()
 
-    @contextmanager
-    def metering(self, request: Request) -> Iterator[Callable[[LLMResult], BaseMessage]]:
-        """Meter a call without callbacks. Gives a function that settles it, and gives its reply."""
-        key: Any = object()
-
-        def settle(response: Any) -> Any:
-            self.on_llm_end(response, run_id=key)
-            return response.generations[0][0].message
-
-        self._open(key, request)
-        try:
-            yield settle
-        except BaseException as error:
-            self.on_llm_error(error, run_id=key)
-            raise
+    def open(self, run_id: Hashable, request: Request) -> None:
+        """Reserve for a model call, which `on_llm_end` or `on_llm_error` then settles."""
+        _halt_if_abandoned()
+        self.model = self.model or request.model
+        tariff, worst, sent = self._tariff(request), _MODEL_CALL, None
+        if self.clamps:
+            sent = flatten(request.prompt, request.tools)
+            reply = self._longest_reply(request, tariff) * request.choices
+            worst = _worst(tariff, self._bounds.bound(request.model, sent), reply)
+        self._tickets[run_id] = _Ticket(request, tariff, self._budget.reserve(worst), sent)
 
     def counting(self, tool_call: Callable[[], T]) -> T:
         """Meter a tool call without callbacks."""
@@ -136,12 +130,12 @@ class Meter(BaseCallbackHandler):
     def on_chat_model_start(
         self, serialized: Any, messages: list[list[BaseMessage]], *, run_id: UUID, **kwargs: Any
     ) -> None:
-        self._open(run_id, _request(messages[0], kwargs))
+        self.open(run_id, _request(messages[0], kwargs))
 
     def on_llm_start(
         self, serialized: Any, prompts: list[str], *, run_id: UUID, **kwargs: Any
     ) -> None:
-        self._open(run_id, _request(prompts[0], kwargs))
+        self.open(run_id, _request(prompts[0], kwargs))
 
     def on_llm_new_token(self, token: Any, **kwargs: Any) -> None:
         _halt_if_abandoned()
@@ -165,16 +159,6 @@ class Meter(BaseCallbackHandler):
         _halt_if_abandoned()
         if serialized.get("name") not in NOT_REAL_TOOLS:
             self._budget.charge(_TOOL_CALL)
-
-    def _open(self, run_id: UUID, request: Request) -> None:
-        _halt_if_abandoned()
-        self.model = self.model or request.model
-        tariff, worst, sent = self._tariff(request), _MODEL_CALL, None
-        if self.clamps:
-            sent = flatten(request.prompt, request.tools)
-            reply = self._longest_reply(request, tariff) * request.choices
-            worst = _worst(tariff, self._bounds.bound(request.model, sent), reply)
-        self._tickets[run_id] = _Ticket(request, tariff, self._budget.reserve(worst), sent)
 
     def _tariff(self, request: Request) -> Tariff | None:
         tariff = find_tariff(request.model, self._prices, request.tier)
@@ -235,6 +219,28 @@ class Meter(BaseCallbackHandler):
         if self._kept:
             self._budget.settle(self._kept)
             self._kept = None
+
+
+class MeteredCall:
+    """Meters the model call in its block, without callbacks."""
+
+    __slots__ = ("_meter",)
+
+    def __init__(self, meter: Meter, request: Request) -> None:
+        self._meter: Any = meter
+        self._meter.open(self, request)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
+        if error is not None:
+            self._meter.on_llm_error(error, run_id=self)
+
+    def settle(self, response: Any) -> Any:
+        """Charge for the response, and give its message."""
+        self._meter.on_llm_end(response, run_id=self)
+        return response.generations[0][0].message
 
 
 def _request(prompt: str | Sequence[BaseMessage], event: dict[str, Any]) -> Request:

@@ -22,7 +22,7 @@ from pydantic import SecretStr
 from react_agent.errors import SetupError
 from react_agent.execution.connections import sdk_client, watch_connections, without_retries
 from react_agent.execution.failures import rejects
-from react_agent.execution.meter import Meter
+from react_agent.execution.meter import Meter, MeteredCall
 from react_agent.execution.requests import LIMIT_NAMES, Request
 from react_agent.redaction import remember_secrets
 
@@ -120,13 +120,13 @@ class GuardedModel(AnyRunnable):
     def generate(self, messages: list[BaseMessage], callbacks: Callbacks) -> Any:
         """For a bare model. It tells the meter itself, which is cheaper than a callback."""
         model: Any = self._runnable
-        with self.meter.metering(self.model.request(messages)) as settle:
-            return settle(model.generate([messages], callbacks=callbacks, **self.extra))
+        with MeteredCall(self.meter, self.model.request(messages)) as call:
+            return call.settle(model.generate([messages], callbacks=callbacks, **self.extra))
 
     async def agenerate(self, messages: list[BaseMessage], callbacks: Callbacks) -> Any:
         model: Any = self._runnable
-        with self.meter.metering(self.model.request(messages)) as settle:
-            return settle(await model.agenerate([messages], callbacks=callbacks, **self.extra))
+        with MeteredCall(self.meter, self.model.request(messages)) as call:
+            return call.settle(await model.agenerate([messages], callbacks=callbacks, **self.extra))
 
     def invoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Any:
         return self._cut(self._clamped(input).invoke(input, config, **self.extra, **kwargs))

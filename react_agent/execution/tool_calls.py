@@ -2,11 +2,16 @@
 
 import inspect
 import json
+import types
+from collections.abc import Callable, Coroutine, Generator
 from contextlib import suppress
+from contextvars import Context, copy_context
 from functools import cached_property, partial
 from typing import Any
 from uuid import uuid4
 
+from langchain_core.runnables import RunnableConfig
+from langchain_core.runnables.config import var_child_runnable_config
 from langchain_core.tools import BaseTool, StructuredTool, Tool
 
 from react_agent.execution.effects import Call
@@ -14,6 +19,8 @@ from react_agent.execution.meter import NOT_REAL_TOOLS
 from react_agent.execution.run import Run
 from react_agent.prompts.signatures import parameters
 from react_agent.termination.limits import check_limit
+
+_Function = Callable[[], Any]
 
 
 class ToolCaller:
@@ -40,6 +47,16 @@ class ToolCaller:
             unwatched = self._as_stock and not run.scope.bounded and timeout is None
             is_async = self._has_async or (unwatched and not self._inline)
 
+        if isinstance(given, str) and run.callbacks.is_silent and self._is_bare:
+            function = self._direct(run, given, is_async)
+        else:
+            function = self._usual(run, given, call_id, is_async)
+        if tool.name not in NOT_REAL_TOOLS:
+            function = partial(run.meter.counting, function)
+        return Call(tool.name, function, is_async, self._inline and not is_async, timeout)
+
+    def _usual(self, run: Run, given: Any, call_id: str | None, is_async: bool) -> _Function:
+        tool, executor = self.tool, run.executor
         options = executor._action_agent.tool_run_logging_kwargs() if self._as_stock else {}
         if tool.return_direct:
             options["llm_prefix"] = ""
@@ -48,7 +65,7 @@ class ToolCaller:
             options["config"] = {"configurable": run.configurable}
             if self._needs_call_id:
                 options["tool_call_id"] = call_id or str(uuid4())
-        function = partial(
+        return partial(
             tool.arun if is_async else tool.run,
             given,
             verbose=executor.verbose,
@@ -56,9 +73,31 @@ class ToolCaller:
             callbacks=run.callbacks.child(is_async=is_async, metered=False),
             **options,
         )
-        if tool.name not in NOT_REAL_TOOLS:
-            function = partial(run.meter.counting, function)
-        return Call(tool.name, function, is_async, self._inline and not is_async, timeout)
+
+    def _direct(self, run: Run, text: str, is_async: bool) -> _Function:
+        """The tool's own function. Models that it calls still find the run's meter."""
+        tool: Any = self.tool
+        callbacks = run.callbacks.child(is_async=is_async)
+        config: RunnableConfig = {"callbacks": callbacks, "configurable": run.configurable}
+
+        def call() -> Any:
+            context = copy_context()
+            context.run(var_child_runnable_config.set, config)
+            if is_async:
+                return _in_context(context, tool.coroutine(text))
+            return context.run(tool.func, text)
+
+        return call
+
+    @property
+    def _is_bare(self) -> bool:
+        """Whether `run` would only hand text to the function, which takes it most of a step."""
+        tool = self.tool
+        if self._as_stock or type(tool) is not StructuredTool or not self._takes_bare_text:
+            return False
+        extras = tool.callbacks or tool.verbose or tool.tags or tool.metadata or self._needs_call_id
+        is_plain = tool.coroutine is None or inspect.iscoroutinefunction(tool.coroutine)
+        return is_plain and not extras and tool.response_format == "content"
 
     @cached_property
     def _needs_call_id(self) -> bool:
@@ -90,6 +129,7 @@ class ToolCaller:
             == [(name, str, []) for name, p in given.items() if p.kind is p.POSITIONAL_OR_KEYWORD]
             and len(given) == 1
             and not (checks.field_validators or checks.model_validators)
+            and not any(setting.startswith("str_") for setting in schema.model_config)
         )
 
     def _arguments(self, given: Any) -> Any:
@@ -106,6 +146,22 @@ class ToolCaller:
             with suppress(ValueError, RecursionError):
                 return {name: json.loads(given)}
         return {name: given}
+
+
+@types.coroutine
+def _in_context(context: Context, coroutine: Coroutine[Any, Any, Any]) -> Generator[Any, Any, Any]:
+    """Await it in a context of its own. A task would do that too, for two turns of the loop."""
+    resume: Callable[[Any], Any] = coroutine.send
+    value = None
+    while True:
+        try:
+            awaited = context.run(resume, value)
+        except StopIteration as done:
+            return done.value
+        try:
+            resume, value = coroutine.send, (yield awaited)
+        except BaseException as error:
+            resume, value = coroutine.throw, error
 
 
 def _is_stub(method: Any) -> bool:

@@ -2,9 +2,11 @@ import asyncio
 import sqlite3
 import threading
 from contextlib import closing
+from contextvars import ContextVar
 
 import pytest
-from langchain_core.runnables import RunnableConfig
+from langchain_core.callbacks import BaseCallbackHandler
+from langchain_core.runnables import RunnableConfig, ensure_config
 from langchain_core.tools import BaseTool, StructuredTool, Tool, ToolException, tool
 from langgraph.errors import GraphInterrupt
 from pydantic import BaseModel, Field
@@ -243,3 +245,53 @@ def test_a_tool_that_swallows_a_cancellation_does_not_undo_it():
         return reasons(agent)
 
     assert asyncio.run(main()) == ["cancelled"]
+
+
+@pytest.mark.parametrize("listeners", [[], [BaseCallbackHandler()]], ids=["unheard", "heard"])
+@pytest.mark.parametrize("is_async", [False, True])
+def test_a_text_tool_acts_the_same_whether_or_not_anyone_listens(listeners, is_async):
+    mood, inner = ContextVar("mood", default="calm"), ScriptedModel(["Bonjour"])
+
+    def translate(text: str) -> str:
+        """Translate."""
+        mood.set("busy")
+        return f"{inner.invoke(text).text}, {ensure_config()['configurable']['user']}"
+
+    async def atranslate(text: str) -> str:
+        """Translate."""
+        mood.set("busy")
+        reply = await inner.ainvoke(text)
+        assert mood.get() == "busy"
+        return f"{reply.text}, {ensure_config()['configurable']['user']}"
+
+    chosen = atranslate if is_async else translate
+    agent = own(ScriptedModel([action(chosen.__name__, "Hello"), answer("done")]), [chosen])
+    config = {"configurable": {"user": "Ada"}, "callbacks": listeners}
+
+    async def main():
+        result = await agent.ainvoke("Why?", config) if is_async else agent.invoke("Why?", config)
+        return result.record, mood.get()
+
+    record, mood_after = asyncio.run(main())
+    assert record.steps[0].observation == "Bonjour, Ada"
+    assert (record.usage.model_calls, record.usage.tool_calls) == (3, 1)
+    assert mood_after == "calm"
+
+
+def test_a_tools_own_callbacks_hear_of_its_call():
+    heard = []
+
+    class Listener(BaseCallbackHandler):
+        def on_tool_end(self, output, **_):
+            heard.append(output)
+
+    observe([StructuredTool.from_function(echo, callbacks=[Listener()])], "echo", "hi")
+    assert heard == ["hi"]
+
+
+def test_a_schemas_rules_for_all_strings_apply():
+    class Short(BaseModel, str_max_length=2):
+        text: str
+
+    step = observe([StructuredTool.from_function(echo, args_schema=Short)], "echo", "long")
+    assert "at most 2 characters" in step.observation
