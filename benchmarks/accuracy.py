@@ -125,7 +125,7 @@ def main() -> int:
     """Print each agent's score. The exit status is 1 if ours misses the target."""
     parser = argparse.ArgumentParser(description=__doc__)
     task_sets = tomllib.loads(TASKS.read_text("utf-8"))
-    parser.add_argument("--set", choices=task_sets, default="museums", help="the others tune")
+    parser.add_argument("--set", choices=task_sets, default="farms", help="the others tune")
     parser.add_argument("--agent", choices=AGENTS, help="default: both")
     parser.add_argument("--model", default="local")
     options = parser.parse_args()
