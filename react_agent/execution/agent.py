@@ -22,6 +22,7 @@ from react_agent.execution.transcript import Transcript
 from react_agent.parsing import ReActOutputParser, asks_for_action
 from react_agent.prompts.template import SCRATCHPAD, Prompt, UserPrompt
 from react_agent.prompts.wording import wording
+from react_agent.termination.pricing import FREE, find_tariff
 
 Decision = list[AgentAction] | AgentFinish
 
@@ -58,9 +59,13 @@ class ReActAgent(BaseMultiActionAgent):
             raise SetupError(f"protocol must be 'text' or 'tools', not {protocol!r}.")
         native, words = protocol == "tools", wording(language)
         model = Model(llm, tools if native else ())
+        # A model that is sold by the token can do without coaching, and would charge for it.
+        coach = find_tariff(model.name, {}) in (None, FREE)
         return cls(
             model=model,
-            prompt=Prompt(words, tools, native=native, custom=prompt, instructions=instructions),
+            prompt=Prompt(
+                words, tools, native=native, coach=coach, custom=prompt, instructions=instructions
+            ),
             parser=ReActOutputParser(tools=tools, language=language),
             tool_names=frozenset(tool.name for tool in tools),
             window=context_window or model.window or _ASSUMED_WINDOW,

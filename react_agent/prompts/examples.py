@@ -13,12 +13,17 @@ _LOOKUP = "{tool}"
 _READING_VERB = re.compile(r"(look|search|find|get|fetch|retrieve)(s|es|up)?\b|查|搜索|获取", re.I)
 
 
-def example_turns(words: Wording, tools: Sequence[BaseTool]) -> Iterator[BaseMessage]:
-    """The turns of each example whose `needs` is met, with the look-up tool for `{tool}`."""
+def example_turns(
+    words: Wording, tools: Sequence[BaseTool], *, coach: bool
+) -> Iterator[BaseMessage]:
+    """The turns of each example whose `needs` is met, with the look-up tool for `{tool}`.
+
+    The look-ups are long, and only a small model needs them. They are left out unless `coach`.
+    """
     names = [tool.name for tool in tools]
     lookups = [tool.name for tool in tools if _looks_things_up(tool)]
     # Among several, an example would show one being used for what another is for.
-    lookup = lookups[0] if len(lookups) == 1 else ""
+    lookup = lookups[0] if coach and len(lookups) == 1 else ""
     for example in words.examples:
         turns = example["turns"]
         lacks_lookup = not lookup and any(_LOOKUP in turn for turn in turns)

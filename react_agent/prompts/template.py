@@ -37,6 +37,7 @@ class Prompt:
         tools: Sequence[BaseTool],
         *,
         native: bool,
+        coach: bool,
         custom: UserPrompt | None = None,
         instructions: str | None = None,
     ) -> None:
@@ -54,7 +55,7 @@ class Prompt:
                 "The prompt is missing the variable {tools}, so the model would not know its "
                 "tools. Add it, or use instructions= to add to the packaged prompt."
             )
-        self._packaged = [] if self.template else self._packaged_opening(tools)
+        self._packaged = [] if self.template else self._packaged_opening(tools, coach)
 
     @property
     def input_keys(self) -> list[str]:
@@ -79,11 +80,11 @@ class Prompt:
             return filled.to_messages()
         return [SystemMessage(filled.to_string())]
 
-    def _packaged_opening(self, tools: Sequence[BaseTool]) -> list[BaseMessage]:
+    def _packaged_opening(self, tools: Sequence[BaseTool], coach: bool) -> list[BaseMessage]:
         if self.native:
             return [SystemMessage(self.words.say("native"))]
         system = SystemMessage(self.words.say("system", **self._tool_values))
-        return [system, *example_turns(self.words, tools)]
+        return [system, *example_turns(self.words, tools, coach=coach)]
 
 
 def _as_template(prompt: UserPrompt) -> BasePromptTemplate[Any]:
