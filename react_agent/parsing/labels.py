@@ -28,6 +28,7 @@ class Kind(StrEnum):
 
 STEP_KINDS = frozenset({Kind.THOUGHT, Kind.ACTION, Kind.ANSWER})
 """The labels with which a model may begin its turn."""
+_CONFUSED = frozenset({Kind.ACTION, Kind.ANSWER})
 
 _SPELLINGS = {
     Kind.THOUGHT: r"thoughts?|思考|想法|思路",
@@ -108,11 +109,9 @@ def _scan(text: str) -> Iterator[Label]:
 
 
 def _chained(text: str, label: Label) -> Label | None:
-    """The second label of `Thought: Action: ...` or of `Action: Final Answer: ...`."""
-    if label.kind not in (Kind.THOUGHT, Kind.ACTION):
-        return None
-    second = label_at(text, label.end)
-    if second and (label.kind is Kind.THOUGHT or second.kind is Kind.ANSWER):
+    """The label that directly follows: any after a thought's, or one of an action and an answer."""
+    second = label_at(text, label.end) if label.kind in STEP_KINDS else None
+    if second and (label.kind is Kind.THOUGHT or {label.kind, second.kind} == _CONFUSED):
         return second
     return None
 
