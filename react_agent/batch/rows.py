@@ -95,7 +95,8 @@ def fingerprint(executor: ReActExecutor) -> str:
     prompt: Any
     if isinstance(agent, ReActAgent):
         given = agent.prompt
-        wording = _template(given.template) or [given.words.texts["system"], given.words.examples]
+        packaged = [given.words.texts["system"], given.words.examples, given.words.coaching]
+        wording = _template(given.template) or packaged
         prompt = [given.native, given.instructions, wording]
     else:
         links = getattr(getattr(agent, "runnable", None), "steps", ())

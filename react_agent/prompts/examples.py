@@ -1,7 +1,8 @@
 """Fits the worked examples to an agent's own tools, so that none shows a tool that it lacks."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
 from langchain_core.tools import BaseTool
@@ -13,24 +14,33 @@ _LOOKUP = "{tool}"
 _READING_VERB = re.compile(r"(look|search|find|get|fetch|retrieve)(s|es|up)?\b|查|搜索|获取", re.I)
 
 
-def example_turns(
-    words: Wording, tools: Sequence[BaseTool], *, coach: bool
-) -> Iterator[BaseMessage]:
-    """The turns of each example whose `needs` is met, with the look-up tool for `{tool}`.
+class Lesson(NamedTuple):
+    """How the text protocol is taught: a system template, and the turns that follow it."""
 
-    The look-ups are long, and only a small model needs them. They are left out unless `coach`.
-    """
-    names = [tool.name for tool in tools]
-    lookups = [tool.name for tool in tools if _looks_things_up(tool)]
+    system: str
+    examples: list[BaseMessage]
+    chat: list[BaseMessage]
+    """Further turns, for a conversation."""
+
+
+def lesson_for(words: Wording, tools: Sequence[BaseTool], *, coach: bool) -> Lesson:
+    """The short lesson or, if `coach` and the tools allow, the long one with worked look-ups."""
+    lookups = [tool.name for tool in tools if coach and _looks_things_up(tool)]
     # Among several, an example would show one being used for what another is for.
-    lookup = lookups[0] if coach and len(lookups) == 1 else ""
-    for example in words.examples:
-        turns = example["turns"]
-        lacks_lookup = not lookup and any(_LOOKUP in turn for turn in turns)
-        if lacks_lookup or example.get("needs") not in (None, *names):
-            continue
-        for number, turn in enumerate(turns):
-            yield (AIMessage if number % 2 else HumanMessage)(turn.replace(_LOOKUP, lookup))
+    coaching = words.coaching if len(lookups) == 1 else {}
+    met = {None, *(tool.name for tool in tools)}
+    turns = [
+        turn.replace(_LOOKUP, "".join(lookups))
+        for example in coaching.get("examples", words.examples)
+        if example.get("needs") in met
+        for turn in example["turns"]
+    ]
+    system = coaching.get("system", words.texts["system"])
+    return Lesson(system, _dialogue(turns), _dialogue(coaching.get("chat", ())))
+
+
+def _dialogue(turns: Iterable[str]) -> list[BaseMessage]:
+    return [(AIMessage if n % 2 else HumanMessage)(turn) for n, turn in enumerate(turns)]
 
 
 def _looks_things_up(tool: BaseTool) -> bool:

@@ -7,6 +7,7 @@ from langchain_core.tools import BaseTool
 from langchain_core.utils.function_calling import convert_to_openai_tool
 
 _TYPES = {"string": "str", "integer": "int", "number": "float", "boolean": "bool", "null": "None"}
+_NESTED = ("list", "dict", "{")
 
 
 def parameters(tool: BaseTool) -> dict[str, Any]:
@@ -25,6 +26,14 @@ def describe_tool(tool: BaseTool) -> str:
         if argument.get("description")
     ]
     return f"{tool.name}({signature}): {tool.description.strip()}{''.join(notes)}"
+
+
+def show_input(tool: BaseTool) -> str:
+    """A line with the object to write, or nothing if the input is one plain value."""
+    arguments = parameters(tool).get("properties", {})
+    if len(arguments) < 2 and not any(_type(a).startswith(_NESTED) for a in arguments.values()):
+        return ""
+    return "\n  Action Input: {" + ", ".join(f'"{name}": ...' for name in arguments) + "}"
 
 
 def _fields(schema: dict[str, Any]) -> str:

@@ -15,8 +15,8 @@ from langchain_core.tools import BaseTool
 
 from react_agent.errors import SetupError
 from react_agent.files import read_text
-from react_agent.prompts.examples import example_turns
-from react_agent.prompts.signatures import describe_tool
+from react_agent.prompts.examples import lesson_for
+from react_agent.prompts.signatures import describe_tool, show_input
 from react_agent.prompts.wording import Wording
 
 SCRATCHPAD = "agent_scratchpad"
@@ -45,7 +45,7 @@ class Prompt:
         self.native = native
         self.instructions = instructions
         self._tool_values = {
-            "tools": "\n".join(map(describe_tool, tools)),
+            "tools": "\n".join(describe_tool(t) + ("" if native else show_input(t)) for t in tools),
             "tool_names": ", ".join(tool.name for tool in tools),
         }
         self.template = None if custom is None else _as_template(custom)
@@ -55,7 +55,9 @@ class Prompt:
                 "The prompt is missing the variable {tools}, so the model would not know its "
                 "tools. Add it, or use instructions= to add to the packaged prompt."
             )
-        self._packaged = [] if self.template else self._packaged_opening(tools, coach)
+        self._lesson = None if native or self.template else lesson_for(words, tools, coach=coach)
+        system = self._lesson.system if self._lesson else words.texts["native"]
+        self._system = SystemMessage(system.format(**self._tool_values))
 
     @property
     def input_keys(self) -> list[str]:
@@ -66,7 +68,7 @@ class Prompt:
 
     def opening(self, inputs: Mapping[str, Any], extra: str | None) -> list[BaseMessage]:
         """The template filled in, with the user's instructions and `extra` in its system text."""
-        messages = self._filled(inputs) if self.template else list(self._packaged)
+        messages = self._filled(inputs) if self.template else self._packaged(inputs)
         added = [text for text in (self.instructions, extra) if text]
         if added and isinstance(messages[0], SystemMessage):
             added.insert(0, messages.pop(0).text)
@@ -80,11 +82,11 @@ class Prompt:
             return filled.to_messages()
         return [SystemMessage(filled.to_string())]
 
-    def _packaged_opening(self, tools: Sequence[BaseTool], coach: bool) -> list[BaseMessage]:
-        if self.native:
-            return [SystemMessage(self.words.say("native"))]
-        system = SystemMessage(self.words.say("system", **self._tool_values))
-        return [system, *example_turns(self.words, tools, coach=coach)]
+    def _packaged(self, inputs: Mapping[str, Any]) -> list[BaseMessage]:
+        if self._lesson is None:
+            return [self._system]
+        chat = self._lesson.chat if inputs.keys() & HISTORY else []
+        return [self._system, *self._lesson.examples, *chat]
 
 
 def _as_template(prompt: UserPrompt) -> BasePromptTemplate[Any]:

@@ -19,6 +19,7 @@ class Wording:
 
     texts: dict[str, str]
     examples: list[dict[str, Any]]
+    coaching: dict[str, Any]
 
     def say(self, key: str, /, **values: Any) -> str:
         return self.texts[key].format(**values)
@@ -55,4 +56,4 @@ def wording(language: str) -> Wording:
     texts = read_packaged(language) | read_packaged("notes")[language]
     texts |= read_packaged("loops")[language]
     examples = texts.pop("examples")
-    return Wording(texts, examples)
+    return Wording(texts, examples, read_packaged("coaching")[language])

@@ -3,8 +3,8 @@ import re
 import pytest
 from langchain_core.tools import tool
 
-from react_agent import ReActExecutor, calculator
-from react_agent.prompts.examples import example_turns
+from react_agent import Chat, ReActExecutor, calculator
+from react_agent.prompts.examples import lesson_for
 from react_agent.prompts.wording import LANGUAGES, wording
 from react_agent.testing import ScriptedModel, answer
 
@@ -42,7 +42,8 @@ def remove(path: str):
     ],
 )
 def test_examples_call_only_the_calculator_and_a_sole_look_up_tool(language, tools, shown):
-    text = "\n".join(turn.text for turn in example_turns(wording(language), tools, coach=True))
+    lesson = lesson_for(wording(language), tools, coach=True)
+    text = "\n".join(turn.text for turn in lesson.examples)
     assert set(re.findall(r"Action: (.*)", text)) == shown
 
 
@@ -55,3 +56,26 @@ def test_a_model_with_a_listed_price_is_not_charged_for_the_look_ups(name, coach
     text = "\n".join(message.text for message in model.calls[0])
     assert ("Action: atlas" in text) is coached
     assert "Action: calculator" in text
+
+
+@pytest.mark.parametrize("language", LANGUAGES)
+@pytest.mark.parametrize("tools", [[calculator], [calculator, atlas]])
+def test_in_a_conversation_the_last_example_calls_no_tool(language, tools):
+    model = ScriptedModel([answer("Hello")])
+    Chat(ReActExecutor.from_llm(model, tools, language=language)).send("I am here.")
+    *_, question, reply, _ = model.calls[0]
+    assert (question.text.split(":")[0], reply.text.split(":")[0]) == ("Question", "Final Answer")
+
+
+def total(amounts: list[float]):
+    """Add amounts up."""
+
+
+@pytest.mark.parametrize(
+    ("given", "shown"),
+    [(route, ['{"start": ..., "end": ...}']), (total, ['{"amounts": ...}']), (remove, [])],
+)
+def test_only_a_tool_that_takes_an_object_is_shown_with_one(given, shown):
+    model = ScriptedModel([answer("Hello")])
+    ReActExecutor.from_llm(model, [given]).invoke("Hello")
+    assert re.findall(r"\{.*\}", model.calls[0][0].text) == shown
