@@ -1,4 +1,5 @@
 import os
+import signal
 import sys
 
 import pytest
@@ -22,7 +23,14 @@ def test_ctrl_c_stops_the_turn_and_lines_can_be_edited(cli, server):
     pexpect = pytest.importorskip("pexpect")
     server.script = [Reply(stall="drip"), answer("Still here")]
     environment = os.environ | {"TERM": "xterm", "NO_COLOR": "1"}
-    chat = pexpect.spawn(sys.executable, ["-m", "react_agent", "chat"], env=environment, timeout=90)
+    chat = pexpect.spawn(
+        sys.executable,
+        ["-m", "react_agent", "chat"],
+        env=environment,
+        timeout=90,
+        # Tests run as a background job would hand down an ignored SIGINT.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    )
     try:
         chat.expect("> ")
         chat.sendline("Hang")
