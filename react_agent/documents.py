@@ -28,13 +28,14 @@ def from_document(document: Any) -> RunRecord:
         raise SetupError(f"{explain_invalid(error)}.") from None
     if record.iterations < 0 or not 0 <= record.elapsed < math.inf:
         raise SetupError("iterations and elapsed must be numbers of zero or more.")
-    if record.timestamp.tzinfo is None:
-        return replace(record, timestamp=record.timestamp.replace(tzinfo=UTC))
-    return record
+    when = record.timestamp
+    return replace(record, timestamp=when.replace(tzinfo=when.tzinfo or UTC).astimezone(UTC))
 
 
 def check_format(found: Any, known: int) -> None:
-    if found not in range(1, known + 1):
+    if not isinstance(found, int) or found < 1:
+        raise SetupError(f"its format must be a whole number from 1, not {found!r}.")
+    if found > known:
         raise SetupError(f"its format, {found!r}, is from a newer release. Upgrade react-agent.")
 
 

@@ -5,7 +5,7 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
 from react_agent.errors import SetupError, explain_invalid
 from react_agent.files import read_text
@@ -28,6 +28,11 @@ class WrittenLimits(BaseModel):
     max_cost: float | None = Field(None, ge=0)
     max_tokens: int | None = Field(None, ge=0)
     max_calls: int | None = Field(None, ge=0)
+
+    @field_validator("early_stopping_method", mode="before")
+    @classmethod
+    def _in_any_case(cls, given: Any) -> Any:
+        return given.strip().lower() if isinstance(given, str) else given
 
     def options(self) -> dict[str, Any]:
         """The executor's arguments that these limits stand for."""

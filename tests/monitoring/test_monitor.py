@@ -203,15 +203,23 @@ def test_an_export_imports_once(monitor, tmp_path, encoding):
     assert list(monitor.runs()) == [replace(record, correct=True)]
 
 
+@pytest.mark.parametrize("written", ["2026-05-01T15:30:00+05:30", "2026-05-01 10:00:00"])
+def test_an_imported_time_is_in_utc(monitor, tmp_path, written):
+    (tmp_path / "runs.jsonl").write_text(f'{{"reason": "a", "timestamp": "{written}"}}')
+    monitor.import_jsonl(tmp_path / "runs.jsonl")
+    assert str(next(monitor.runs()).timestamp) == "2026-05-01 10:00:00+00:00"
+
+
 @pytest.mark.parametrize(
     ("line", "cause"),
     [
         ('{"reason": "a"', "line 2: this is not one whole JSON"),
         ('{"iterations": 2}', "line 2: reason"),
         ('{"reason": "a", "format": 99}', "newer release"),
+        ('{"reason": "a", "format": "1"}', "whole number"),
         ("[" * 100_000, "line 2"),
     ],
-    ids=["cut off", "no reason", "newer", "deep"],
+    ids=["cut off", "no reason", "newer", "format as text", "deep"],
 )
 def test_a_bad_import_names_its_line_and_adds_nothing(monitor, tmp_path, line, cause):
     (tmp_path / "bad.jsonl").write_text('{"reason": "a"}\n' + line)

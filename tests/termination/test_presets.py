@@ -25,6 +25,11 @@ def test_users_define_their_own(tmp_path, monkeypatch, encoding, table):
     assert enter(own(model(), [echo], preset="cheap")).record.details == {"max_calls": 4}
 
 
+def test_a_stopping_method_may_be_in_any_case(tmp_path):
+    (tmp_path / "p.toml").write_text('[mine]\nearly_stopping_method = "Force"')
+    assert Preset.load("mine", tmp_path / "p.toml").early_stopping_method == "force"
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [
