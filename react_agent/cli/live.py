@@ -59,4 +59,7 @@ class Terminal:
 
     def _stop_typing(self) -> None:
         self._typed = ""
-        self._typing.stop()
+        if self._typing.is_started:
+            self._typing.stop()
+            # Started again, the old one would erase as many lines as it last showed.
+            self._typing = Live(console=self.console, transient=True)
