@@ -16,24 +16,26 @@ def parameters(tool: BaseTool) -> dict[str, Any]:
     return schema
 
 
-def describe_tool(tool: BaseTool) -> str:
-    """`name(argument: type = default): description`, and a line for each described argument."""
+def describe_tool(tool: BaseTool, *, show_input: bool = False) -> str:
+    """`name(argument: type = default): description`, and a line for each described argument.
+
+    `show_input` adds a line with the object to write, unless the input is one plain value.
+    """
     schema = parameters(tool)
+    arguments = schema.get("properties", {})
     signature = _fields(schema).replace("__arg1", "input")
     notes = [
         f"\n  {name}: {argument['description']}"
-        for name, argument in schema.get("properties", {}).items()
+        for name, argument in arguments.items()
         if argument.get("description")
     ]
+    if show_input and _takes_object(arguments):
+        notes.append("\n  Action Input: {" + ", ".join(f'"{key}": ...' for key in arguments) + "}")
     return f"{tool.name}({signature}): {tool.description.strip()}{''.join(notes)}"
 
 
-def show_input(tool: BaseTool) -> str:
-    """A line with the object to write, or nothing if the input is one plain value."""
-    arguments = parameters(tool).get("properties", {})
-    if len(arguments) < 2 and not any(_type(a).startswith(_NESTED) for a in arguments.values()):
-        return ""
-    return "\n  Action Input: {" + ", ".join(f'"{name}": ...' for name in arguments) + "}"
+def _takes_object(arguments: dict[str, Any]) -> bool:
+    return len(arguments) > 1 or any(_type(one).startswith(_NESTED) for one in arguments.values())
 
 
 def _fields(schema: dict[str, Any]) -> str:

@@ -16,7 +16,7 @@ from langchain_core.tools import BaseTool
 from react_agent.errors import SetupError
 from react_agent.files import read_text
 from react_agent.prompts.examples import lesson_for
-from react_agent.prompts.signatures import describe_tool, show_input
+from react_agent.prompts.signatures import describe_tool
 from react_agent.prompts.wording import Wording
 
 SCRATCHPAD = "agent_scratchpad"
@@ -45,7 +45,7 @@ class Prompt:
         self.native = native
         self.instructions = instructions
         self._tool_values = {
-            "tools": "\n".join(describe_tool(t) + ("" if native else show_input(t)) for t in tools),
+            "tools": "\n".join(describe_tool(tool, show_input=not native) for tool in tools),
             "tool_names": ", ".join(tool.name for tool in tools),
         }
         self.template = None if custom is None else _as_template(custom)
