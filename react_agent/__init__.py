@@ -13,9 +13,9 @@ if TYPE_CHECKING:
     from react_agent.chat.chat import Chat as Chat
     from react_agent.errors import FatalToolError as FatalToolError
     from react_agent.errors import SetupError as SetupError
-    from react_agent.execution.approval import Approval as Approval
+    from react_agent.execution.acting.approval import Approval as Approval
     from react_agent.execution.executor import ReActExecutor as ReActExecutor
-    from react_agent.execution.scope import CancelToken as CancelToken
+    from react_agent.metering.prices import Price as Price
     from react_agent.models import load_model as load_model
     from react_agent.monitoring.monitor import TerminationMonitor as TerminationMonitor
     from react_agent.parsing import ReActOutputParser as ReActOutputParser
@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from react_agent.records import Stop as Stop
     from react_agent.records import StopReason as StopReason
     from react_agent.records import Usage as Usage
+    from react_agent.runtime.cancellation import CancelToken as CancelToken
     from react_agent.termination.caps import CallBasedTermination as CallBasedTermination
     from react_agent.termination.caps import CostBasedTermination as CostBasedTermination
     from react_agent.termination.caps import MaxIterationsCallback as MaxIterationsCallback
@@ -36,7 +37,6 @@ if TYPE_CHECKING:
     )
     from react_agent.termination.content import ContentBasedTermination as ContentBasedTermination
     from react_agent.termination.presets import Preset as Preset
-    from react_agent.termination.pricing import Price as Price
     from react_agent.termination.repetition import RepetitionTermination as RepetitionTermination
     from react_agent.termination.resources import (
         ResourceBasedTermination as ResourceBasedTermination,
@@ -54,9 +54,9 @@ if TYPE_CHECKING:
     from react_agent.workflow.workflow import Workflow as Workflow
 
 _HOMES = {
-    "Approval": "execution.approval",
+    "Approval": "execution.acting.approval",
     "CallBasedTermination": "termination.caps",
-    "CancelToken": "execution.scope",
+    "CancelToken": "runtime.cancellation",
     "Chat": "chat.chat",
     "Condition": "termination.conditions",
     "ConfidenceBasedTermination": "termination.confidence",
@@ -67,7 +67,7 @@ _HOMES = {
     "MCPTools": "tools.mcp",
     "MaxIterationsCallback": "termination.caps",
     "Preset": "termination.presets",
-    "Price": "termination.pricing",
+    "Price": "metering.prices",
     "Progress": "records",
     "ReActExecutor": "execution.executor",
     "ReActOutputParser": "parsing",

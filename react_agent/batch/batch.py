@@ -20,13 +20,13 @@ from react_agent.batch.tables import as_table
 from react_agent.batch.workers import Factory, Job, Threads, Workers
 from react_agent.errors import SetupError, require
 from react_agent.execution.executor import ReActExecutor
-from react_agent.execution.meter import Unpriced
+from react_agent.metering.budget import Budget
+from react_agent.metering.meter import Unpriced
+from react_agent.metering.prices import find_tariff
 from react_agent.monitoring.monitor import TerminationMonitor
 from react_agent.records import Usage
-from react_agent.termination.budget import Budget
 from react_agent.termination.conditions import any_of
 from react_agent.termination.limits import Limits, check_limit
-from react_agent.termination.pricing import find_tariff
 from react_agent.views.text import plain
 
 _MOST_CONCURRENCY = 10_000

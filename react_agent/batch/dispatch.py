@@ -13,8 +13,9 @@ from typing import Any
 from react_agent.batch.ledger import Ledger
 from react_agent.batch.rows import Answer, Grader, Row
 from react_agent.batch.workers import Job, Workers
+from react_agent.metering.budget import Budget, Reservation
 from react_agent.records import RunRecord, StopReason, Usage
-from react_agent.termination.budget import Budget, Halt, Reservation
+from react_agent.termination.halt import Halt
 
 _HOPELESS_STATUSES = (401, 402, 403, 404, 429)  # A 429 that gets here has outlasted all waiting.
 _OUTAGE_AFTER = 10

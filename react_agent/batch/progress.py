@@ -7,7 +7,7 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
 from react_agent.batch.rows import Answer, Row
-from react_agent.termination.budget import Budget
+from react_agent.metering.budget import Budget
 from react_agent.views.text import money, plain
 
 

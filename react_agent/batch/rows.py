@@ -15,9 +15,9 @@ from langchain_core.prompts import BasePromptTemplate
 
 from react_agent.batch.tables import Table, find_column
 from react_agent.errors import SetupError
-from react_agent.execution.agent import ReActAgent
 from react_agent.execution.executor import ReActExecutor
-from react_agent.execution.observations import as_text
+from react_agent.execution.planning.agent import ReActAgent
+from react_agent.execution.text import as_text
 from react_agent.prompts.signatures import describe_tool
 from react_agent.records import AnswerSource, RunRecord
 

@@ -8,11 +8,12 @@ from functools import partial
 from typing import Any, Protocol
 
 from react_agent.execution.executor import ReActExecutor
-from react_agent.execution.scope import CancelToken, Scope
-from react_agent.execution.threads import in_thread
-from react_agent.execution.throttle import Throttle
+from react_agent.execution.scope import Scope
 from react_agent.monitoring.monitor import TerminationMonitor
 from react_agent.records import RunRecord
+from react_agent.runtime.cancellation import CancelToken
+from react_agent.runtime.threads import in_thread
+from react_agent.runtime.throttle import Throttle
 from react_agent.termination.limits import Limits
 
 

@@ -16,12 +16,13 @@ from langchain_core.runnables import RunnableConfig
 from react_agent.chat.history import inputs_for
 from react_agent.chat.saving import SavedChat
 from react_agent.errors import MissingExtraError, SetupError, require
-from react_agent.execution.approval import Approver
+from react_agent.execution.acting.approval import Approver
 from react_agent.execution.executor import ReActExecutor
 from react_agent.execution.result import RunResult
-from react_agent.execution.scope import CancelToken, Scope
+from react_agent.execution.scope import Scope
+from react_agent.metering.budget import Budget
 from react_agent.records import NO_USAGE, RunRecord, Usage
-from react_agent.termination.budget import Budget
+from react_agent.runtime.cancellation import CancelToken
 from react_agent.termination.limits import Limits
 from react_agent.views.html import render
 

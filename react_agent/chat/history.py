@@ -6,8 +6,8 @@ from typing import Any
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, get_buffer_string
 from langchain_core.prompts import BasePromptTemplate
 
-from react_agent.execution.agent import ReActAgent
 from react_agent.execution.executor import ReActExecutor
+from react_agent.execution.planning.agent import ReActAgent
 from react_agent.prompts.template import HISTORY, takes_messages, variables_of
 from react_agent.prompts.wording import Wording, brief
 from react_agent.records import RunRecord, StopReason

@@ -9,12 +9,13 @@ from typing import TYPE_CHECKING, Any
 
 import ipywidgets as widgets
 
-from react_agent.execution.approval import Approval, edited
+from react_agent.execution.acting.approval import Approval, edited
 from react_agent.execution.narration import narrate
-from react_agent.execution.scope import CancelToken, current_scope
+from react_agent.execution.scope import current_scope
 from react_agent.models import explain_model_error
 from react_agent.records import Action
 from react_agent.redaction import describe_error
+from react_agent.runtime.cancellation import CancelToken
 from react_agent.views.html import render
 from react_agent.views.text import plain
 

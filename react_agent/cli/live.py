@@ -7,7 +7,7 @@ from rich.console import Console
 from rich.live import Live
 from rich.text import Text
 
-from react_agent.execution.approval import Approval, edited
+from react_agent.execution.acting.approval import Approval, edited
 from react_agent.execution.narration import narrate
 from react_agent.parsing import thought_of
 from react_agent.records import Action, RunRecord, StepStatus

@@ -85,7 +85,7 @@ class AgentOptions:
 
     def build(self, **more: Any) -> "ReActExecutor":
         import react_agent as ra
-        from react_agent.execution.model import Model
+        from react_agent.providers.model import Model
 
         wanted: list[tuple[Callable[[Any], Any], Any]] = [
             (ra.CostBasedTermination, self.max_cost),

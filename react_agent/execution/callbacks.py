@@ -12,8 +12,8 @@ from langchain_core.callbacks import (
     CallbackManager,
 )
 
-from react_agent.execution.meter import Meter
 from react_agent.execution.scope import current_scope
+from react_agent.metering.meter import Meter
 
 
 class RunCallbacks:

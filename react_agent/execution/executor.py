@@ -16,18 +16,18 @@ from langchain_core.tools import BaseTool
 from pydantic import Field, PrivateAttr, field_validator, model_validator
 
 from react_agent.errors import SetupError
-from react_agent.execution.agent import ReActAgent
-from react_agent.execution.drivers import afinish, finish
-from react_agent.execution.iterator import RunIterator
+from react_agent.execution.compat.iterator import RunIterator
+from react_agent.execution.planning.agent import ReActAgent
 from react_agent.execution.result import RunResult
 from react_agent.execution.session import Options, session
 from react_agent.execution.setup import Setup, split_callbacks
+from react_agent.metering.prices import Price
 from react_agent.monitoring.monitor import TerminationMonitor
 from react_agent.prompts.template import UserPrompt
+from react_agent.runtime.drivers import afinish, finish
 from react_agent.termination.conditions import any_of, as_conditions
 from react_agent.termination.limits import check_limit
 from react_agent.termination.presets import Preset
-from react_agent.termination.pricing import Price
 from react_agent.termination.repetition import RepetitionTermination
 from react_agent.tools.adapt import as_tools
 

@@ -1,12 +1,12 @@
 """The ReAct loop, written once. It does no I/O: a driver carries out what it yields."""
 
-from react_agent.execution.effects import Flow
+from react_agent.execution.acting.toolbox import Toolbox
 from react_agent.execution.events import Ending, IterationEnded
-from react_agent.execution.planner import NoClosingAnswer, Planner
+from react_agent.execution.planning.planner import NoClosingAnswer, Planner
 from react_agent.execution.run import Run
-from react_agent.execution.toolbox import Toolbox
 from react_agent.records import AnswerSource, Stop, StopReason
-from react_agent.termination.budget import Halt
+from react_agent.runtime.effects import Flow
+from react_agent.termination.halt import Halt
 
 
 def react(run: Run, planner: Planner, toolbox: Toolbox) -> Flow[Ending]:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from react_agent.execution.observations import as_text
+from react_agent.execution.text import as_text
 from react_agent.parsing import thought_of
 from react_agent.views.text import call_text
 

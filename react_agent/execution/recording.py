@@ -7,10 +7,10 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
-from react_agent.execution.effects import Call, Flow, Perform
 from react_agent.execution.scope import Scope
 from react_agent.monitoring.monitor import TerminationMonitor
 from react_agent.records import NO_USAGE, RunRecord, Usage
+from react_agent.runtime.effects import Call, Flow, Perform
 
 
 class Recorder:

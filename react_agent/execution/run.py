@@ -11,17 +11,17 @@ from typing import TYPE_CHECKING, Any
 from langchain_core.agents import AgentAction
 
 from react_agent.execution.callbacks import RunCallbacks
-from react_agent.execution.effects import Alarm, Call, Do, Flow, Perform, T
 from react_agent.execution.events import Pair, Reply
-from react_agent.execution.meter import Meter
-from react_agent.execution.observations import RECORDED_CHARACTERS, as_text
 from react_agent.execution.resuming import pairs_from
 from react_agent.execution.scope import Scope
+from react_agent.execution.text import RECORDED_CHARACTERS, as_text
+from react_agent.metering.meter import Meter
 from react_agent.records import NO_USAGE, Action, Progress, Step, StepStatus, Stop, StopReason
-from react_agent.termination.budget import Halt
+from react_agent.runtime.effects import Alarm, Call, Do, Flow, Perform, T
 from react_agent.termination.caps import MaxIterationsCallback, TimeoutCallback
 from react_agent.termination.conditions import Condition
 from react_agent.termination.confidence import confidence_source
+from react_agent.termination.halt import Halt
 
 if TYPE_CHECKING:
     from react_agent.execution.executor import ReActExecutor

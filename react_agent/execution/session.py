@@ -13,20 +13,21 @@ from langchain_core.outputs import RunInfo
 from langchain_core.runnables import RunnableConfig
 from langchain_core.utils.uuid import uuid7
 
-from react_agent.execution.effects import Do, Flow
 from react_agent.execution.events import Ending
-from react_agent.execution.failures import error_details, is_interruption
 from react_agent.execution.loop import react
-from react_agent.execution.meter import Meter
-from react_agent.execution.observations import as_text
 from react_agent.execution.recording import Recorder
 from react_agent.execution.result import RunResult
 from react_agent.execution.resuming import steps_to_resume
 from react_agent.execution.run import Run, answer_text
-from react_agent.execution.scope import CancelToken, Scope, current_scope
+from react_agent.execution.scope import Scope, current_scope
 from react_agent.execution.setup import Setup, split_callbacks
+from react_agent.execution.text import as_text
+from react_agent.metering.meter import Meter
+from react_agent.providers.failures import error_details, is_interruption
 from react_agent.records import RunRecord, Stop, StopReason
 from react_agent.redaction import redact_record
+from react_agent.runtime.cancellation import CancelToken
+from react_agent.runtime.effects import Do, Flow
 
 if TYPE_CHECKING:
     from react_agent.execution.executor import ReActExecutor

@@ -7,18 +7,18 @@ from typing import TYPE_CHECKING, Any
 
 from langchain_core.callbacks import BaseCallbackHandler
 
-from react_agent.execution.agent import ReActAgent
-from react_agent.execution.own_planner import OwnPlanner
-from react_agent.execution.planner import Planner
+from react_agent.execution.acting.toolbox import Toolbox
+from react_agent.execution.compat.stock_planner import StockAgent, StockPlanner
+from react_agent.execution.planning.agent import ReActAgent
+from react_agent.execution.planning.own_planner import OwnPlanner
+from react_agent.execution.planning.planner import Planner
 from react_agent.execution.run import Run
-from react_agent.execution.stock_planner import StockAgent, StockPlanner
-from react_agent.execution.toolbox import Toolbox
+from react_agent.metering.prices import find_tariff
 from react_agent.prompts.wording import wording
 from react_agent.records import StepStatus, StopReason
 from react_agent.redaction import remember_secrets
 from react_agent.termination.conditions import Condition, any_of, as_conditions
 from react_agent.termination.limits import Limits
-from react_agent.termination.pricing import find_tariff
 from react_agent.termination.streaks import ErrorStreak
 
 if TYPE_CHECKING:

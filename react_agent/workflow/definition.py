@@ -15,7 +15,7 @@ from pydantic import AliasChoices, Field, ValidationError, field_serializer, mod
 
 from react_agent.errors import SetupError, explain_invalid
 from react_agent.files import read_text
-from react_agent.termination.pricing import Price
+from react_agent.metering.prices import Price
 from react_agent.workflow.nodes import node_from
 from react_agent.workflow.nodes.agents import model_name
 from react_agent.workflow.nodes.base import Node, Strict

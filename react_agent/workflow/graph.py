@@ -9,11 +9,11 @@ from typing import Any, Protocol, TypedDict
 from langgraph.graph import END, START, StateGraph
 from langgraph.runtime import Runtime
 
-from react_agent.execution.drivers import result_of
-from react_agent.execution.observations import as_text
+from react_agent.execution.text import as_text
 from react_agent.records import Stop, StopReason
+from react_agent.runtime.drivers import result_of
 from react_agent.serialising import jsonable
-from react_agent.termination.budget import Halt
+from react_agent.termination.halt import Halt
 from react_agent.workflow.checkpoints import NodeState
 from react_agent.workflow.definition import Definition
 from react_agent.workflow.nodes.base import CARRIED, Node, Outcome, Visit

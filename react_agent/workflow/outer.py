@@ -3,20 +3,21 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from react_agent.execution.effects import Call, Flow, Perform, T
-from react_agent.execution.failures import error_details, is_interruption
-from react_agent.execution.meter import Meter
 from react_agent.execution.recording import Recorder
 from react_agent.execution.result import RunResult
-from react_agent.execution.scope import CancelToken, Scope, current_scope
+from react_agent.execution.scope import Scope, current_scope
+from react_agent.metering.meter import Meter
+from react_agent.metering.prices import Price
 from react_agent.monitoring.monitor import TerminationMonitor
 from react_agent.prompts.wording import Wording
+from react_agent.providers.failures import error_details, is_interruption
 from react_agent.records import AnswerSource, Progress, RunRecord, Step, Stop, StopReason
 from react_agent.redaction import redact_record
-from react_agent.termination.budget import Halt
+from react_agent.runtime.cancellation import CancelToken
+from react_agent.runtime.effects import Call, Flow, Perform, T
 from react_agent.termination.conditions import Condition
+from react_agent.termination.halt import Halt
 from react_agent.termination.limits import Limits
-from react_agent.termination.pricing import Price
 from react_agent.workflow.reviews import Unreadable
 from react_agent.workflow.rules import Round
 from react_agent.workflow.stages import content_of

@@ -13,17 +13,17 @@ from langchain_core.runnables import Runnable, RunnableConfig, RunnableLambda
 from langgraph.graph import END, START, StateGraph
 
 from react_agent.analysis import plotting
-from react_agent.execution.drivers import aresult_of, result_of
-from react_agent.execution.effects import Call, Flow
-from react_agent.execution.failures import error_details, is_interruption
-from react_agent.execution.observations import as_text
-from react_agent.execution.scope import CancelToken
+from react_agent.execution.text import as_text
+from react_agent.metering.prices import Price
 from react_agent.monitoring.monitor import TerminationMonitor
 from react_agent.prompts.wording import wording
+from react_agent.providers.failures import error_details, is_interruption
 from react_agent.records import RunRecord, Stop, StopReason
-from react_agent.termination.budget import Halt
+from react_agent.runtime.cancellation import CancelToken
+from react_agent.runtime.drivers import aresult_of, result_of
+from react_agent.runtime.effects import Call, Flow
 from react_agent.termination.conditions import any_of, as_conditions
-from react_agent.termination.pricing import Price
+from react_agent.termination.halt import Halt
 from react_agent.termination.resources import ResourceBasedTermination
 from react_agent.views.html import run_view
 from react_agent.workflow.iteration import (

@@ -8,12 +8,12 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from react_agent.analysis import plotting
-from react_agent.execution.drivers import result_of
-from react_agent.execution.observations import as_text
-from react_agent.execution.scope import CancelToken
+from react_agent.execution.text import as_text
 from react_agent.processes import this_process
 from react_agent.prompts.wording import wording
 from react_agent.records import NO_USAGE, RunRecord, Stop, StopReason, Usage
+from react_agent.runtime.cancellation import CancelToken
+from react_agent.runtime.drivers import result_of
 from react_agent.termination.limits import Limits
 from react_agent.views.html import render
 from react_agent.workflow.checkpoints import Logbook, NodeState, Status

@@ -12,11 +12,11 @@ from langchain_core.messages import BaseMessage
 from langchain_core.runnables import Runnable, RunnableLambda, RunnableSequence
 
 from react_agent.errors import SetupError
-from react_agent.execution.effects import Call
 from react_agent.execution.executor import ReActExecutor
-from react_agent.execution.model import is_model
 from react_agent.execution.narration import narrate
 from react_agent.execution.scope import current_scope
+from react_agent.providers.model import is_model
+from react_agent.runtime.effects import Call
 from react_agent.termination.limits import NO_LIMITS, Limits
 
 Watcher = Callable[[str, str], object]

@@ -14,15 +14,15 @@ from uuid import uuid4
 from langgraph.types import Command
 
 from react_agent.errors import SetupError
-from react_agent.execution.scope import CancelToken
-from react_agent.execution.threads import in_thread
+from react_agent.metering.prices import Price
 from react_agent.models import load_model
 from react_agent.monitoring.monitor import TerminationMonitor
 from react_agent.prompts.wording import wording
 from react_agent.records import RunRecord, Stop, StopReason
+from react_agent.runtime.cancellation import CancelToken
+from react_agent.runtime.threads import in_thread
 from react_agent.serialising import jsonable
 from react_agent.termination.conditions import any_of, as_conditions
-from react_agent.termination.pricing import Price
 from react_agent.tools.adapt import as_tools
 from react_agent.tools.calculator import calculator
 from react_agent.tools.clock import current_time

@@ -14,7 +14,7 @@ from react_agent import (
     compare_batches,
     run_batch,
 )
-from react_agent.execution.throttle import Throttle
+from react_agent.runtime.throttle import Throttle
 from react_agent.testing import ScriptedModel, action, answer
 from tests.agents import echo, own
 from tests.dumps import restored

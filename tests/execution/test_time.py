@@ -7,7 +7,7 @@ import pytest
 from langchain_core.language_models import SimpleChatModel
 
 from react_agent import CancelToken, TimeoutCallback
-from react_agent.execution.scope import Clock
+from react_agent.runtime.clock import Clock
 from react_agent.testing import ScriptedModel, action, answer
 from tests.agents import ENTRY_POINTS, echo, enter, own, reasons, stock
 from tests.stalls import STALLS, stalled

@@ -4,7 +4,8 @@ from decimal import Decimal
 import pytest
 
 from react_agent import Usage
-from react_agent.termination.budget import Budget, Halt
+from react_agent.metering.budget import Budget
+from react_agent.termination.halt import Halt
 from react_agent.termination.limits import Limits
 
 

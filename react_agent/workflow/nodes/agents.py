@@ -11,11 +11,11 @@ from typing import Any, Literal
 from langchain_core.prompts.string import get_template_variables
 from pydantic import Field, field_serializer, field_validator
 
-from react_agent.execution.effects import Call, Flow
 from react_agent.execution.executor import ReActExecutor
-from react_agent.execution.model import Model
-from react_agent.execution.observations import as_text
-from react_agent.termination.budget import Halt
+from react_agent.execution.text import as_text
+from react_agent.providers.model import Model
+from react_agent.runtime.effects import Call, Flow
+from react_agent.termination.halt import Halt
 from react_agent.termination.presets import WrittenLimits
 from react_agent.tools.adapt import as_tools
 from react_agent.workflow.nodes.base import Node, Outcome, Supplies, Visit

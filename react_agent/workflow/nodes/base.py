@@ -9,9 +9,9 @@ from typing import Any, ClassVar
 from langchain_core.tools import BaseTool
 from pydantic import BaseModel, ConfigDict, Field
 
-from react_agent.execution.effects import Flow
+from react_agent.metering.prices import Price
 from react_agent.records import Stop
-from react_agent.termination.pricing import Price
+from react_agent.runtime.effects import Flow
 from react_agent.workflow.outer import OuterRun
 from react_agent.workflow.rules import Round
 from react_agent.workflow.stages import Stage, Watcher

@@ -6,7 +6,7 @@ from typing import Any, Literal
 from langgraph.types import interrupt
 from pydantic import Field
 
-from react_agent.execution.observations import as_text
+from react_agent.execution.text import as_text
 from react_agent.prompts.wording import brief
 from react_agent.records import Stop, StopReason
 from react_agent.workflow.nodes.base import Node, Outcome, Visit

@@ -7,7 +7,7 @@ from typing import Any, Self
 
 from pydantic import ConfigDict, model_validator
 
-from react_agent.execution.effects import Flow
+from react_agent.runtime.effects import Flow
 from react_agent.serialising import jsonable
 from react_agent.workflow.nodes.base import Node, Outcome, Supplies, Visit
 from react_agent.workflow.outer import failure

@@ -8,17 +8,17 @@ from langchain_core.exceptions import OutputParserException
 from langchain_core.messages import AIMessage, AIMessageChunk, message_chunk_to_message
 from langchain_core.messages.ai import add_ai_message_chunks
 
-from react_agent.execution.agent import END_OF_TURN, ReActAgent
-from react_agent.execution.effects import Call, Flow
 from react_agent.execution.events import Reply
-from react_agent.execution.failures import is_overflow
-from react_agent.execution.model import GuardedModel
-from react_agent.execution.planner import Planner
+from react_agent.execution.planning.agent import END_OF_TURN, ReActAgent
+from react_agent.execution.planning.planner import Planner
+from react_agent.execution.planning.transcript import Transcript
 from react_agent.execution.run import Run
-from react_agent.execution.transcript import Transcript
 from react_agent.parsing import closing_answer, split_confidence
+from react_agent.providers.failures import is_overflow
+from react_agent.providers.model import GuardedModel
 from react_agent.records import StopReason
-from react_agent.termination.budget import Halt
+from react_agent.runtime.effects import Call, Flow
+from react_agent.termination.halt import Halt
 
 
 class OwnPlanner(Planner):

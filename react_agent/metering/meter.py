@@ -12,14 +12,15 @@ from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.messages import BaseMessage
 from langchain_core.outputs import Generation, LLMResult
 
-from react_agent.execution.effects import T
-from react_agent.execution.failures import is_rate_limit, is_unbilled
-from react_agent.execution.requests import Request, largest_output
 from react_agent.execution.scope import Scope, current_scope
-from react_agent.execution.sizing import InputBounds, flatten
+from react_agent.metering.budget import Reservation
+from react_agent.metering.prices import FREE, Price, Tariff, find_tariff
+from react_agent.metering.requests import Request, largest_output
+from react_agent.metering.sizing import InputBounds, flatten
+from react_agent.providers.failures import is_rate_limit, is_unbilled
 from react_agent.records import NO_USAGE, Stop, StopReason, Usage
-from react_agent.termination.budget import Halt, Reservation
-from react_agent.termination.pricing import FREE, Price, Tariff, find_tariff
+from react_agent.runtime.effects import T
+from react_agent.termination.halt import Halt
 
 _MODEL_CALL, _TOOL_CALL = Usage(model_calls=1), Usage(tool_calls=1)
 NOT_REAL_TOOLS = ("_Exception", "invalid_tool")

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 from langchain_core.language_models import BaseLanguageModel
 
 from react_agent.execution.scope import current_scope
-from react_agent.termination.budget import Halt
+from react_agent.termination.halt import Halt
 
 M = TypeVar("M", bound=BaseLanguageModel[Any])
 

@@ -10,9 +10,9 @@ from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from react_agent.execution.effects import Call, Flow
 from react_agent.records import Action, Stop, StopReason
-from react_agent.termination.budget import Halt
+from react_agent.runtime.effects import Call, Flow
+from react_agent.termination.halt import Halt
 
 if TYPE_CHECKING:
     from react_agent.execution.run import Run

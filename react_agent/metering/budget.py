@@ -7,15 +7,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from react_agent.records import NO_USAGE, Stop, Usage
+from react_agent.termination.halt import Halt
 from react_agent.termination.limits import NO_LIMITS, Limits
-
-
-class Halt(BaseException):
-    """Carries a stop out of a call. Not an `Exception`, which tools and retries would swallow."""
-
-    def __init__(self, stop: Stop) -> None:
-        super().__init__(stop)
-        self.stop = stop
 
 
 @dataclass(eq=False, slots=True)

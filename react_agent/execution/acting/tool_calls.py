@@ -14,10 +14,10 @@ from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import var_child_runnable_config
 from langchain_core.tools import BaseTool, StructuredTool, Tool
 
-from react_agent.execution.effects import Call
-from react_agent.execution.meter import NOT_REAL_TOOLS
 from react_agent.execution.run import Run
+from react_agent.metering.meter import NOT_REAL_TOOLS
 from react_agent.prompts.signatures import parameters
+from react_agent.runtime.effects import Call
 from react_agent.termination.limits import check_limit
 
 _Function = Callable[[], Any]

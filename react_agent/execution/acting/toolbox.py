@@ -15,21 +15,17 @@ from langchain_core.tools import BaseTool
 from langchain_core.utils.input import get_color_mapping
 
 from react_agent.errors import FatalToolError
-from react_agent.execution.approval import ALLOWED, Approval, seek_approval
-from react_agent.execution.effects import Call, Flow
+from react_agent.execution.acting.approval import ALLOWED, Approval, seek_approval
+from react_agent.execution.acting.observations import explain_failure, hint_at_inline
+from react_agent.execution.acting.tool_calls import ToolCaller
 from react_agent.execution.events import Observed, Pair, Reply
-from react_agent.execution.failures import is_interruption
-from react_agent.execution.observations import (
-    RECORDED_CHARACTERS,
-    as_text,
-    explain_failure,
-    hint_at_inline,
-)
 from react_agent.execution.run import Run
-from react_agent.execution.tool_calls import ToolCaller
+from react_agent.execution.text import RECORDED_CHARACTERS, as_text
+from react_agent.providers.failures import is_interruption
 from react_agent.records import Action, StepStatus, Stop, StopReason
 from react_agent.redaction import describe_error
-from react_agent.termination.budget import Halt
+from react_agent.runtime.effects import Call, Flow
+from react_agent.termination.halt import Halt
 
 
 @dataclass(slots=True)

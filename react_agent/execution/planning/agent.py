@@ -17,12 +17,12 @@ from pydantic import ConfigDict
 
 from react_agent.errors import SetupError
 from react_agent.execution.events import Pair
-from react_agent.execution.model import AnyRunnable, Model
-from react_agent.execution.transcript import Transcript
+from react_agent.execution.planning.transcript import Transcript
+from react_agent.metering.prices import FREE, find_tariff
 from react_agent.parsing import ReActOutputParser, asks_for_action
 from react_agent.prompts.template import SCRATCHPAD, Prompt, UserPrompt
 from react_agent.prompts.wording import wording
-from react_agent.termination.pricing import FREE, find_tariff
+from react_agent.providers.model import AnyRunnable, Model
 
 Decision = list[AgentAction] | AgentFinish
 

@@ -10,9 +10,11 @@ from functools import partial
 from queue import Empty, SimpleQueue
 from typing import Any
 
-from react_agent.execution.effects import Call, Do, Flow, Perform, T
-from react_agent.execution.scope import CancelToken, Clock, Scope, current_scope
-from react_agent.execution.threads import in_background_loop, in_thread
+from react_agent.execution.scope import Scope, current_scope
+from react_agent.runtime.cancellation import CancelToken
+from react_agent.runtime.clock import Clock
+from react_agent.runtime.effects import Call, Do, Flow, Perform, T
+from react_agent.runtime.threads import in_background_loop, in_thread
 
 _Outcome = tuple[Any, BaseException | None]
 _Handle = Future[_Outcome] | asyncio.Future[_Outcome]

@@ -12,14 +12,14 @@ from langchain_core.messages import HumanMessage
 from langchain_core.prompt_values import ChatPromptValue, PromptValue, StringPromptValue
 from langchain_core.runnables import RunnableLambda, RunnableSequence
 
-from react_agent.execution.effects import Call, Flow
 from react_agent.execution.events import Pair, Reply
-from react_agent.execution.model import Model, is_model
-from react_agent.execution.observations import as_text
-from react_agent.execution.planner import Planner
+from react_agent.execution.planning.planner import Planner
 from react_agent.execution.run import Run, answer_text
+from react_agent.execution.text import as_text
 from react_agent.parsing import asks_for_action, closing_answer, split_confidence
+from react_agent.providers.model import Model, is_model
 from react_agent.records import Stop, StopReason
+from react_agent.runtime.effects import Call, Flow
 
 
 class StockAgent:

@@ -11,11 +11,11 @@ from langchain_core.agents import AgentAction, AgentStep
 from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.utils import AddableDict
 
-from react_agent.execution.drivers import adrive, drive
-from react_agent.execution.effects import Flow
 from react_agent.execution.events import IterationEnded, Observed
 from react_agent.execution.result import RunResult
 from react_agent.execution.session import Options, session
+from react_agent.runtime.drivers import adrive, drive
+from react_agent.runtime.effects import Flow
 
 if TYPE_CHECKING:
     from react_agent.execution.executor import ReActExecutor

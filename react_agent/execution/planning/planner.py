@@ -15,21 +15,21 @@ from langchain_core.exceptions import OutputParserException
 from langchain_core.outputs import Generation
 
 from react_agent.errors import SetupError
-from react_agent.execution.effects import Call, Flow
 from react_agent.execution.events import Reply
-from react_agent.execution.failures import (
+from react_agent.execution.run import Run
+from react_agent.metering.meter import Unpriced
+from react_agent.providers.failures import (
     error_details,
     is_interruption,
     is_rate_limit,
     is_transient,
     retry_delay,
 )
-from react_agent.execution.meter import Unpriced
-from react_agent.execution.model import GuardedModel, Model
-from react_agent.execution.run import Run
+from react_agent.providers.model import GuardedModel, Model
 from react_agent.records import StepStatus, Stop, StopReason
 from react_agent.redaction import describe_error
-from react_agent.termination.budget import Halt
+from react_agent.runtime.effects import Call, Flow
+from react_agent.termination.halt import Halt
 
 _ENDING_KEYS = ("finish_reason", "stop_reason", "done_reason", "stopReason", "incomplete_details")
 _MOST_RATE_LIMITS = 50

@@ -20,10 +20,10 @@ from langchain_core.tools import BaseTool
 from pydantic import SecretStr
 
 from react_agent.errors import SetupError
-from react_agent.execution.connections import sdk_client, watch_connections, without_retries
-from react_agent.execution.failures import rejects
-from react_agent.execution.meter import Meter, MeteredCall
-from react_agent.execution.requests import LIMIT_NAMES, Request
+from react_agent.metering.meter import Meter, MeteredCall
+from react_agent.metering.requests import LIMIT_NAMES, Request
+from react_agent.providers.connections import sdk_client, watch_connections, without_retries
+from react_agent.providers.failures import rejects
 from react_agent.redaction import remember_secrets
 
 AnyRunnable = Runnable[Any, Any]

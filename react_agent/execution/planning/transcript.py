@@ -17,7 +17,7 @@ from langchain_core.messages import (
 )
 
 from react_agent.execution.events import Pair
-from react_agent.execution.observations import as_text
+from react_agent.execution.text import as_text
 from react_agent.prompts.template import HISTORY, SCRATCHPAD, Prompt, takes_messages
 from react_agent.prompts.wording import brief
 

@@ -1,0 +1,1 @@
+"""Runs tool calls: their arguments, their approval and their observations."""

@@ -1,0 +1,1 @@
+"""Asks the model what to do next: the planners, the transcript and its folding."""

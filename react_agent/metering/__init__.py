@@ -1,0 +1,1 @@
+"""Prices, the size of a request, the budget and the meter."""

@@ -1,0 +1,1 @@
+"""One guarded model call, and all that differs between providers."""

@@ -1,0 +1,1 @@
+"""Effects, their two drivers, threads, the clock and cancellation. It knows nothing of models."""
