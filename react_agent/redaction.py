@@ -4,7 +4,9 @@ import operator
 import os
 import re
 import threading
+from collections.abc import Iterable
 from dataclasses import replace
+from itertools import filterfalse
 from typing import Any
 
 from react_agent.records import RunRecord, Step
@@ -12,6 +14,7 @@ from react_agent.records import RunRecord, Step
 _SECRET_NAMES = ("_KEY", "_TOKEN", "_SECRET", "_PASSWORD")
 _SHORTEST_SECRET = 8  # Shorter values, such as "none", would blank out ordinary words.
 _KEY_SHAPE = re.compile(r"sk-(?<![\w-]sk-)[\w*-]{16,}")
+_PLAIN_WORD = re.compile(r"[A-Z]?[a-z]{1,14}|[A-Z]{1,14}|\d{1,14}")
 _MASK = "[redacted]"
 
 _secrets: tuple[str, ...] = ()
@@ -28,10 +31,17 @@ def remember_secrets(*values: str) -> None:
 
 
 def redact(text: str) -> str:
-    """Mask every remembered secret, and anything shaped like an API key."""
-    for secret in _secrets:
-        text = text.replace(secret, _MASK)
-    return _KEY_SHAPE.sub(_MASK, text)
+    """Mask every remembered secret, and anything shaped like an API key. For records and logs."""
+    return _mask(text, _secrets)
+
+
+def redact_result(text: str) -> str:
+    """Mask keys in an answer that is written out to be used, or to be read back later.
+
+    A password that is a plain word or number, such as "postgres", is left alone here: it is far
+    more likely to be the answer than a leak, and masking it would change the result.
+    """
+    return _mask(text, filterfalse(_PLAIN_WORD.fullmatch, _secrets))
 
 
 def redact_record(record: RunRecord) -> RunRecord:
@@ -55,6 +65,12 @@ def describe_error(error: BaseException) -> str:
     remember_secrets()
     name, message = type(error).__name__, redact(str(error))
     return f"{name}: {message}" if message else name
+
+
+def _mask(text: str, secrets: Iterable[str]) -> str:
+    for secret in secrets:
+        text = text.replace(secret, _MASK)
+    return _KEY_SHAPE.sub(_MASK, text)
 
 
 def _may_hold_a_key(values: list[Any]) -> bool:

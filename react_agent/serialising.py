@@ -3,7 +3,7 @@
 import json
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import fields, is_dataclass
 from datetime import datetime
 from decimal import Decimal
@@ -15,16 +15,23 @@ UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\u2028-\u202e
 """Control characters, lone surrogates, and marks that break lines or reverse text."""
 _DEEPEST = 32
 
+Mask = Callable[[str], str]
 
-def dump(value: Any) -> str:
+
+def dump(value: Any, mask: Mask = redact) -> str:
     """One line that is safe to print or store, and still readable in any language."""
-    line = json.dumps(jsonable(value), ensure_ascii=False)
+    line = json.dumps(jsonable(value, mask), ensure_ascii=False)
     return UNPRINTABLE.sub(lambda found: f"\\u{ord(found[0]):04x}", line)
 
 
-def jsonable(value: Any, above: tuple[int, ...] = ()) -> Any:
+def jsonable(value: Any, mask: Mask = redact) -> Any:
+    """The value in JSON's types, with `mask` applied to all text. `mask=str` changes no text."""
+    return _jsonable(value, mask, ())
+
+
+def _jsonable(value: Any, mask: Mask, above: tuple[int, ...]) -> Any:
     if isinstance(value, str):
-        return redact(str.__str__(value))
+        return mask(str.__str__(value))
     if (
         value is None
         or isinstance(value, int)
@@ -37,12 +44,12 @@ def jsonable(value: Any, above: tuple[int, ...] = ()) -> Any:
         return "..."
     above += (id(value),)
     if is_dataclass(value) and not isinstance(value, type):
-        return {f.name: jsonable(getattr(value, f.name, None), above) for f in fields(value)}
+        return {f.name: _jsonable(getattr(value, f.name, None), mask, above) for f in fields(value)}
     if isinstance(value, Mapping):
-        return {redact(str(key)): jsonable(item, above) for key, item in value.items()}
+        return {mask(str(key)): _jsonable(item, mask, above) for key, item in value.items()}
     if isinstance(value, list | tuple | set | frozenset):
-        return [jsonable(item, above) for item in value]
+        return [_jsonable(item, mask, above) for item in value]
     try:
-        return str(value) if isinstance(value, Decimal) else redact(repr(value))
+        return str(value) if isinstance(value, Decimal) else mask(repr(value))
     except Exception:
         return f"<{type(value).__name__}>"
