@@ -41,6 +41,7 @@ class Database:
             raise SetupError(f"Cannot open {self.name}: {cause(error)}.") from None
         try:
             self._prepare()
+            self.target, self.location = self._locate(str(target))
         except (sa.exc.SQLAlchemyError, SetupError) as error:
             self.engine.dispose()
             raise SetupError(f"Cannot open {self.name}: {cause(error)}.") from None
@@ -85,6 +86,25 @@ class Database:
                 _do_not_wait_for_disk(connection.connection)
         if version != VERSION:
             self._migrate()
+
+    def _locate(self, target: str) -> tuple[str, str]:
+        """Return a target that works from any directory, and a name that identifies the database.
+
+        The database itself is asked, because many paths and URLs can lead to the same one.
+        """
+        with self.reading() as connection:
+            if self._is_sqlite:
+                path = connection.exec_driver_sql("PRAGMA database_list").all()[0].file
+                file = Path(path).stat()
+                return path, f"sqlite:{file.st_dev}:{file.st_ino}"
+            server = f"{self.engine.url.host}:{self.engine.url.port or 5432}"
+            # An administrator may have revoked the function that identifies the server.
+            if connection.scalar(sa.func.has_function_privilege("pg_control_system()", "execute")):
+                query = sa.text("SELECT system_identifier FROM pg_control_system()")
+                server = connection.execute(query).scalar_one()
+            names = sa.select(sa.func.current_database(), sa.func.current_schema())
+            database, schema = connection.execute(names).one()
+            return target, f"postgresql:{server}/{database}/{schema}"
 
     def _version(self, connection: sa.Connection) -> str | None:
         tables = sa.inspect(connection).get_table_names()

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self, Unpack
+from uuid import uuid4
 
 from react_agent.analysis import KEEP
 from react_agent.documents import without_text
@@ -46,13 +47,16 @@ class TerminationMonitor:
     ) -> None:
         if max_runs < 1:
             raise ValueError(f"max_runs must be 1 or more, not {max_runs!r}")
-        self._options = (db, store_text, max_runs)
         self._store_text = store_text
         self._store: Store = MemoryStore(max_runs)
+        # Two monitors have the same location when they keep their runs in the same place.
+        self._location = f"memory:{uuid4()}"
         if db not in (None, ":memory:"):
             from react_agent.monitoring.sql import SqlStore
 
-            self._store = SqlStore(db or "")
+            self._store = store = SqlStore(db or "")
+            db, self._location = store.database.target, store.database.location
+        self._options = (db, store_text, max_runs)
 
     @property
     def durable(self) -> bool:
