@@ -37,6 +37,7 @@ class Server(ThreadingHTTPServer):
         self.script, self.bytes_per_token = script, bytes_per_token
         self.url = f"http://127.0.0.1:{self.server_port}/v1"
         self.requests, self.bill, self.tokens = [], Decimal(0), 0
+        self.charges = []  # Of (request, dollars): the bill, line by line.
         self.hung_up, self.closing = threading.Event(), threading.Event()
         self.lock = threading.Lock()
 
@@ -124,8 +125,10 @@ class Handler(BaseHTTPRequestHandler):
         tokens_in = server.count(sent) + 4 * len(messages) + 3
         if reply.status == 200 if reply.billed is None else reply.billed:
             paid_in = tokens_in - Decimal(reply.cached) / 2
+            dollars = (paid_in * PRICE_IN + tokens_out * PRICE_OUT) / 10**6
             with server.lock:
-                server.bill += (paid_in * PRICE_IN + tokens_out * PRICE_OUT) / 10**6
+                server.charges.append((request, dollars))
+                server.bill += dollars
                 server.tokens += tokens_in + tokens_out
         message = {"role": "assistant", "content": text, **({"tool_calls": calls} if calls else {})}
         choice = {"index": 0, "message": message, "text": text, "finish_reason": finish}
