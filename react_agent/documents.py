@@ -1,4 +1,4 @@
-"""Records as JSON documents: the form in which they are stored, exported and saved."""
+"""Converts run records to and from the JSON documents that are stored and exported."""
 
 import math
 from dataclasses import fields, replace
@@ -33,6 +33,7 @@ def from_document(document: Any) -> RunRecord:
 
 
 def check_format(found: Any, known: int) -> None:
+    """Raise unless `found` is a format version from 1 to `known`."""
     if not isinstance(found, int) or found < 1:
         raise SetupError(f"its format must be a whole number from 1, not {found!r}.")
     if found > known:
@@ -40,9 +41,9 @@ def check_format(found: Any, known: int) -> None:
 
 
 def without_text(record: RunRecord) -> RunRecord:
-    """The record less everything that a user, a model or a tool wrote."""
+    """Return a copy of the record without any text that a user, a model or a tool wrote."""
 
-    def bare(step: Step) -> Step:
+    def strip_step(step: Step) -> Step:
         return replace(
             step,
             reply="",
@@ -58,7 +59,7 @@ def without_text(record: RunRecord) -> RunRecord:
         output=None,
         closing_error=None,
         details={key: value for key, value in details.items() if isinstance(value, int | float)},
-        steps=tuple(map(bare, record.steps)),
+        steps=tuple(map(strip_step, record.steps)),
         has_text=False,
     )
 

@@ -1,4 +1,4 @@
-"""Summaries, advice and plots, from records alone."""
+"""Computes summaries, advice and plots from run records, without calling a model."""
 
 from typing import Any
 
@@ -9,7 +9,7 @@ KEEP = 0.99
 
 
 def plotting() -> Any:
-    """The `plots` module, which needs an extra."""
+    """Import and return the `plots` module, or raise if matplotlib is not installed."""
     require("matplotlib", extra="notebook")
     from react_agent.analysis import plots
 

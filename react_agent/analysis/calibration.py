@@ -1,4 +1,4 @@
-"""How often the model was right, by how sure it said it was."""
+"""Compares the model's stated confidence with how often it was right."""
 
 from collections import Counter
 from dataclasses import dataclass
@@ -11,7 +11,7 @@ _EDGES = (0.0, 0.5, 0.7, 0.8, 0.9, 0.95, 0.99, 1.0)
 class ConfidenceBand:
     """The marked runs whose last confidence was above `low` and at most `high`.
 
-    `accuracy_above` takes in all higher bands too: it is the evidence for a threshold of `low`.
+    `accuracy_above` also includes all higher bands, so it is what a threshold of `low` gives.
     """
 
     low: float
@@ -23,7 +23,7 @@ class ConfidenceBand:
 
 
 def calibration(marks: Counter[tuple[float, bool]]) -> list[ConfidenceBand]:
-    """`marks` counts runs by their confidence, and by whether they were right."""
+    """Group runs into confidence bands. `marks` counts them by (confidence, correct)."""
 
     def within(low: float, high: float) -> tuple[int, float]:
         inside = [key for key in marks if (low < key[0] or low == 0) and key[0] <= high]

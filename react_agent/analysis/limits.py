@@ -1,4 +1,4 @@
-"""Which limit would have been enough."""
+"""Recommends a value for a limit, from how many recorded runs would finish under each value."""
 
 from collections import Counter
 from dataclasses import dataclass
@@ -35,7 +35,10 @@ class LimitPoint:
 
 @dataclass(frozen=True)
 class LimitCurve:
-    """The points end at the highest value that any run reached: nothing is known beyond it."""
+    """How many runs would have finished under each value of a limit.
+
+    The points end at the highest value that any run reached, since nothing is known beyond it.
+    """
 
     name: str
     runs: int

@@ -1,4 +1,4 @@
-"""What conditions would have done to runs that are on record."""
+"""Replays recorded runs against conditions, to find which runs they would have stopped."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
@@ -25,7 +25,7 @@ class StoppedRun:
 
 @dataclass(frozen=True)
 class Replay:
-    """Of `runs` that were replayed, those that the conditions would have `stopped`."""
+    """The outcome of a replay: how many `runs` were checked, and which would have `stopped`."""
 
     runs: int
     stopped: tuple[StoppedRun, ...] = field(repr=False)
@@ -54,7 +54,7 @@ def replay(records: Iterable[RunRecord], condition: Condition) -> Replay:
 
 
 def _replay_one(record: RunRecord, condition: Condition, hard: Condition) -> StoppedRun | None:
-    """Ask the condition where a live run would: after each reply, and after its tools."""
+    """Check the condition at the same points as a live run: after each reply and its tools."""
 
     def stopped(stop: Stop, at: Progress) -> StoppedRun:
         saved = sum((step.usage for step in record.steps), NO_USAGE) - at.usage
@@ -64,7 +64,7 @@ def _replay_one(record: RunRecord, condition: Condition, hard: Condition) -> Sto
     source, before = confidence_source(condition), Progress()
     for _, group in groupby(record.steps, lambda step: step.iteration):
         steps = list(group)
-        replied = _replied(record, before, steps)
+        replied = _progress_after_reply(record, before, steps)
         if callable(source):
             replied = replace(replied, confidence=source(replied))
         # A hard limit would have refused this call, or cut it short.
@@ -80,7 +80,7 @@ def _replay_one(record: RunRecord, condition: Condition, hard: Condition) -> Sto
     return None
 
 
-def _replied(record: RunRecord, before: Progress, steps: list[Step]) -> Progress:
+def _progress_after_reply(record: RunRecord, before: Progress, steps: list[Step]) -> Progress:
     first = steps[0]
     return Progress(
         iteration=first.iteration,

@@ -1,4 +1,4 @@
-"""Adds runs up. A tally's size does not grow with the number of runs in it."""
+"""Accumulates runs into totals and histograms, and turns those into a summary."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ _PERCENTILES = {"p50": 50, "p90": 90, "p95": 95, "p99": 99, "max": 100}
 
 
 def binned(value: float | Decimal) -> float:
-    """Rounded up to three significant digits, so that there are few distinct values."""
+    """Round up to three significant digits, which keeps histograms small."""
     return float(_THREE_DIGITS_UP.create_decimal(str(value)))
 
 
@@ -27,7 +27,10 @@ def gave_answer(record: RunRecord) -> bool:
 
 @dataclass
 class Tally:
-    """Sums and histograms. Spending leaves out nested runs, which have their own records."""
+    """Totals and histograms for a set of runs, in a size that does not grow with their number.
+
+    Token and cost totals exclude nested runs, which are counted through their own records.
+    """
 
     runs: int = 0
     input_tokens: int = 0
@@ -44,13 +47,13 @@ class Tally:
     cost: Counter[float] = field(default_factory=Counter)
     tool_failures: Counter[str] = field(default_factory=Counter)
 
-    def count(self, record: RunRecord) -> None:
+    def add_record(self, record: RunRecord) -> None:
         own, cost = record.usage - record.nested_usage, record.usage.cost
         spent = float(own.cost or 0)
-        self.spend(
+        self.add_usage(
             1, own.input_tokens, own.output_tokens, spent, unanswered=not gave_answer(record)
         )
-        self.priced(None if cost is None else binned(cost), 1)
+        self.add_cost(None if cost is None else binned(cost), 1)
         self.marked += record.correct is not None
         self.right += record.correct is True
         self.iterations[record.iterations] += 1
@@ -59,7 +62,7 @@ class Tally:
             if step.status is StepStatus.FAILED and step.action:
                 self.tool_failures[step.action.tool] += 1
 
-    def spend(
+    def add_usage(
         self, runs: int, tokens_in: int, tokens_out: int, dollars: float, *, unanswered: bool
     ) -> None:
         self.runs += runs
@@ -71,7 +74,7 @@ class Tally:
             self.unanswered_tokens += tokens_in + tokens_out
             self.unanswered_spent += dollars
 
-    def priced(self, cost: float | None, runs: int) -> None:
+    def add_cost(self, cost: float | None, runs: int) -> None:
         if cost is None:
             self.unpriced += runs
         else:
@@ -88,7 +91,7 @@ def tallies() -> defaultdict[Any, Tally]:
 def summarise(by_reason: dict[str, Tally]) -> dict[str, Any]:
     """The summary of these runs, in values that JSON can hold."""
     whole = sum(by_reason.values(), Tally())
-    counts = _commonest_first((str(reason), tally.runs) for reason, tally in by_reason.items())
+    counts = _most_common_first((str(reason), tally.runs) for reason, tally in by_reason.items())
     iterations = sum(value * runs for value, runs in whole.iterations.items())
     return {
         "total_runs": whole.runs,
@@ -108,18 +111,18 @@ def summarise(by_reason: dict[str, Tally]) -> dict[str, Any]:
             "tokens": whole.unanswered_tokens,
             "cost": round(whole.unanswered_spent, 9),
         },
-        "tool_failures": _commonest_first(whole.tool_failures.items()),
+        "tool_failures": _most_common_first(whole.tool_failures.items()),
         "marked_runs": whole.marked,
         "accuracy": whole.right / whole.marked if whole.marked else None,
     }
 
 
-def _commonest_first(counts: Iterable[tuple[str, int]]) -> dict[str, int]:
+def _most_common_first(counts: Iterable[tuple[str, int]]) -> dict[str, int]:
     return dict(sorted(counts, key=lambda pair: (-pair[1], pair[0])))
 
 
 def _percentiles(histogram: Counter[float]) -> dict[str, float | None]:
-    """By nearest rank."""
+    """Compute percentiles by the nearest-rank method."""
     values = sorted(histogram)
     ranks = list(accumulate(histogram[value] for value in values))
 

@@ -72,7 +72,7 @@ class StoredLedger(Ledger):
         if not rows:
             return
         with self._writing() as connection:
-            self._store.insert(connection, map(self._monitor._admitted, records))
+            self._store.insert(connection, map(self._monitor._for_storage, records))
             connection.execute(self._upsert, list({r.key: self._stored(r) for r in rows}.values()))
 
     def close(self) -> None:

@@ -1,4 +1,4 @@
-"""`react-agent report`"""
+"""The `react-agent report` command, which summarises, exports and marks stored runs."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -20,27 +20,27 @@ def _filter(help: str) -> Any:
 
 
 def report(
-    run: Annotated[str | None, typer.Argument(help="Show this run: its id, or the start.")] = None,
+    run: Annotated[str | None, typer.Argument(help="Show the run with this id or prefix.")] = None,
     db: Db = None,
     json: Annotated[bool, typer.Option("--json", help="Print the summary as JSON.")] = False,
     html: Annotated[Path | None, typer.Option(help="Write the report to this page.")] = None,
     export: Annotated[Path | None, typer.Option(help="Write the runs to a .csv or .jsonl.")] = None,
-    source: Annotated[Path | None, typer.Option("--import", help="First add a .jsonl.")] = None,
+    source: Annotated[Path | None, typer.Option("--import", help="Import a .jsonl first.")] = None,
     right: Annotated[bool | None, typer.Option("--right/--wrong", help="Mark the run.")] = None,
     group_by: Annotated[str | None, _filter("model, tag, preset, reason, kind or day.")] = None,
     since: Annotated[str | None, _filter("A date, a time, or an age such as 7d.")] = None,
-    until: Annotated[str | None, _filter("Likewise.")] = None,
-    model: Annotated[list[str] | None, _filter("These four may be repeated.")] = None,
-    tag: Annotated[list[str] | None, _filter("")] = None,
-    preset: Annotated[list[str] | None, _filter("")] = None,
-    reason: Annotated[list[str] | None, _filter("")] = None,
+    until: Annotated[str | None, _filter("Takes the same forms as --since.")] = None,
+    model: Annotated[list[str] | None, _filter("Only this model. Repeatable.")] = None,
+    tag: Annotated[list[str] | None, _filter("Only this tag. Repeatable.")] = None,
+    preset: Annotated[list[str] | None, _filter("Only this preset. Repeatable.")] = None,
+    reason: Annotated[list[str] | None, _filter("Only this reason. Repeatable.")] = None,
 ) -> None:
     """Say why the recorded runs stopped, and which limits to set."""
     from react_agent.files import write_text
 
     names = {"model": model, "tag": tag, "preset": preset, "reason": reason}
     filters: Any = {"since": since, "until": until, **names}
-    with plain_errors(), _existing(db, may_create=source is not None) as monitor:
+    with plain_errors(), _open_existing(db, may_create=source is not None) as monitor:
         if html and db and html.resolve() == Path(db).resolve():
             raise SetupError("--html names the database itself. Give another file.")
         if source:
@@ -63,7 +63,7 @@ def report(
             _show_summary(monitor, group_by, filters)
 
 
-def _existing(db: str | None, *, may_create: bool) -> "TerminationMonitor":
+def _open_existing(db: str | None, *, may_create: bool) -> "TerminationMonitor":
     from react_agent.monitoring.monitor import TerminationMonitor
 
     if db and "://" not in db and not may_create and not Path(db).expanduser().exists():
@@ -90,17 +90,17 @@ def _show_summary(monitor: "TerminationMonitor", group_by: str | None, filters: 
     from react_agent.views.summary import print_summary, print_table
     from react_agent.views.terminal import print_line
 
-    study = monitor._study(filters)
-    console, summary = Console(), study.summary(group_by)
+    analysis = monitor._analysis(filters)
+    console, summary = Console(), analysis.summary(group_by)
     print_summary(console, summary)
     if not summary["total_runs"]:
         return
-    curves = [study.curve(name) for name in LIMITS]
+    curves = [analysis.curve(name) for name in LIMITS]
     points = ((p.limit, p.finished, f"{p.share:.1%}", p.unknown) for p in curves[0].points[:30])
     print_table(console, ("max_iterations", "Finished", "Share", "Unknown"), points)
     bands = (
         (f"{b.low} to {b.high}", b.runs, f"{b.accuracy:.0%}", f"{b.accuracy_above:.0%}")
-        for b in study.calibration()
+        for b in analysis.calibration()
     )
     print_table(console, ("Confidence", "Runs", "Right", "With all above"), bands)
     console.print()

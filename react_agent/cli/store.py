@@ -1,4 +1,4 @@
-"""Where the commands keep their runs."""
+"""The `--db` option, and the monitor in which the commands store their runs."""
 
 import logging
 from pathlib import Path
@@ -31,6 +31,6 @@ def open_monitor(db: str | None, *, store_text: bool = True) -> "TerminationMoni
     except SetupError as error:
         if db:
             raise
-        # A file that the user never asked for must not cost them their answer.
+        # The user did not choose this file, so failing to open it must not stop the command.
         logging.getLogger("react_agent").warning("%s Runs will not be stored.", error)
         return TerminationMonitor()

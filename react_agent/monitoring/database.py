@@ -1,4 +1,4 @@
-"""Opens a database: checks that it is ours, migrates it, and hands out transactions."""
+"""Opens and migrates the monitor's database, and provides transactions on it."""
 
 import sqlite3
 import threading
@@ -16,11 +16,13 @@ from react_agent.redaction import redact, remember_secrets
 
 LOCK_WAIT = 2.0
 _OPENING_WAIT = 30.0
-_MIGRATING = threading.Lock()  # Alembic keeps its context in globals.
+_MIGRATING = threading.Lock()  # Alembic uses globals, so only one thread may migrate at a time.
 _ADVISORY_LOCK = 0x5265416374
 
 
 class Database:
+    """A SQLite file or PostgreSQL database, migrated to the current schema when it is opened."""
+
     def __init__(self, target: str | Path) -> None:
         url = database_url(target)
         self.name = url.database if url.get_backend_name() == "sqlite" else url.render_as_string()
@@ -48,7 +50,7 @@ class Database:
 
     @contextmanager
     def reading(self) -> Iterator[sa.Connection]:
-        """One consistent view, however many queries it takes."""
+        """Open a read transaction, in which every query sees the same snapshot."""
         with self.engine.connect() as connection:
             if self._is_sqlite:
                 connection.exec_driver_sql("BEGIN")
@@ -58,32 +60,34 @@ class Database:
 
     @contextmanager
     def writing(self, wait: float = LOCK_WAIT) -> Iterator[sa.Connection]:
-        """A transaction, for which this waits at most `wait` seconds in all."""
+        """Open a write transaction, waiting at most `wait` seconds for locks."""
         if not self._is_sqlite:
             with self.engine.begin() as connection:
                 connection.exec_driver_sql(f"SET LOCAL lock_timeout = {int(wait * 1000)}")
                 yield connection
             return
-        give_up = time.monotonic() + wait
-        if not self._writer.acquire(timeout=wait):  # Our own threads queue, rather than poll.
+        deadline = time.monotonic() + wait
+        # Threads of this process queue on a lock, which is fairer than polling the file.
+        if not self._writer.acquire(timeout=wait):
             raise TimeoutError("database is locked")
         try:
             with self.engine.begin() as connection:
-                _when_unlocked(connection, "BEGIN IMMEDIATE", give_up)
+                _execute_when_unlocked(connection, "BEGIN IMMEDIATE", deadline)
                 yield connection
         finally:
             self._writer.release()
 
     def _prepare(self) -> None:
-        with self.reading() as connection:  # Nothing is written until the file is known as ours.
+        # Check the version first, so that another program's file is never written to.
+        with self.reading() as connection:
             version = self._version(connection)
         if self._is_sqlite:
             # In WAL mode a commit survives a killed process without waiting for the disk.
-            sa.event.listen(self.engine, "connect", _do_not_wait_for_disk)
+            sa.event.listen(self.engine, "connect", _skip_fsync_on_commit)
             with self.engine.connect() as connection:
-                give_up = time.monotonic() + _OPENING_WAIT
-                _when_unlocked(connection, "PRAGMA journal_mode = WAL", give_up)
-                _do_not_wait_for_disk(connection.connection)
+                deadline = time.monotonic() + _OPENING_WAIT
+                _execute_when_unlocked(connection, "PRAGMA journal_mode = WAL", deadline)
+                _skip_fsync_on_commit(connection.connection)
         if version != VERSION:
             self._migrate()
 
@@ -131,7 +135,7 @@ class Database:
 
 
 def database_url(target: str | Path) -> sa.URL:
-    """A path is a SQLite file; anything with `://` is a URL."""
+    """Return the URL for `target`, which is a SQLite file's path unless it contains `://`."""
     if "://" not in str(target):
         return sa.URL.create("sqlite", database=str(Path(target).expanduser().absolute()))
     try:
@@ -148,12 +152,16 @@ def database_url(target: str | Path) -> sa.URL:
 
 
 def cause(error: BaseException) -> str:
-    """The database's own words, without SQLAlchemy's copy of the statement."""
+    """Return the driver's error message, without the SQL statement that SQLAlchemy appends."""
     return redact(" ".join(str(getattr(error, "orig", error)).split()))
 
 
-def _when_unlocked(connection: sa.Connection, statement: str, give_up: float) -> None:
-    """SQLite's own wait backs off so far that a busy file starves it, and some locks skip it."""
+def _execute_when_unlocked(connection: sa.Connection, statement: str, deadline: float) -> None:
+    """Retry a statement until the SQLite file is unlocked or the deadline passes.
+
+    SQLite's busy timeout is not enough. It sleeps longer after each attempt, so a writer can
+    starve on a busy file, and it does not apply to every kind of lock.
+    """
     connection.exec_driver_sql("PRAGMA busy_timeout = 0")
     try:
         while True:
@@ -162,12 +170,12 @@ def _when_unlocked(connection: sa.Connection, statement: str, give_up: float) ->
                 return
             except sa.exc.OperationalError as error:
                 busy = getattr(error.orig, "sqlite_errorcode", 0) & 0xFF == sqlite3.SQLITE_BUSY
-                if not busy or time.monotonic() >= give_up:
+                if not busy or time.monotonic() >= deadline:
                     raise
                 time.sleep(0.002)
     finally:
         connection.exec_driver_sql(f"PRAGMA busy_timeout = {int(LOCK_WAIT * 1000)}")
 
 
-def _do_not_wait_for_disk(raw: Any, *_: Any) -> None:
+def _skip_fsync_on_commit(raw: Any, *_: Any) -> None:
     raw.execute("PRAGMA synchronous = NORMAL")

@@ -1,4 +1,4 @@
-"""Runs kept in memory: the latest whole, and older ones as tallies."""
+"""Stores runs in memory."""
 
 import logging
 import threading
@@ -8,8 +8,8 @@ from dataclasses import replace
 from datetime import datetime
 
 from react_agent.analysis.summary import tallies
-from react_agent.monitoring.selection import Selection, values_of
-from react_agent.monitoring.store import Grouped, period_for
+from react_agent.monitoring.selection import Selection, group_values
+from react_agent.monitoring.store import GroupedTallies, timeline_period
 from react_agent.records import RunRecord
 
 logger = logging.getLogger("react_agent")
@@ -18,12 +18,16 @@ _TALLIED_BY = ("reason", "kind", "model", "preset")
 
 
 class MemoryStore:
+    """Keeps the latest `max_runs` records. Older ones are evicted, and only their totals remain."""
+
     def __init__(self, max_runs: int) -> None:
         self._max_runs = max_runs
-        self._lock = threading.RLock()  # An abandoned stream is recorded by the garbage collector.
+        # Reentrant, because the garbage collector can record an abandoned stream at any moment,
+        # even while this thread holds the lock.
+        self._lock = threading.RLock()
         self._records: OrderedDict[str, RunRecord] = OrderedDict()
-        self._older = tallies()
-        self._older_until: datetime | None = None
+        self._evicted = tallies()
+        self._evicted_until: datetime | None = None
 
     def add(self, records: Iterable[RunRecord]) -> int:
         added = 0
@@ -32,8 +36,7 @@ class MemoryStore:
                 added += self._records.setdefault(record.id, record) is record
                 if len(self._records) > self._max_runs:
                     _, oldest = self._records.popitem(last=False)
-                    self._older[tuple(getattr(oldest, name) for name in _TALLIED_BY)].count(oldest)
-                    self._older_until = max(oldest.timestamp, self._older_until or oldest.timestamp)
+                    self._tally_on_eviction(oldest)
         return added
 
     def find(self, prefix: str) -> list[RunRecord]:
@@ -48,19 +51,19 @@ class MemoryStore:
 
     def records(self, selection: Selection, latest: int | None = None) -> Iterator[RunRecord]:
         with self._lock:
-            chosen = list(filter(selection.admits, list(self._records.values())))
+            chosen = list(filter(selection.matches, list(self._records.values())))
         return iter(chosen if latest is None else chosen[max(len(chosen) - latest, 0) :])
 
-    def tally(self, selection: Selection, group_by: str | None) -> Grouped:
+    def tally(self, selection: Selection, group_by: str | None) -> GroupedTallies:
         with self._lock:
-            grouped = self._tally_older(selection, group_by)
+            grouped = self._tally_evicted(selection, group_by)
             records = self.records(selection)
         for record in records:
-            for group in values_of(record, group_by):
-                grouped[group, record.reason].count(record)
+            for group in group_values(record, group_by):
+                grouped[group, record.reason].add_record(record)
         return grouped
 
-    def marks(self, selection: Selection) -> Counter[tuple[float, bool]]:
+    def count_marks(self, selection: Selection) -> Counter[tuple[float, bool]]:
         return Counter(
             (record.confidence, record.correct)
             for record in self.records(selection)
@@ -69,15 +72,21 @@ class MemoryStore:
 
     def timeline(self, selection: Selection) -> tuple[Counter[tuple[int, str]], int]:
         runs = [(int(r.timestamp.timestamp()), r.reason) for r in self.records(selection)]
-        period = period_for(max(runs)[0] - min(runs)[0] if runs else 0)
+        period = timeline_period(max(runs)[0] - min(runs)[0] if runs else 0)
         return Counter((at // period * period, reason) for at, reason in runs), period
 
     def close(self) -> None:
         pass
 
-    def _tally_older(self, selection: Selection, group_by: str | None) -> Grouped:
+    def _tally_on_eviction(self, record: RunRecord) -> None:
+        self._evicted[tuple(getattr(record, name) for name in _TALLIED_BY)].add_record(record)
+        self._evicted_until = max(record.timestamp, self._evicted_until or record.timestamp)
+
+    def _tally_evicted(self, selection: Selection, group_by: str | None) -> GroupedTallies:
         grouped = tallies()
-        if self._older_until is None or (selection.since and selection.since > self._older_until):
+        if self._evicted_until is None or (
+            selection.since and selection.since > self._evicted_until
+        ):
             return grouped
         asked = {*selection.names, group_by} - {None}
         if selection.since or selection.until or not asked.issubset(_TALLIED_BY):
@@ -87,7 +96,7 @@ class MemoryStore:
                 self._max_runs,
             )
             return grouped
-        for key, tally in self._older.items():
+        for key, tally in self._evicted.items():
             values = dict(zip(_TALLIED_BY, key, strict=True))
             if all(values[name] in wanted for name, wanted in selection.names.items()):
                 grouped[values.get(group_by or ""), values["reason"]] += tally

@@ -1,4 +1,4 @@
-"""Keeps every run's record, and says what they add up to."""
+"""`TerminationMonitor`, the public interface for storing and analysing runs."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from uuid import uuid4
 from react_agent.analysis import KEEP
 from react_agent.documents import without_text
 from react_agent.errors import SetupError, require
-from react_agent.monitoring import exchange
+from react_agent.monitoring import exports
 from react_agent.monitoring.memory import MemoryStore
 from react_agent.monitoring.selection import Filters, Selection
 from react_agent.monitoring.store import Store
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from react_agent.analysis.calibration import ConfidenceBand
     from react_agent.analysis.limits import LimitCurve
     from react_agent.analysis.replay import Replay
-    from react_agent.monitoring.study import Study
+    from react_agent.monitoring.run_analysis import RunAnalysis
 
 logger = logging.getLogger("react_agent")
 
@@ -64,9 +64,9 @@ class TerminationMonitor:
         return not isinstance(self._store, MemoryStore)
 
     def add(self, record: RunRecord) -> None:
-        """Keep a record. A store that fails costs a logged warning, never an exception."""
+        """Store a record. If the store fails, this logs a warning and does not raise."""
         try:
-            if not self._store.add([self._admitted(record)]):
+            if not self._store.add([self._for_storage(record)]):
                 logger.warning("Run %s was not stored: a run with that id is there.", record.id)
         except Exception as error:
             cause = describe_error(getattr(error, "orig", None) or error)
@@ -82,7 +82,7 @@ class TerminationMonitor:
         self.add(RunRecord(reason=reason, details=details, iterations=counted))
 
     def get(self, run_id: str) -> RunRecord:
-        """One run, by its id or an unambiguous start of it."""
+        """Return one run, given its id or a prefix that only its id has."""
         found = self._store.find(str(run_id))
         if len(found) != 1:
             problem = "More than one run has" if found else "No run has"
@@ -90,7 +90,7 @@ class TerminationMonitor:
         return found[0]
 
     def mark(self, run_id: str, correct: bool | None = True) -> None:
-        """Say whether a run's answer was right. `None` takes the mark away."""
+        """Say whether a run's answer was right. `None` removes the mark."""
         if correct not in (True, False, None):
             raise ValueError(f"correct must be True, False or None, not {correct!r}")
         self._store.mark(self.get(run_id).id, None if correct is None else bool(correct))
@@ -114,7 +114,7 @@ class TerminationMonitor:
 
         `group_by` (model, tag, preset, reason, kind or day) adds a summary for each in `groups`.
         """
-        return self._study(filters).summary(group_by)
+        return self._analysis(filters).summary(group_by)
 
     def limit_curve(
         self, limit: str = "max_iterations", *, keep: float = KEEP, **filters: Unpack[Filters]
@@ -124,45 +124,45 @@ class TerminationMonitor:
         `limit` is `max_iterations`, `max_execution_time` or `max_cost`. The recommended value is
         the lowest that keeps the share `keep` of the runs that did finish.
         """
-        return self._study(filters).curve(limit, keep)
+        return self._analysis(filters).curve(limit, keep)
 
     def replay(self, conditions: Any, **filters: Unpack[Filters]) -> Replay:
         """Which runs these conditions would have stopped, and what that would save and lose."""
-        return self._study(filters).replay(any_of(as_conditions(conditions)))
+        return self._analysis(filters).replay(any_of(as_conditions(conditions)))
 
     def calibration(self, **filters: Unpack[Filters]) -> list[ConfidenceBand]:
         """Accuracy by stated confidence, over the runs that are marked."""
-        return self._study(filters).calibration()
+        return self._analysis(filters).calibration()
 
     def to_dataframe(
         self, level: Literal["runs", "steps"] = "runs", **filters: Unpack[Filters]
     ) -> Any:
         """A pandas DataFrame, with a row for each run or for each step."""
         pandas = require("pandas", extra="notebook")
-        rows = list(exchange.rows(self.runs(**filters), level))
-        return pandas.DataFrame(rows, columns=exchange.COLUMNS[level])
+        rows = list(exports.rows(self.runs(**filters), level))
+        return pandas.DataFrame(rows, columns=exports.COLUMNS[level])
 
     def export(
         self, path: str | Path, level: Literal["runs", "steps"] = "runs", **filters: Unpack[Filters]
     ) -> None:
         """Write a `.csv` of runs or steps, or a `.jsonl` of whole records."""
-        exchange.export(self.runs(**filters), Path(path), level)
+        exports.export(self.runs(**filters), Path(path), level)
 
     def import_jsonl(self, path: str | Path) -> int:
-        """Add the runs of an export, all or none. Returns how many were new."""
-        return self._store.add(map(self._admitted, exchange.read_jsonl(Path(path))))
+        """Add the runs of a `.jsonl` export in one transaction, and return how many were new."""
+        return self._store.add(map(self._for_storage, exports.read_jsonl(Path(path))))
 
     def plot(self, name: str = "reasons", **filters: Unpack[Filters]) -> Figure:
         """A figure: `reasons`, `timeline`, `iterations`, or the curve of a limit by its name."""
-        figure: Figure = self._study(filters).plot(name)
+        figure: Figure = self._analysis(filters).plot(name)
         return figure
 
     def to_html(self, **filters: Unpack[Filters]) -> str:
         """The report, as one self-contained page."""
-        return self._study(filters).html(whole_page=True)
+        return self._analysis(filters).html(whole_page=True)
 
     def close(self) -> None:
-        """Let go of the database's connections."""
+        """Close the database connections."""
         self._store.close()
 
     def __enter__(self) -> Self:
@@ -172,7 +172,7 @@ class TerminationMonitor:
         self.close()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """In another process it opens the same database, or starts empty."""
+        """An unpickled monitor opens the same database. One without a database starts empty."""
         db, store_text, max_runs = self._options
         return partial(type(self), store_text=store_text, max_runs=max_runs), (db,)
 
@@ -180,12 +180,14 @@ class TerminationMonitor:
         return self
 
     def _repr_html_(self) -> str:
-        return self._study({}).html(whole_page=False)
+        return self._analysis({}).html(whole_page=False)
 
-    def _admitted(self, record: RunRecord) -> RunRecord:
+    def _for_storage(self, record: RunRecord) -> RunRecord:
+        """Return the record as it may be stored: without its text if `store_text` is off."""
         return record if self._store_text else without_text(record)
 
-    def _study(self, filters: Filters) -> Study:
-        from react_agent.monitoring.study import Study  # Runs do not need it, so it loads late.
+    def _analysis(self, filters: Filters) -> RunAnalysis:
+        # Imported here to keep it out of the start-up time of programs that only record runs.
+        from react_agent.monitoring.run_analysis import RunAnalysis
 
-        return Study(self._store, filters)
+        return RunAnalysis(self._store, filters)

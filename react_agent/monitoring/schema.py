@@ -1,4 +1,4 @@
-"""The tables as they are today. `migrations/` builds them, and has the indexes."""
+"""The current tables. The scripts in `migrations/` create them and their indexes."""
 
 import sqlalchemy as sa
 
@@ -7,7 +7,8 @@ VERSION_TABLE = "react_agent_version"
 
 metadata = sa.MetaData()
 
-# What summaries read. It holds no long text, so that scanning it is quick.
+# Summaries read this table. It holds no long text, so that scanning it is quick. `elapsed` and
+# `cost` are rounded for histograms, and the `own_` columns exclude nested runs.
 runs = sa.Table(
     "react_agent_runs",
     metadata,
@@ -20,9 +21,9 @@ runs = sa.Table(
     sa.Column("model", sa.Text),
     sa.Column("preset", sa.Text),
     sa.Column("iterations", sa.Integer, nullable=False),
-    sa.Column("elapsed", sa.Double, nullable=False),  # This and cost are binned, for histograms.
+    sa.Column("elapsed", sa.Double, nullable=False),
     sa.Column("cost", sa.Double),
-    sa.Column("own_cost", sa.Double, nullable=False),  # "Own" leaves out nested runs.
+    sa.Column("own_cost", sa.Double, nullable=False),
     sa.Column("own_input_tokens", sa.BigInteger, nullable=False),
     sa.Column("own_output_tokens", sa.BigInteger, nullable=False),
     sa.Column("unanswered", sa.SmallInteger, nullable=False),
@@ -30,7 +31,7 @@ runs = sa.Table(
     sa.Column("correct", sa.SmallInteger),
 )
 
-# Each whole record but for its steps, as JSON.
+# Each record as JSON, except for its steps, which have their own table.
 documents = sa.Table(
     "react_agent_documents",
     metadata,
@@ -59,7 +60,7 @@ batches = sa.Table(
     "react_agent_batches",
     metadata,
     sa.Column("id", sa.Text, primary_key=True),
-    sa.Column("process", sa.Text),  # The one that is running it, as JSON.
+    sa.Column("process", sa.Text),  # The process that is running the batch, as JSON.
 )
 
 batch_rows = sa.Table(

@@ -1,4 +1,4 @@
-"""Which runs a question is about."""
+"""Parses the monitor's filters into a selection of runs."""
 
 import re
 from collections.abc import Iterable
@@ -11,7 +11,7 @@ from react_agent.records import RunRecord
 
 GROUPS = ("model", "tag", "preset", "reason", "kind", "day")
 COLUMNS = ("model", "preset", "reason", "kind", "parent_id")
-_AGO = re.compile(r"(\d{1,6}) ?([mhdw])")
+_AGE = re.compile(r"(\d{1,6}) ?([mhdw])")
 _UNITS = {"m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 
 Moment = datetime | date | timedelta | str
@@ -33,10 +33,12 @@ class Filters(TypedDict, total=False):
 
 @dataclass(frozen=True)
 class Selection:
+    """Validated filters, with times in UTC."""
+
     since: datetime | None
     until: datetime | None
     names: dict[str, frozenset[str]]
-    """For each of `COLUMNS` and for `tag`, the values of which a run must have one."""
+    """The allowed values for each filtered field: one of `COLUMNS`, or `tag`."""
 
     @classmethod
     def of(cls, filters: Filters) -> "Selection":
@@ -49,18 +51,20 @@ class Selection:
             for name, values in given.items()
             if values is not None
         }
-        return cls(_moment(filters.get("since")), _moment(filters.get("until")), names)
+        return cls(_parse_moment(filters.get("since")), _parse_moment(filters.get("until")), names)
 
-    def admits(self, record: RunRecord) -> bool:
+    def matches(self, record: RunRecord) -> bool:
         return (
             (self.since is None or record.timestamp >= self.since)
             and (self.until is None or record.timestamp < self.until)
-            and not any(wanted.isdisjoint(values_of(record, n)) for n, wanted in self.names.items())
+            and not any(
+                wanted.isdisjoint(group_values(record, n)) for n, wanted in self.names.items()
+            )
         )
 
 
-def values_of(record: RunRecord, name: str | None) -> Iterable[str | None]:
-    """The groups that a run falls in. It may have several tags."""
+def group_values(record: RunRecord, name: str | None) -> Iterable[str | None]:
+    """Return the run's values for a filter or grouping. Only `tag` can have more than one."""
     if name == "tag":
         return set(record.tags) or [None]
     if name == "day":
@@ -68,11 +72,11 @@ def values_of(record: RunRecord, name: str | None) -> Iterable[str | None]:
     return [name and getattr(record, name)]
 
 
-def _moment(given: Moment | None) -> datetime | None:
+def _parse_moment(given: Moment | None) -> datetime | None:
     if given is None:
         return None
-    if isinstance(given, str) and (ago := _AGO.fullmatch(given.strip().lower())):
-        given = timedelta(**{_UNITS[ago[2]]: int(ago[1])})
+    if isinstance(given, str) and (age := _AGE.fullmatch(given.strip().lower())):
+        given = timedelta(**{_UNITS[age[2]]: int(age[1])})
     if isinstance(given, timedelta):
         return datetime.now(UTC) - given
     try:

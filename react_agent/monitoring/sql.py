@@ -1,4 +1,4 @@
-"""Runs kept in a database, which also does the adding up."""
+"""Stores runs in SQLite or PostgreSQL, and computes their totals with SQL queries."""
 
 import json
 from collections import Counter, defaultdict
@@ -16,7 +16,7 @@ from react_agent.documents import from_document, to_document
 from react_agent.monitoring.database import Database
 from react_agent.monitoring.schema import documents, runs, steps, tags
 from react_agent.monitoring.selection import Selection
-from react_agent.monitoring.store import Grouped, period_for
+from react_agent.monitoring.store import GroupedTallies, timeline_period
 from react_agent.records import RunRecord, StepStatus
 from react_agent.redaction import redact
 from react_agent.serialising import dump
@@ -24,11 +24,13 @@ from react_agent.views.text import plain
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _SECOND = 1_000_000
-_PAGE = 500
-_LONGEST_NAME = 500
+_PAGE_SIZE = 500
+_MAX_NAME_LENGTH = 500
 
 
 class SqlStore:
+    """The `Store` of a monitor that has a database."""
+
     def __init__(self, target: str | Path) -> None:
         self.database = Database(target)
         self.dialect: Any = sqlite if self.database.engine.name == "sqlite" else postgresql
@@ -40,8 +42,9 @@ class SqlStore:
             return self.insert(connection, records)
 
     def insert(self, connection: sa.Connection, records: Iterable[RunRecord]) -> int:
+        """Like `add`, but inside the caller's transaction."""
         added, remaining = 0, iter(records)
-        while page := {_name(record.id): record for record in islice(remaining, _PAGE)}:
+        while page := {_indexable(record.id): record for record in islice(remaining, _PAGE_SIZE)}:
             new = connection.execute(self._insert_new, list(map(_run_row, page.values()))).all()
             rows: dict[sa.Table, list[Any]] = defaultdict(list)
             for run_id, number in new:
@@ -53,12 +56,12 @@ class SqlStore:
         return added
 
     def find(self, prefix: str) -> list[RunRecord]:
-        exact = self._load(runs.c.id == _name(prefix), 1)
-        found = exact or self._load(runs.c.id.startswith(_name(prefix), autoescape=True), 2)
+        exact = self._load(runs.c.id == _indexable(prefix), 1)
+        found = exact or self._load(runs.c.id.startswith(_indexable(prefix), autoescape=True), 2)
         return list(found.values())
 
     def mark(self, run_id: str, correct: bool | None) -> None:
-        change = runs.update().where(runs.c.id == _name(run_id)).values(correct=_flag(correct))
+        change = runs.update().where(runs.c.id == _indexable(run_id)).values(correct=_flag(correct))
         with self.database.writing() as connection:
             connection.execute(change)
 
@@ -68,11 +71,11 @@ class SqlStore:
             newest = sa.select(runs.c.number).where(chosen).order_by(runs.c.number.desc())
             with self.database.reading() as connection:
                 after = connection.scalar(newest.offset(latest).limit(1)) or 0
-        while page := self._load(chosen & (runs.c.number > after), _PAGE):
+        while page := self._load(chosen & (runs.c.number > after), _PAGE_SIZE):
             yield from page.values()
             after = max(page)
 
-    def tally(self, selection: Selection, group_by: str | None) -> Grouped:
+    def tally(self, selection: Selection, group_by: str | None) -> GroupedTallies:
         source = runs.outerjoin(tags, tags.c.run == runs.c.number) if group_by == "tag" else runs
         keys = [runs.c.reason, *([_group_column(group_by)] if group_by else [])]
         grouped, c, total, count = tallies(), runs.c, sa.func.sum, sa.func.count
@@ -91,18 +94,18 @@ class SqlStore:
                 tally.iterations[iterations] += n
                 tally.marked += marked
                 tally.right += int(right or 0)
-                tally.spend(n, int(used[0]), int(used[1]), used[2], unanswered=bool(unanswered))
+                tally.add_usage(n, int(used[0]), int(used[1]), used[2], unanswered=bool(unanswered))
             for tally, elapsed, n in rows([c.elapsed], count()):
                 tally.elapsed[elapsed] += n
             for tally, cost, n in rows([c.cost], count()):
-                tally.priced(cost, n)
+                tally.add_cost(cost, n)
             failed = (steps.c.run == c.number) & (steps.c.status == StepStatus.FAILED.value)
             for tally, tool, n in rows([steps.c.tool], count(), within=source.join(steps, failed)):
                 if tool is not None:
                     tally.tool_failures[tool] += n
         return grouped
 
-    def marks(self, selection: Selection) -> Counter[tuple[float, bool]]:
+    def count_marks(self, selection: Selection) -> Counter[tuple[float, bool]]:
         keys = (runs.c.confidence, runs.c.correct)
         query = sa.select(*keys, sa.func.count()).where(_where(selection)).group_by(*keys)
         with self.database.reading() as connection:
@@ -113,7 +116,7 @@ class SqlStore:
         at, chosen = runs.c.microseconds, _where(selection)
         with self.database.reading() as connection:
             span = connection.scalar(sa.select(sa.func.max(at) - sa.func.min(at)).where(chosen))
-            period = period_for((span or 0) / _SECOND)
+            period = timeline_period((span or 0) / _SECOND)
             keys = (_periods(period), runs.c.reason)
             query = sa.select(*keys, sa.func.count()).where(chosen).group_by(*keys)
             found = connection.execute(query)
@@ -132,8 +135,8 @@ class SqlStore:
                     query.order_by(runs.c.number).limit(limit)
                 )
             }
-            theirs = sa.select(steps.c.run, steps.c.document).where(steps.c.run.in_(found))
-            for number, document in connection.execute(theirs.order_by(*steps.primary_key)):
+            step_query = sa.select(steps.c.run, steps.c.document).where(steps.c.run.in_(found))
+            for number, document in connection.execute(step_query.order_by(*steps.primary_key)):
                 found[number]["steps"].append(json.loads(document))
         return {number: from_document(document) for number, document in found.items()}
 
@@ -142,7 +145,7 @@ def _run_row(record: RunRecord) -> dict[str, Any]:
     own, cost = record.usage - record.nested_usage, record.usage.cost
     names = ("id", "parent_id", "kind", "reason", "model", "preset")
     return {
-        **{name: _name(getattr(record, name)) for name in names},
+        **{name: _indexable(getattr(record, name)) for name in names},
         "microseconds": _microseconds(record.timestamp),
         "iterations": record.iterations,
         "elapsed": binned(record.elapsed),
@@ -159,9 +162,9 @@ def _run_row(record: RunRecord) -> dict[str, Any]:
 def _detail_rows(record: RunRecord) -> Iterator[tuple[sa.Table, dict[str, Any]]]:
     yield documents, {"document": dump(to_document(record) | {"steps": ()})}
     for position, step in enumerate(record.steps):
-        row = {"status": str(step.status), "tool": step.action and _name(step.action.tool)}
+        row = {"status": str(step.status), "tool": step.action and _indexable(step.action.tool)}
         yield steps, {"position": position, "document": dump(step), **row}
-    for tag in set(map(_name, record.tags)):
+    for tag in set(map(_indexable, record.tags)):
         yield tags, {"tag": tag}
 
 
@@ -172,7 +175,7 @@ def _where(selection: Selection) -> Any:
     if selection.until:
         tests.append(runs.c.microseconds < _microseconds(selection.until))
     for name, wanted in selection.names.items():
-        values = list(map(_name, wanted))
+        values = list(map(_indexable, wanted))
         if name == "tag":
             tagged = tags.alias()
             tests.append(runs.c.number.in_(sa.select(tagged.c.run).where(tagged.c.tag.in_(values))))
@@ -198,9 +201,9 @@ def _microseconds(moment: datetime) -> int:
     return (moment - _EPOCH) // timedelta(microseconds=1)
 
 
-def _name(text: str | None) -> str | None:
-    """Fit for an indexed column in any database. The document keeps the text as it was."""
-    return None if text is None else plain(redact(str(text)))[:_LONGEST_NAME]
+def _indexable(text: str | None) -> str | None:
+    """Escape and shorten text for an indexed column. The JSON document keeps the original."""
+    return None if text is None else plain(redact(str(text)))[:_MAX_NAME_LENGTH]
 
 
 def _flag(value: bool | None) -> int | None:

@@ -1,4 +1,4 @@
-"""What the monitor needs of the place where runs are kept."""
+"""The interface that the in-memory store and the SQL store both implement."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -8,36 +8,36 @@ from react_agent.analysis.summary import Tally
 from react_agent.monitoring.selection import Selection
 from react_agent.records import RunRecord
 
-Grouped = dict[tuple[str | None, str], Tally]
+GroupedTallies = dict[tuple[str | None, str], Tally]
 """Tallies by group and reason."""
 
 _PERIODS = (1, 10, 60, 600, 3600, 6 * 3600, 86400, 7 * 86400, 28 * 86400)
-_MOST_PERIODS = 60
+_MAX_PERIODS = 60
 
 
 class Store(Protocol):
     def add(self, records: Iterable[RunRecord]) -> int:
-        """Keep all of those whose ids are new, or none. Returns how many that is."""
+        """Atomically store the records whose ids are new, and return how many there were."""
 
     def find(self, prefix: str) -> list[RunRecord]:
-        """Up to two runs whose ids start so."""
+        """Return the run with exactly this id, or else up to two whose ids start with it."""
 
     def mark(self, run_id: str, correct: bool | None) -> None: ...
 
     def records(self, selection: Selection, latest: int | None = None) -> Iterator[RunRecord]:
-        """Oldest first."""
+        """Yield the selected runs, oldest first. `latest` keeps only that many of the newest."""
 
-    def tally(self, selection: Selection, group_by: str | None) -> Grouped: ...
+    def tally(self, selection: Selection, group_by: str | None) -> GroupedTallies: ...
 
-    def marks(self, selection: Selection) -> Counter[tuple[float, bool]]:
-        """Marked runs that have a confidence, by that and their mark."""
+    def count_marks(self, selection: Selection) -> Counter[tuple[float, bool]]:
+        """Count the marked runs that have a confidence, by (confidence, correct)."""
 
     def timeline(self, selection: Selection) -> tuple[Counter[tuple[int, str]], int]:
-        """Runs by the start of their period and their reason, and the seconds in a period."""
+        """Count runs by (start of period, reason). Also return the period's length in seconds."""
 
     def close(self) -> None: ...
 
 
-def period_for(span: float) -> int:
-    """The seconds in one bar of a plot that covers `span` seconds."""
-    return next((period for period in _PERIODS if span / period <= _MOST_PERIODS), _PERIODS[-1])
+def timeline_period(span: float) -> int:
+    """Choose how many seconds each bar covers in a timeline of `span` seconds."""
+    return next((period for period in _PERIODS if span / period <= _MAX_PERIODS), _PERIODS[-1])

@@ -1,1 +1,1 @@
-"""Records as terminal text and as HTML. Whatever a user, model or tool wrote stays text."""
+"""Renders records for terminals and as HTML, escaping all text from users, models and tools."""

@@ -1,4 +1,4 @@
-"""HTML, from templates that escape every value."""
+"""Renders HTML from Jinja templates, with every value escaped."""
 
 from base64 import b64encode
 from functools import cache
@@ -9,7 +9,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from react_agent.records import FINISHED, RunRecord
 from react_agent.views.text import call_text, counted, facts, measured, money, plain
 
-_LONGEST_TEXT = 4000
+_MAX_TEXT_LENGTH = 4000
 
 
 def render(template: str, **values: Any) -> str:
@@ -17,17 +17,17 @@ def render(template: str, **values: Any) -> str:
 
 
 def run_view(record: RunRecord) -> str:
-    """One run for a notebook: its answer, a badge for its reason, and steps that unfold."""
+    """Render one run for a notebook: its answer, its stop reason and its collapsible steps."""
     return render("result.html", record=record)
 
 
-def _clipped(value: Any, limit: int = _LONGEST_TEXT) -> str:
+def _clipped(value: Any, limit: int = _MAX_TEXT_LENGTH) -> str:
     text = plain(value)
     return text if len(text) <= limit else f"{text[:limit]}…"
 
 
 def _image(svg: str) -> str:
-    """As an image, a drawing can hold nothing that runs."""
+    """Return the SVG as a data URL. Browsers run no scripts in an SVG that is an `<img>`."""
     return f"data:image/svg+xml;base64,{b64encode(svg.encode()).decode()}"
 
 

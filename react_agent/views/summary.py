@@ -1,4 +1,4 @@
-"""A summary's headline figures, and the whole of it in a terminal."""
+"""Formats a summary's headline figures, and prints summaries as terminal tables."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -11,8 +11,8 @@ from rich.text import Text
 from react_agent.views.text import counted, measured, money, plain
 
 
-def figures(summary: dict[str, Any]) -> list[tuple[str, str]]:
-    """Each as a value and the words that follow it."""
+def headline_figures(summary: dict[str, Any]) -> list[tuple[str, str]]:
+    """Return (value, label) pairs, such as `("12", "runs")`."""
     unanswered, unpriced = summary["unanswered"], summary["unpriced_runs"]
     shown = [
         (f"{summary['total_runs']:,}", "run" if summary["total_runs"] == 1 else "runs"),
@@ -45,7 +45,7 @@ def print_summary(console: Console, summary: dict[str, Any]) -> None:
     if not summary["total_runs"]:
         console.print("No runs.")
         return
-    console.print(Text(" · ".join(map(" ".join, figures(summary))), "bold"))
+    console.print(Text(" · ".join(map(" ".join, headline_figures(summary))), "bold"))
     shares = summary["shares"]
     reasons = ((r, f"{runs:,}", f"{shares[r]:.1%}") for r, runs in summary["by_reason"].items())
     print_table(console, ("Reason", "Runs", "Share"), reasons)
@@ -60,7 +60,7 @@ def print_summary(console: Console, summary: dict[str, Any]) -> None:
 
 
 def print_groups(console: Console, groups: dict[str, dict[str, Any]]) -> None:
-    """Several summaries, side by side."""
+    """Print a table that compares several summaries, one in each row."""
     rows = (
         (
             name,

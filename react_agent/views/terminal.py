@@ -1,4 +1,4 @@
-"""A run in a terminal, as it happens or afterwards."""
+"""Prints a live or stored run to a terminal."""
 
 from typing import Any
 
@@ -9,21 +9,21 @@ from react_agent.records import RunRecord
 from react_agent.views.text import call_text, facts, plain
 
 _STYLES = {"Thought": "cyan", "Action": "magenta", "Observation": "blue", "Answer": "green"}
-_LONGEST_OBSERVATION = 1000
+_MAX_OBSERVATION_LENGTH = 1000
 
 
 def print_line(console: Console, label: str, value: Any) -> None:
-    """`Label: value`, unless there is no value."""
+    """Print `Label: value`. An empty value is skipped, unless it is an observation."""
     text = plain(value)
-    if label == "Observation" and len(text) > _LONGEST_OBSERVATION:
-        text = f"{text[:_LONGEST_OBSERVATION]} ... ({len(text):,} characters)"
+    if label == "Observation" and len(text) > _MAX_OBSERVATION_LENGTH:
+        text = f"{text[:_MAX_OBSERVATION_LENGTH]} ... ({len(text):,} characters)"
     if text or label == "Observation":
         style = f"bold {_STYLES.get(label, '')}"
         console.print(Text.assemble((f"{label}: ", style), text), soft_wrap=True)
 
 
 def print_ending(console: Console, record: RunRecord) -> None:
-    """The answer, then why the run stopped and what it took."""
+    """Print the answer, the stop reason, and the time and tokens used."""
     print_line(console, "Answer" if record.finished else "Output", record.output or "")
     heading, colour = ("Reason", "green") if record.finished else ("Stopped early", "yellow")
     reason = Text(f"{heading}: {plain(record.reason)}", f"bold {colour}")
@@ -33,7 +33,7 @@ def print_ending(console: Console, record: RunRecord) -> None:
 
 
 def print_run(console: Console, record: RunRecord) -> None:
-    """A stored run, step by step."""
+    """Print a stored run, step by step."""
     print_line(console, "Run", f"{record.id}, {record.timestamp:%Y-%m-%d %H:%M %Z}")
     print_line(console, "Question", record.input or "")
     if not record.has_text:

@@ -1,4 +1,4 @@
-"""The wording that every view shares."""
+"""Text formatting that the terminal and HTML views share."""
 
 from decimal import Decimal
 from typing import Any
@@ -15,7 +15,7 @@ _SOURCES = {
 
 
 def plain(value: Any) -> str:
-    """Text in which escape codes show as what they are, rather than take effect."""
+    """Convert a value to text, escaping control characters so that a terminal ignores them."""
     text = value if isinstance(value, str) else dump(value)
     return UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
 
@@ -31,7 +31,7 @@ def money(cost: Decimal | float | None) -> str:
 
 
 def measured(measure: str, value: float | None) -> str:
-    """A figure for `iterations`, `elapsed` or `cost`."""
+    """Format a value of `iterations`, `elapsed` or `cost` with its unit."""
     if value is None:
         return "-"
     return money(value) if measure == "cost" else f"{value:g}{' s' * (measure == 'elapsed')}"
@@ -42,7 +42,7 @@ def counted(number: int, noun: str) -> str:
 
 
 def facts(record: RunRecord) -> list[str]:
-    """What is shown beside the reason: how the answer was made, and what the run took."""
+    """List the facts shown beside a stop reason: the answer's source, time, tokens and cost."""
     usage, about = record.usage, "~" if record.usage.estimated else ""
     source = None if record.finished else _SOURCES.get(record.answer_source)
     return [

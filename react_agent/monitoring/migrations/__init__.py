@@ -1,1 +1,1 @@
-"""Alembic's scripts. They are append-only: a released one never changes."""
+"""Alembic migrations. Add a script for each schema change, and never edit a released one."""

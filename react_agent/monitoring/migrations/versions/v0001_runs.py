@@ -1,4 +1,4 @@
-"""Runs, with their steps and tags."""
+"""Creates the tables for runs, their steps and their tags."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -50,7 +50,7 @@ def upgrade() -> None:
     op.create_index("react_agent_by_time", "react_agent_runs", ["microseconds"])
     op.create_index("react_agent_by_tag", "react_agent_tags", ["tag"])
     op.create_index("react_agent_by_status", "react_agent_steps", ["status", "run", "tool"])
-    # A summary reads these three in order, and never touches the table, even to filter.
+    # These are covering indexes: a summary, even a filtered one, never has to read the table.
     filters = ["kind", "model", "preset", "microseconds"]
     sums = ["own_cost", "own_input_tokens", "own_output_tokens", "correct"]
     for name, columns in {

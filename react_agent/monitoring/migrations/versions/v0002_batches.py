@@ -1,4 +1,4 @@
-"""Batches, and what each of their rows has cost and given."""
+"""Creates the tables for batches, and for the cost and result of each batch row."""
 
 import sqlalchemy as sa
 from alembic import op

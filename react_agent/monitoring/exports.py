@@ -1,4 +1,4 @@
-"""Runs as rows of a table, and as JSON Lines."""
+"""Converts runs to table rows, exports them as CSV or JSON Lines, and reads JSON Lines back."""
 
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -87,4 +87,5 @@ def _step_row(record: RunRecord, step: Step) -> dict[str, Any]:
 def _cell(value: Any) -> Any:
     if not isinstance(value, str):
         return value
-    return redact(str(value)).encode(errors="backslashreplace").decode()  # No lone surrogates.
+    # Lone surrogates are escaped, because UTF-8 cannot encode them.
+    return redact(str(value)).encode(errors="backslashreplace").decode()
