@@ -84,6 +84,13 @@ class Usage:
     estimated: bool = False
     model_calls: int = 0
     tool_calls: int = 0
+    partial_cost: Decimal = field(default=Decimal(0), repr=False, compare=False)
+    """When `cost` is `None`, the part of it that did have a price. Read `known_cost` instead."""
+
+    @property
+    def known_cost(self) -> Decimal:
+        """The cost of the calls that had a price. This is what a cost cap counts."""
+        return self.partial_cost if self.cost is None else self.cost
 
     @property
     def total_tokens(self) -> int:
@@ -92,29 +99,36 @@ class Usage:
 
     def as_numbers(self) -> dict[str, Any]:
         """The fields by name, with the cost as a float, for tables and JSON."""
-        return asdict(self) | {"cost": None if self.cost is None else float(self.cost)}
+        numbers = asdict(self) | {"cost": None if self.cost is None else float(self.cost)}
+        del numbers["partial_cost"]
+        return numbers
 
     def __add__(self, other: Usage) -> Usage:
+        cost = None if self.cost is None or other.cost is None else self.cost + other.cost
         return Usage(
             self.input_tokens + other.input_tokens,
             self.output_tokens + other.output_tokens,
-            None if self.cost is None or other.cost is None else self.cost + other.cost,
+            cost,
             self.estimated or other.estimated,
             self.model_calls + other.model_calls,
             self.tool_calls + other.tool_calls,
+            self.known_cost + other.known_cost if cost is None else _ZERO,
         )
 
     def __sub__(self, other: Usage) -> Usage:
+        cost = None if self.cost is None or other.cost is None else self.cost - other.cost
         return Usage(
             self.input_tokens - other.input_tokens,
             self.output_tokens - other.output_tokens,
-            None if self.cost is None or other.cost is None else self.cost - other.cost,
+            cost,
             self.estimated,
             self.model_calls - other.model_calls,
             self.tool_calls - other.tool_calls,
+            self.known_cost - other.known_cost if cost is None else _ZERO,
         )
 
 
+_ZERO = Decimal(0)
 NO_USAGE = Usage()
 
 

@@ -12,7 +12,7 @@ from typing import Any
 from react_agent.records import Stop, StopReason, Usage
 
 _CAPS: dict[str, tuple[StopReason, Callable[[Usage], int | Decimal]]] = {
-    "max_cost": (StopReason.COST, lambda usage: usage.cost or 0),
+    "max_cost": (StopReason.COST, lambda usage: usage.known_cost),
     "max_tokens": (StopReason.TOKENS, lambda usage: usage.total_tokens),
     "max_calls": (StopReason.MAX_CALLS, lambda usage: usage.model_calls + usage.tool_calls),
     "max_model_calls": (StopReason.MAX_CALLS, lambda usage: usage.model_calls),
