@@ -69,7 +69,7 @@ def run(
         run_id = id or uuid4().hex[:12]
         typer.echo(f"Run {plain(run_id)}", err=True)
         inputs = {"input": task, **dict(pair.partition("=")[::2] for pair in more or ())}
-        status = _follow(opened.run, inputs, json=json, run_id=run_id)
+        status = _run_and_print(opened.run, inputs, json=json, run_id=run_id)
     raise typer.Exit(status)
 
 
@@ -85,21 +85,23 @@ def resume(
     nodes: Nodes = None,
     json: Json = False,
 ) -> None:
-    """Go on with a suspended, paused or killed run. Give --model, --tools and --nodes again."""
+    """Continue a suspended, paused or killed run. Give --model, --tools and --nodes again."""
     with plain_errors():
-        source = file or _logbook(run_id, db).source
+        source = file or _read_status(run_id, db).source
         if source is None:
             raise SetupError("This run was defined in Python. Give its definition with --file.")
         with _open(Path(source), db, model, tools, nodes) as opened:
-            status = _follow(opened.resume, run_id, decision and decision.value, text, json=json)
+            status = _run_and_print(
+                opened.resume, run_id, decision and decision.value, text, json=json
+            )
     raise typer.Exit(status)
 
 
 @workflow.command()
 def status(run_id: RunId, db: Db = None, json: Json = False) -> None:
-    """Show where a run stands."""
+    """Show a run's status and the state of each node."""
     with plain_errors():
-        _show(_logbook(run_id, db), json=json)
+        _print_result(_read_status(run_id, db), json=json)
 
 
 @workflow.command()
@@ -107,10 +109,10 @@ def pause(run_id: RunId, db: Db = None) -> None:
     """Ask a run to pause before its next node."""
     from react_agent.workflow.checkpoints import Checkpoints
 
-    with plain_errors(), closing(Checkpoints(_checkpoints(db))) as checkpoints:
+    with plain_errors(), closing(Checkpoints(_checkpoint_location(db))) as checkpoints:
         if (found := checkpoints.read(run_id).status) != "running":
             raise SetupError(f"Run {run_id!r} is not running, but {found}.")
-        checkpoints.ask_to_pause(run_id)
+        checkpoints.request_pause(run_id)
 
 
 def _load(file: Path, tools: list[Path] | None, nodes: Path | None, **more: Any) -> "Workflow":
@@ -122,24 +124,26 @@ def _load(file: Path, tools: list[Path] | None, nodes: Path | None, **more: Any)
 
 
 def _open(file: Path, db: str | None, model: str | None, *paths: Any) -> "Workflow":
-    return _load(file, *paths, model=model, checkpoints=_checkpoints(db), monitor=open_monitor(db))
+    return _load(
+        file, *paths, model=model, checkpoints=_checkpoint_location(db), monitor=open_monitor(db)
+    )
 
 
-def _checkpoints(db: str | None) -> str | Path:
-    """Beside the runs: in the same PostgreSQL database, or in the next SQLite file."""
+def _checkpoint_location(db: str | None) -> str | Path:
+    """Where checkpoints go: the monitor's PostgreSQL database, or a SQLite file next to it."""
     if db and "://" in db and not db.startswith("sqlite"):
         return db
     return f"{str(db or default_db()).removesuffix('.db')}.workflows.db"
 
 
-def _logbook(run_id: str, db: str | None) -> Any:
+def _read_status(run_id: str, db: str | None) -> Any:
     from react_agent.workflow.checkpoints import Checkpoints
 
-    with closing(Checkpoints(_checkpoints(db))) as checkpoints:
+    with closing(Checkpoints(_checkpoint_location(db))) as checkpoints:
         return checkpoints.read(run_id)
 
 
-def _follow(start: Any, *args: Any, json: bool, **options: Any) -> int:
+def _run_and_print(start: Any, *args: Any, json: bool, **options: Any) -> int:
     from rich.console import Console
 
     from react_agent.views.terminal import print_line
@@ -152,13 +156,13 @@ def _follow(start: Any, *args: Any, json: bool, **options: Any) -> int:
 
     with redirect_stdout(sys.stderr) if json else nullcontext():
         result = start(*args, on_event=show, **options)
-    _show(result, json=json)
+    _print_result(result, json=json)
     if result.status != "finished":
         return WAITING
     return 0 if result.reason in FINISHED else STOPPED_EARLY
 
 
-def _show(result: Any, *, json: bool) -> None:
+def _print_result(result: Any, *, json: bool) -> None:
     from rich.console import Console
 
     from react_agent.views.terminal import print_line

@@ -1,1 +1,1 @@
-"""Outer loops on LangGraph: `ReviewLoop` and `Workflow`, under one set of exit rules."""
+"""`ReviewLoop` and `Workflow`: multi-stage runs on LangGraph that share their exit rules."""

@@ -1,4 +1,4 @@
-"""Where workflows are kept: LangGraph's checkpoints, and beside them each run's logbook."""
+"""Stores workflow runs: LangGraph's checkpoints, each run's status, and pause requests."""
 
 from __future__ import annotations
 
@@ -22,12 +22,17 @@ Status = Literal["running", "suspended", "paused", "interrupted", "finished"]
 NodeState = Literal["pending", "running", "completed", "failed", "suspended"]
 
 _FORMAT = 1
-_LOGBOOKS, _PAUSES = ("react_agent", "logbooks"), ("react_agent", "pauses")
+# These namespaces are part of the stored format.
+_STATUSES, _PAUSES = ("react_agent", "logbooks"), ("react_agent", "pauses")
 
 
 @dataclass
-class Logbook:
-    """What changes in the middle of a node, and so cannot wait for the next checkpoint."""
+class WorkflowStatus:
+    """A run's progress and spending.
+
+    It is stored apart from the checkpoints because it changes while a node runs, and checkpoints
+    are written only between nodes.
+    """
 
     id: str
     fingerprint: str
@@ -42,8 +47,15 @@ class Logbook:
     score: float | None = None
     process: Process = field(default_factory=this_process)
 
+    def mark_interrupted(self) -> None:
+        """Record that the run was cut off. The node that was running will run again."""
+        self.status = "interrupted"
+        self.nodes = {n: "pending" if s == "running" else s for n, s in self.nodes.items()}
+
 
 class Checkpoints:
+    """The storage of workflow runs: a SQLite file, a PostgreSQL database, or memory."""
+
     def __init__(self, db: str | Path | None) -> None:
         self._open = ExitStack()
         self.saver: Any = InMemorySaver()
@@ -51,32 +63,29 @@ class Checkpoints:
         if db is not None:
             self._connect(db)
 
-    def write(self, logbook: Logbook) -> None:
-        self._store.put(_LOGBOOKS, logbook.id, {"format": _FORMAT, **jsonable(logbook)})
+    def write(self, status: WorkflowStatus) -> None:
+        self._store.put(_STATUSES, status.id, {"format": _FORMAT, **jsonable(status)})
 
     def has(self, run_id: str) -> bool:
-        return self._store.get(_LOGBOOKS, run_id) is not None
+        return self._store.get(_STATUSES, run_id) is not None
 
-    def read(self, run_id: str) -> Logbook:
-        if (item := self._store.get(_LOGBOOKS, run_id)) is None:
+    def read(self, run_id: str) -> WorkflowStatus:
+        if (item := self._store.get(_STATUSES, run_id)) is None:
             raise SetupError(f"There is no workflow run {run_id!r} in these checkpoints.")
         check_format(item.value.get("format"), _FORMAT)
-        logbook = TypeAdapter(Logbook).validate_python(item.value)
-        if logbook.status == "running" and not is_alive(*logbook.process):
-            logbook.status = "interrupted"
-            logbook.nodes = {
-                n: "pending" if s == "running" else s for n, s in logbook.nodes.items()
-            }
-        return logbook
+        status = TypeAdapter(WorkflowStatus).validate_python(item.value)
+        if status.status == "running" and not is_alive(*status.process):
+            status.mark_interrupted()
+        return status
 
-    def ask_to_pause(self, run_id: str) -> None:
+    def request_pause(self, run_id: str) -> None:
         self._store.put(_PAUSES, run_id, {"asked": True})
 
-    def take_pause(self, run_id: str) -> bool:
-        """Whether a pause was asked for. Asking is used up by this."""
-        if asked := self._store.get(_PAUSES, run_id) is not None:
+    def consume_pause_request(self, run_id: str) -> bool:
+        """Whether a pause was requested. The request is deleted, so it pauses the run once."""
+        if requested := self._store.get(_PAUSES, run_id) is not None:
             self._store.delete(_PAUSES, run_id)
-        return asked
+        return requested
 
     def close(self) -> None:
         self._open.close()
@@ -91,7 +100,7 @@ class Checkpoints:
                 from langgraph.checkpoint.sqlite import SqliteSaver
                 from langgraph.store.sqlite import SqliteStore
 
-                address = _own_file(Path(url.database or ""))
+                address = _checkpoint_file(Path(url.database or ""))
                 kinds: Any = (SqliteSaver, SqliteStore)
             else:
                 address = url.set(drivername="postgresql").render_as_string(hide_password=False)
@@ -108,7 +117,8 @@ class Checkpoints:
             raise SetupError(f"Cannot open {name}: {cause(error)}") from None
 
 
-def _own_file(path: Path) -> str:
+def _checkpoint_file(path: Path) -> str:
+    """The path of a SQLite file for checkpoints. A database with other data is refused."""
     path.parent.mkdir(parents=True, exist_ok=True)
     connection = sqlite3.connect(path)
     try:

@@ -1,4 +1,4 @@
-"""A workflow as it is written down. Nothing in a definition is ever run as code."""
+"""Reads and parses a workflow's definition. Nothing in a definition is ever run as code."""
 
 from __future__ import annotations
 
@@ -16,11 +16,11 @@ from pydantic import AliasChoices, Field, ValidationError, field_serializer, mod
 from react_agent.errors import SetupError, explain_invalid
 from react_agent.files import read_text
 from react_agent.metering.prices import Price
-from react_agent.workflow.nodes import node_from
+from react_agent.workflow.nodes import parse_node
 from react_agent.workflow.nodes.agents import model_name
-from react_agent.workflow.nodes.base import Node, Strict
+from react_agent.workflow.nodes.base import Node, StrictModel
 
-_MOST_CHARACTERS, _MOST_VALUES = 1_000_000, 100_000
+_MAX_CHARACTERS, _MAX_VALUES = 1_000_000, 100_000
 _COMPARISONS: dict[str, Any] = {
     "equals": operator.eq,
     "not_equals": operator.ne,
@@ -32,8 +32,8 @@ _COMPARISONS: dict[str, Any] = {
 }
 
 
-class When(Strict):
-    """A test of one key of a node's output. Every comparison that is given must hold."""
+class When(StrictModel):
+    """An edge's condition on one key of a node's output. Every given comparison must hold."""
 
     key: str
     equals: Any = None
@@ -62,14 +62,14 @@ class When(Strict):
             return False
 
 
-class Edge(Strict):
+class Edge(StrictModel):
     source: str = Field(validation_alias=AliasChoices("from", "source"))
     target: str = Field(validation_alias=AliasChoices("to", "target"))
     name: str | None = Field(None, validation_alias=AliasChoices("name", "label"))
     when: When | None = None
 
 
-class WorkflowLimits(Strict):
+class WorkflowLimits(StrictModel):
     max_execution_time: float | None = Field(None, ge=0)
     max_cost: float | None = Field(None, ge=0)
     max_tokens: int | None = Field(None, ge=0)
@@ -77,7 +77,7 @@ class WorkflowLimits(Strict):
     stage_timeout: float | None = Field(None, ge=0)
 
 
-class Definition(Strict):
+class Definition(StrictModel):
     name: str = "workflow"
     description: str = ""
     language: str = "en"
@@ -88,13 +88,13 @@ class Definition(Strict):
     edges: list[Edge]
 
     @classmethod
-    def of(cls, given: Any) -> Definition:
+    def parse(cls, given: Any) -> Definition:
         if not isinstance(given, Mapping) or not isinstance(given.get("nodes"), list | tuple):
             raise SetupError("A workflow needs a list of nodes, and a list of edges.")
-        if any(True for _ in islice(_values(given), _MOST_VALUES, None)):
-            raise SetupError(f"A workflow may hold at most {_MOST_VALUES:,} values.")
+        if any(True for _ in islice(_nested_values(given), _MAX_VALUES, None)):
+            raise SetupError(f"A workflow may hold at most {_MAX_VALUES:,} values.")
         try:
-            return cls(**{**given, "nodes": list(map(node_from, given["nodes"]))})
+            return cls(**{**given, "nodes": list(map(parse_node, given["nodes"]))})
         except ValidationError as error:
             raise SetupError(f"The workflow is wrong: {explain_invalid(error)}.") from None
 
@@ -102,29 +102,32 @@ class Definition(Strict):
     def _model_by_name(self, model: Any) -> Any:
         return model_name(model)
 
+    def node(self, node_id: str | None) -> Node | None:
+        return next((node for node in self.nodes if node.id == node_id), None)
+
     def edges_from(self, node: str) -> list[Edge]:
         return [edge for edge in self.edges if edge.source == node]
 
     def fingerprint(self) -> str:
-        """The same for the same meaning, however it was laid out. Objects count by their names."""
-        written = self.model_dump(exclude={"nodes", "description"}, exclude_defaults=True)
-        written["nodes"] = {node.id: node.model_dump(exclude_defaults=True) for node in self.nodes}
-        text = json.dumps(written, sort_keys=True, default=str)
+        """A hash that ignores formatting and defaults. Models and tools count by their names."""
+        content = self.model_dump(exclude={"nodes", "description"}, exclude_defaults=True)
+        content["nodes"] = {node.id: node.model_dump(exclude_defaults=True) for node in self.nodes}
+        text = json.dumps(content, sort_keys=True, default=str)
         return hashlib.sha256(text.encode()).hexdigest()
 
 
 def read_definition(path: Path) -> Any:
     text = read_text(path)
-    if len(text) > _MOST_CHARACTERS:
-        raise SetupError(f"{path} is over {_MOST_CHARACTERS:,} characters.")
+    if len(text) > _MAX_CHARACTERS:
+        raise SetupError(f"{path} is over {_MAX_CHARACTERS:,} characters.")
     try:
         return json.loads(text) if path.suffix.lower() == ".json" else yaml.safe_load(text)
     except (ValueError, yaml.YAMLError, RecursionError) as error:
         raise SetupError(f"Cannot read {path}: {' '.join(str(error).split())}") from None
 
 
-def _values(root: Any) -> Iterator[Any]:
-    """Every value inside. With YAML's aliases, a short file can hold endlessly many."""
+def _nested_values(root: Any) -> Iterator[Any]:
+    """Yield every nested value lazily, since YAML aliases can make their number unbounded."""
     waiting = [root]
     while waiting:
         yield (value := waiting.pop())

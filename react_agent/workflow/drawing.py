@@ -1,4 +1,4 @@
-"""A workflow's graph as a Mermaid flowchart."""
+"""Draws a workflow's graph as a Mermaid flowchart."""
 
 import re
 
@@ -13,9 +13,9 @@ def mermaid(definition: Definition) -> str:
     lines = ["flowchart LR"]
     for node in definition.nodes:
         label = node.id if node.id == node.type else f"{node.id}: {node.type}"
-        lines.append(names[node.id] + _SHAPES.get(node.type, '["{}"]').format(_text(label)))
+        lines.append(names[node.id] + _SHAPES.get(node.type, '["{}"]').format(_escape(label)))
     for edge in definition.edges:
-        label = f'|"{_text(label)}"|' if (label := _label(edge)) else ""
+        label = f'|"{_escape(label)}"|' if (label := _label(edge)) else ""
         lines.append(f"{names[edge.source]} -->{label} {names[edge.target]}")
     return "\n    ".join(lines)
 
@@ -30,5 +30,5 @@ def _label(edge: Edge) -> str:
     return " ".join(words)
 
 
-def _text(label: str) -> str:
+def _escape(label: str) -> str:
     return re.sub(r"[^\w .:-]", lambda found: f"#{ord(found[0])};", label)

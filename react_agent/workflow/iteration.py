@@ -1,4 +1,4 @@
-"""A review loop's settings, and where a run of it stands."""
+"""A review loop's configuration, and the status of a run of it."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
@@ -65,7 +65,7 @@ def limits_of(config: IterationConfig) -> Limits:
 
 @dataclass(frozen=True)
 class LoopStatus:
-    """Where a review loop stands. `threshold` is for the coming review, or at the end the last."""
+    """A review loop's progress. `threshold` is the next review's, or the last one's at the end."""
 
     phase: Phase
     review_count: int
@@ -78,7 +78,7 @@ class LoopStatus:
     remaining_rewrites: int
     threshold: float
     warnings: tuple[str, ...]
-    """Those of `reviews`, `rewrites` and `failures` that have reached their warning level."""
+    """Which of `reviews`, `rewrites` and `failures` have reached the warning threshold."""
 
 
 def status_of(

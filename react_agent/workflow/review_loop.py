@@ -1,4 +1,4 @@
-"""Draft, then review; while a rewrite is needed and allowed, rewrite and review again."""
+"""`ReviewLoop`: drafts a text, then reviews and rewrites it until it passes or a limit is hit."""
 
 from __future__ import annotations
 
@@ -34,15 +34,15 @@ from react_agent.workflow.iteration import (
     rules_of,
     status_of,
 )
-from react_agent.workflow.outer import OuterRun, failure
 from react_agent.workflow.reviews import Review, read_review
 from react_agent.workflow.rules import Round
+from react_agent.workflow.stage_runner import StageRunner, stage_error
 from react_agent.workflow.stages import Stage, content_of
 
 
 @dataclass(frozen=True)
 class ReviewResult:
-    """`best` is the draft that passed, or else the best one; `None` only if there is no draft."""
+    """A review loop's result. `best` is the passing or highest-rated draft, if there is one."""
 
     reason: str
     best: str | None
@@ -84,7 +84,7 @@ class ReviewLoop:
         self.config = config = config or IterationConfig()
         self.monitor = monitor or TerminationMonitor(max_runs=100)
         self.status = status_of(config, "initial", (), 0, ended=False)
-        """Where the latest run stands. It can be read from any thread, at any time."""
+        """The progress of the latest run. It can be read from any thread, at any time."""
         self._prices, self._words, self._tags = dict(prices or {}), wording(language), tuple(tags)
         workers = {"draft": draft, "review": review, "rewrite": rewrite}
         self._stages = {n: Stage(n, worker, prices=self._prices) for n, worker in workers.items()}
@@ -104,17 +104,19 @@ class ReviewLoop:
         run = _ReviewRun(self, task, cancel, is_async=False)
         with run.recording_errors():
             self._graph.invoke({"run": run}, run.graph_config)
-        return result_of(run.end())
+        return result_of(run.finish())
 
     async def arun(self, task: str, *, cancel: CancelToken | None = None) -> ReviewResult:
         """`run`, for async code."""
         run = _ReviewRun(self, task, cancel, is_async=True)
         with run.recording_errors():
             await self._graph.ainvoke({"run": run}, run.graph_config)
-        return await aresult_of(run.end())
+        return await aresult_of(run.finish())
 
 
 class _ReviewRun:
+    """The state of one run of a `ReviewLoop`, with a method for each node of the graph."""
+
     def __init__(
         self, loop: ReviewLoop, task: str, cancel: CancelToken | None, *, is_async: bool
     ) -> None:
@@ -122,7 +124,7 @@ class _ReviewRun:
         config = loop.config
         self._rules = rules_of(config)
         self._scale = 10 if config.target_quality_score <= 10 else 100
-        self._outer = OuterRun(
+        self._runner = StageRunner(
             str(uuid4()),
             limits_of(config),
             loop._condition,
@@ -133,7 +135,7 @@ class _ReviewRun:
             cancel=cancel,
         )
         self.graph_config: RunnableConfig = {
-            "callbacks": [self._outer.meter],
+            "callbacks": [self._runner.meter],
             "recursion_limit": 2 * config.max_reviews + 2,
         }
         self.stop: Stop | None = None
@@ -143,29 +145,31 @@ class _ReviewRun:
         self._rounds: list[Round] = []
 
     def draft(self) -> Flow[None]:
-        self._report("initial")
-        yield from self._write(self._call("draft", {"task": self._task}))
+        self._update_status("initial")
+        yield from self._add_draft(self._call("draft", {"task": self._task}))
 
     def review(self) -> Flow[None]:
-        self._report("rewrite_cycle" if self._rounds else "first_review")
+        self._update_status("rewrite_cycle" if self._rounds else "first_review")
         text = self._drafts[-1]
-        self._outer.check(self._rounds, text)
+        self._runner.check_conditions(self._rounds, text)
         ask = partial(self._call, "review", {"task": self._task, "text": text})
-        (review,) = yield from self._outer.read([ask], partial(read_review, scale=self._scale))
+        (review,) = yield from self._runner.run_and_parse(
+            [ask], partial(read_review, scale=self._scale)
+        )
         if isinstance(review, Halt):
             raise review
         self._reviews.append(review)
-        self._rounds.append(review.of(text))
-        self.stop = self._rules.judge(self._rounds)
+        self._rounds.append(review.as_round(text))
+        self.stop = self._rules.stop_after(self._rounds)
         if self.stop is None:
-            self._outer.check(self._rounds, text)
+            self._runner.check_conditions(self._rounds, text)
 
     def rewrite(self) -> Flow[None]:
-        self._report("rewrite_cycle")
+        self._update_status("rewrite_cycle")
         given = {"task": self._task, "text": self._drafts[-1], "review": self._reviews[-1]}
-        yield from self._write(self._call("rewrite", given))
+        yield from self._add_draft(self._call("rewrite", given))
 
-    def attempt(self, stage: Callable[[_ReviewRun], Flow[None]]) -> Flow[dict[str, Any]]:
+    def run_node(self, stage: Callable[[_ReviewRun], Flow[None]]) -> Flow[dict[str, Any]]:
         try:
             yield from stage(self)
         except Halt as halt:
@@ -179,16 +183,16 @@ class _ReviewRun:
         except BaseException as error:
             reason = StopReason.CANCELLED if is_interruption(error) else "condition_error"
             self.stop, self._is_async = Stop(reason, error_details(error)), False
-            error.__dict__["record"] = result_of(self.end()).record
+            error.__dict__["record"] = result_of(self.finish()).record
             raise
 
-    def end(self) -> Flow[ReviewResult]:
+    def finish(self) -> Flow[ReviewResult]:
         assert self.stop is not None
         best = self._rules.best(self._rounds)
         text = best.output if best else next(iter(self._drafts), None)
         fields = {"kind": "review_loop", "input": as_text(self._task), "tags": self._loop._tags}
-        record = self._outer.seal(self.stop, self._rounds, text, **fields)
-        yield from self._outer.recorder.file(record, is_async=self._is_async)
+        record = self._runner.seal(self.stop, self._rounds, text, **fields)
+        yield from self._runner.recorder.file(record, is_async=self._is_async)
         return ReviewResult(
             reason=record.reason,
             best=text,
@@ -196,22 +200,22 @@ class _ReviewRun:
             drafts=tuple(self._drafts),
             reviews=tuple(self._reviews),
             thresholds=tuple(self._rules.threshold(n + 1) for n in range(len(self._rounds))),
-            status=self._report(self._phase),
+            status=self._update_status(self._phase),
             record=record,
         )
 
-    def _write(self, call: Call) -> Flow[None]:
-        text = content_of((yield from self._outer.one(call)))
+    def _add_draft(self, call: Call) -> Flow[None]:
+        text = content_of((yield from self._runner.run_stage(call)))
         if text is None:
-            raise failure(f"The {call.name} stage returned None, not a text.")
+            raise stage_error(f"The {call.name} stage returned None, not a text.")
         self._drafts.append(as_text(text))
 
     def _call(self, stage: str, given: dict[str, Any], note: str = "") -> Call:
         feedback = self._reviews[-1].feedback if self._reviews else ""
-        prompt = self._outer.words.say(stage, **given, feedback=feedback, scale=self._scale)
+        prompt = self._runner.words.say(stage, **given, feedback=feedback, scale=self._scale)
         return self._loop._stages[stage].call(prompt + note, given, is_async=self._is_async)
 
-    def _report(self, phase: Phase) -> LoopStatus:
+    def _update_status(self, phase: Phase) -> LoopStatus:
         self._phase, rewrites = phase, max(len(self._drafts) - 1, 0)
         status = status_of(self._loop.config, phase, self._rounds, rewrites, ended=bool(self.stop))
         self._loop.status = status
@@ -226,15 +230,16 @@ class _State(TypedDict):
 def _graph() -> Any:
     def node(stage: Callable[[_ReviewRun], Flow[None]]) -> Runnable[_State, Any]:
         async def arun(state: _State) -> Any:
-            return await aresult_of(state["run"].attempt(stage))
+            return await aresult_of(state["run"].run_node(stage))
 
-        return RunnableLambda(lambda state: result_of(state["run"].attempt(stage)), arun)
+        return RunnableLambda(lambda state: result_of(state["run"].run_node(stage)), arun)
 
     def unless_stopped(following: str) -> Runnable[_State, str]:
         def route(state: _State) -> str:
             return END if state["run"].stop else following
 
-        async def aroute(state: _State) -> str:  # Or LangGraph would use one of the loop's threads.
+        # Without an async version, LangGraph would route in the event loop's thread pool.
+        async def aroute(state: _State) -> str:
             return route(state)
 
         return RunnableLambda(route, aroute)

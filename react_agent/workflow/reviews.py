@@ -1,4 +1,4 @@
-"""A review, and how one is read from whatever a reviewer gave back."""
+"""`Review`, and the parser that makes one from a reviewer's reply."""
 
 import json
 import math
@@ -29,7 +29,7 @@ _LABEL = re.compile(
 )
 _SCORE = re.compile(
     r"(\d{1,4}(?:[.,]\d{1,6})?)[\s*]{0,4}(?:(%)|(?:/|out of)\s?(\d{1,4}))?"
-    r"(?![\d.]?\d|\s?(?:-|–|to|or)\s?\d)"  # A range is no score.
+    r"(?![\d.]?\d|\s?(?:-|–|to|or)\s?\d)"  # Rejects a range, such as 8-9.
 )
 
 
@@ -47,18 +47,21 @@ class Review:
         if not isinstance(score, Real) or isinstance(score, bool) or not math.isfinite(score):
             raise ValueError(f"A review's score must be a number, not {score!r}")
 
-    def of(self, text: str) -> Round:
-        compliant = _key(self.compliance_status) not in _FAILING_STATUSES
-        accepted = compliant and _key(self.outcome) not in _FAILING_OUTCOMES
+    def as_round(self, text: str) -> Round:
+        compliant = _normalise(self.compliance_status) not in _FAILING_STATUSES
+        accepted = compliant and _normalise(self.outcome) not in _FAILING_OUTCOMES
         return Round(text, self.score, self.feedback, accepted, compliant)
 
 
-class Unreadable(ValueError):
-    """A reply has no one reading. The message says why, for the model to put it right."""
+class UnreadableReply(ValueError):
+    """A reply is malformed or ambiguous. The message is sent to the model so that it can retry."""
 
 
 def read_review(given: Any, scale: float) -> Review:
-    """From a `Review`, a number, a mapping, a JSON object or labelled lines. Never a guess."""
+    """Parse a `Review`, a number, a mapping, a JSON object or labelled lines.
+
+    Raises `UnreadableReply` instead of guessing.
+    """
     if isinstance(given, Review):
         return given
     if hasattr(given, "model_dump"):
@@ -67,45 +70,49 @@ def read_review(given: Any, scale: float) -> Review:
         given = _fields_in(given.rpartition("</think>")[2])
     if not isinstance(given, Mapping):
         given = {"score": given}
-    fields = {_FIELDS.get(_key(name)): value for name, value in given.items()}
+    fields = {_FIELDS.get(_normalise(name)): value for name, value in given.items()}
     status, outcome = fields.get("compliance_status"), fields.get("outcome")
-    if status and _key(status) not in ("compliant", *_FAILING_STATUSES):
-        raise Unreadable(f"The status must be compliant, or one of {', '.join(_FAILING_STATUSES)}.")
+    if status and _normalise(status) not in ("compliant", *_FAILING_STATUSES):
+        raise UnreadableReply(
+            f"The status must be compliant, or one of {', '.join(_FAILING_STATUSES)}."
+        )
     # "needs_revision, because ..." must fail just as the bare word does.
-    outcome = next((bad for bad in _FAILING_OUTCOMES if bad in _key(outcome)), outcome)
+    outcome = next((bad for bad in _FAILING_OUTCOMES if bad in _normalise(outcome)), outcome)
     feedback = str(fields.get("feedback") or "").strip()
-    return Review(_score(fields.get("score"), scale), feedback, _key(status) or None, outcome)
+    return Review(
+        _parse_score(fields.get("score"), scale), feedback, _normalise(status) or None, outcome
+    )
 
 
 def _fields_in(text: str) -> Mapping[str, Any]:
     with suppress(ValueError, RecursionError):
         found, _ = json.JSONDecoder().raw_decode(text, text.index("{"))
-        if any(_FIELDS.get(_key(name)) == "score" for name in found):
+        if any(_FIELDS.get(_normalise(name)) == "score" for name in found):
             return dict(found)
     fields: dict[str, list[str]] = {}
     loose: list[str] = []
     for line in text.splitlines():
         labelled = _LABEL.match(line)
-        if labelled and (name := _FIELDS.get(_key(labelled[1]))):
+        if labelled and (name := _FIELDS.get(_normalise(labelled[1]))):
             fields.setdefault(name, []).append(labelled[2].strip())
         else:
             fields.get("feedback", loose).append(line)
     feedback = "\n".join(fields.pop("feedback", loose))
     for name, values in fields.items():
         if len(set(values)) > 1:
-            raise Unreadable(f"It gives more than one {name}.")
+            raise UnreadableReply(f"It gives more than one {name}.")
     return {"feedback": feedback, **{name: values[0] for name, values in fields.items()}}
 
 
-def _score(given: Any, scale: float) -> float:
+def _parse_score(given: Any, scale: float) -> float:
     found = _SCORE.match(str(given).lstrip(" *\"'"))
     if found is None:
-        raise Unreadable('It has no "Score:" line with one number.')
+        raise UnreadableReply('It has no "Score:" line with one number.')
     score, out_of = float(found[1].replace(",", ".")), 100 if found[2] else int(found[3] or scale)
     if not out_of or score > out_of:
-        raise Unreadable(f"The score must be from 0 to {scale:g}.")
+        raise UnreadableReply(f"The score must be from 0 to {scale:g}.")
     return round(score * scale / out_of, 6)
 
 
-def _key(text: Any) -> str:
+def _normalise(text: Any) -> str:
     return "_".join(re.findall(r"[^\W_]+", str(getattr(text, "value", text) or "").lower()))

@@ -1,4 +1,4 @@
-"""When an outer loop ends, and which of its rounds is the best."""
+"""The rules that end a review loop or a loop node, and that pick its best round."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ from react_agent.records import Stop, StopReason
 
 @dataclass(frozen=True)
 class Round:
-    """A text and its assessment. One that is not `accepted` cannot pass, whatever its score."""
+    """A text and its review. A round that is not `accepted` cannot pass, whatever its score."""
 
     output: str
     score: float
@@ -30,7 +30,7 @@ class ExitRules:
     max_rewrites: int | None = None
 
     def threshold(self, number: int) -> float:
-        """The score that passes in this round: the target twice, then less each time."""
+        """The passing score of a round: the target in rounds 1 and 2, then lower by `decay`."""
         lowered = round(self.target - self.decay * max(number - 2, 0), 9)
         return min(self.target, max(lowered, self.floor)) if self.decay else self.target
 
@@ -39,14 +39,14 @@ class ExitRules:
         return bool(last and last.accepted and last.score >= self.threshold(len(rounds)))
 
     def failures(self, rounds: Sequence[Round]) -> int:
-        """The first round is no failure, since nothing had been asked of it yet."""
+        """How many rewrites in a row have failed. The first round is a draft, so never counts."""
         return 0 if self.passed(rounds) else max(len(rounds) - 1, 0)
 
-    def judge(self, rounds: Sequence[Round]) -> Stop | None:
-        """The first rule that ends the loop after these rounds."""
+    def stop_after(self, rounds: Sequence[Round]) -> Stop | None:
+        """Why the loop must stop after these rounds, or `None` if it continues."""
         scores = [one.score for one in rounds]
-        full_marks = scores[-1] >= self.target
-        met = StopReason.QUALITY_MET if full_marks else StopReason.QUALITY_MET_RELAXED
+        reached_target = scores[-1] >= self.target
+        met = StopReason.QUALITY_MET if reached_target else StopReason.QUALITY_MET_RELAXED
         for reason, applies in (
             (met, self.passed(rounds)),
             (StopReason.REGRESSION, self._falling(scores)),
@@ -59,7 +59,7 @@ class ExitRules:
         return None
 
     def best(self, rounds: Sequence[Round]) -> Round | None:
-        """The round that passed, or else the highest, compliant ones first."""
+        """The round that passed, or else the highest-scoring one, preferring compliant rounds."""
         if self.passed(rounds):
             return rounds[-1]
         return max(rounds, key=lambda one: (one.compliant, one.score), default=None)

@@ -1,4 +1,4 @@
-"""Makes a call out of anything that can do a stage's work."""
+"""Adapts an executor, a model, a runnable or a function to be called as a stage."""
 
 import inspect
 from collections.abc import Callable, Mapping
@@ -19,26 +19,30 @@ from react_agent.providers.model import is_model
 from react_agent.runtime.effects import Call
 from react_agent.termination.limits import NO_LIMITS, Limits
 
-Watcher = Callable[[str, str], object]
+StepListener = Callable[[str, str], object]
 
 
-def writer(llm: Runnable[Any, Any], **options: Any) -> ReActExecutor:
-    """A model alone, as an executor: that way its calls are capped, retried and recorded."""
+def model_executor(llm: Runnable[Any, Any], **options: Any) -> ReActExecutor:
+    """Wrap a model in an executor with no tools, so its calls are capped, retried and recorded."""
     defaults: Any = {"protocol": "tools", "prompt": "{input}", "early_stopping_method": "force"}
     return ReActExecutor.from_llm(llm, [], **defaults | options)
 
 
 class Stage:
-    """An executor or a model gets the prompt, a runnable a dict, and a function the arguments."""
+    """One unit of work in a workflow or review loop.
+
+    An executor or a model is called with the prompt, another runnable with a dict of the prompt
+    and the arguments, and a function with the arguments.
+    """
 
     def __init__(self, name: str, worker: Any, **options: Any) -> None:
         self.name = name
         self._is_chain = isinstance(worker, RunnableSequence) and any(map(is_model, worker.steps))
         if self._is_chain:
-            chain = RunnableLambda(lambda given: given["values"]) | worker | _finished
+            chain = RunnableLambda(lambda given: given["values"]) | worker | _as_agent_finish
             worker = ReActExecutor(agent=chain, tools=[], stream_runnable=False, **options)
         elif isinstance(worker, Runnable) and is_model(worker):
-            worker = writer(worker, **options)
+            worker = model_executor(worker, **options)
         elif not (isinstance(worker, Runnable) or callable(worker)):
             raise SetupError(
                 f"The {name} stage must be an executor, a model, a runnable or a function, "
@@ -53,14 +57,14 @@ class Stage:
         *,
         is_async: bool = False,
         share: Limits = NO_LIMITS,
-        watcher: Watcher | None = None,
+        on_step: StepListener | None = None,
     ) -> Call:
-        """`share` is this call's part of the budget, beside others made at the same time."""
+        """Build the call. `share` is its part of the budget when calls run concurrently."""
         worker, values = self._worker, {"input": prompt, **arguments}
         if isinstance(worker, ReActExecutor):
             inputs = {"input": prompt, "values": values} if self._is_chain else {"input": prompt}
-            run = worker.ainvoke if is_async else partial(_watched, worker, watcher)
-            return Call(self.name, partial(_within, share, run, inputs), is_async)
+            run = worker.ainvoke if is_async else partial(_invoke_reporting_steps, worker, on_step)
+            return Call(self.name, partial(_run_with_share, share, run, inputs), is_async)
         if isinstance(worker, Runnable):
             given = {"input": prompt} if isinstance(worker, AgentExecutor) else values
             is_async = _is_async(worker, is_async)
@@ -71,30 +75,32 @@ class Stage:
 
 
 def content_of(value: Any) -> Any:
-    """What a stage gave, out of its message or its executor's dict."""
+    """A stage's result, unwrapped from a message or from an executor's output dict."""
     if isinstance(value, Mapping) and "output" in value:
         value = value["output"]
     return str(value.text) if isinstance(value, BaseMessage) else value
 
 
-def _finished(value: Any) -> AgentFinish:
+def _as_agent_finish(value: Any) -> AgentFinish:
     return AgentFinish({"output": content_of(value)}, "")
 
 
-def _within(share: Limits, run: Callable[..., Any], inputs: dict[str, Any]) -> Any:
+def _run_with_share(share: Limits, run: Callable[..., Any], inputs: dict[str, Any]) -> Any:
     scope = current_scope.get()
     assert scope is not None
     return run(inputs, scope=scope.within(share))
 
 
-def _watched(executor: ReActExecutor, watcher: Watcher | None, inputs: Any, **options: Any) -> Any:
-    if watcher is None:
+def _invoke_reporting_steps(
+    executor: ReActExecutor, on_step: StepListener | None, inputs: Any, **options: Any
+) -> Any:
+    if on_step is None:
         return executor.invoke(inputs, **options)
     chunks: Any = executor.stream(inputs, **options)
     with closing(chunks):
         for chunk in chunks:
             for label, text in narrate(chunk):
-                watcher(label, text)
+                on_step(label, text)
     return chunk
 
 

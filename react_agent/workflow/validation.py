@@ -1,4 +1,4 @@
-"""Finds what is wrong with a workflow's graph, before anything is called."""
+"""Validates a workflow's graph before any model or tool is called."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -10,12 +10,12 @@ from react_agent.workflow.nodes.base import Node
 
 
 def validate(definition: Definition) -> None:
-    for check in (_name_faults, _route_faults):  # The second can trust the names.
-        if faults := list(check(definition)):
-            raise SetupError(" ".join(faults))
+    for check in (_name_errors, _route_errors):  # Routes are checked only if the ids are valid.
+        if errors := list(check(definition)):
+            raise SetupError(" ".join(errors))
 
 
-def _name_faults(definition: Definition) -> Iterator[str]:
+def _name_errors(definition: Definition) -> Iterator[str]:
     ids = Counter(node.id for node in definition.nodes)
     yield from (f"Node {name!r}: a duplicate id." for name, times in ids.items() if times > 1)
     for edge in definition.edges:
@@ -27,25 +27,25 @@ def _name_faults(definition: Definition) -> Iterator[str]:
         yield "There is no way to an end: the workflow has no end node."
 
 
-def _route_faults(definition: Definition) -> Iterator[str]:
+def _route_errors(definition: Definition) -> Iterator[str]:
     edges, loops = definition.edges, _of_type(definition, "loop")
-    reached = _reach(_of_type(definition, "start"), [(e.source, e.target) for e in edges])
-    ending = _reach(_of_type(definition, "end"), [(e.target, e.source) for e in edges])
+    reached = _reachable(_of_type(definition, "start"), [(e.source, e.target) for e in edges])
+    ending = _reachable(_of_type(definition, "end"), [(e.target, e.source) for e in edges])
     for node in definition.nodes:
         if node.id not in reached:
             yield f"Node {node.id!r} is unreachable from the start."
         if node.id not in ending:
             yield f"Node {node.id!r} has no way to an end."
         else:
-            yield from _exit_faults(node, definition.edges_from(node.id))
-    if cycle := _cycle(edge for edge in edges if edge.source not in loops):
+            yield from _exit_errors(node, definition.edges_from(node.id))
+    if cycle := _find_cycle(edge for edge in edges if edge.source not in loops):
         yield f"The cycle {cycle} has no loop node, so it might never end."
-    elif cycle := _cycle(edge for edge in edges if edge.name not in ("continue", "send_back")):
+    elif cycle := _find_cycle(edge for edge in edges if edge.name not in ("continue", "send_back")):
         yield f"The cycle {cycle} takes no loop's continue edge, so it might never end."
 
 
-def _exit_faults(node: Node, edges: list[Edge]) -> Iterator[str]:
-    """Whichever way a node goes, there must be exactly one edge to fall back on."""
+def _exit_errors(node: Node, edges: list[Edge]) -> Iterator[str]:
+    """Check that each of a node's exits has exactly one edge with no `when` condition."""
     if not node.exits:
         yield from (f"Node {node.id!r} is an end, but has an edge out." for _ in edges[:1])
         return
@@ -66,14 +66,14 @@ def _of_type(definition: Definition, kind: str) -> set[str]:
     return {node.id for node in definition.nodes if node.type == kind}
 
 
-def _reach(start: set[str], links: list[tuple[str, str]]) -> set[str]:
+def _reachable(start: set[str], links: list[tuple[str, str]]) -> set[str]:
     reached = frontier = start
     while frontier := {b for a, b in links if a in frontier} - reached:
         reached = reached | frontier
     return reached
 
 
-def _cycle(edges: Iterable[Edge]) -> str | None:
+def _find_cycle(edges: Iterable[Edge]) -> str | None:
     graph: TopologicalSorter[str] = TopologicalSorter()
     for edge in edges:
         graph.add(edge.target, edge.source)

@@ -27,17 +27,15 @@ from react_agent.tools.adapt import as_tools
 from react_agent.tools.calculator import calculator
 from react_agent.tools.clock import current_time
 from react_agent.tools.search import web_search
-from react_agent.workflow.checkpoints import Checkpoints, Logbook
+from react_agent.workflow.checkpoints import Checkpoints, WorkflowStatus
 from react_agent.workflow.definition import Definition, read_definition
 from react_agent.workflow.drawing import mermaid
+from react_agent.workflow.execution import CompiledWorkflow, WorkflowExecution
 from react_agent.workflow.graph import compile_graph, initial_state, rounds_of
-from react_agent.workflow.nodes.base import CARRIED, Supplies
+from react_agent.workflow.nodes.base import CARRIED_KEYS, NodeResources
 from react_agent.workflow.nodes.control import Decision, LoopNode
-from react_agent.workflow.sitting import Sitting, WorkflowEvent, WorkflowResult
-from react_agent.workflow.stages import Stage
+from react_agent.workflow.results import Listener, WorkflowEvent, WorkflowResult
 from react_agent.workflow.validation import validate
-
-Listener = Callable[[WorkflowEvent], object]
 
 
 class Workflow:
@@ -61,7 +59,7 @@ class Workflow:
     ) -> None:
         path = Path(definition) if isinstance(definition, str | Path) else None
         self._source = str(path.resolve()) if path else None
-        self._definition = Definition.of(read_definition(path) if path else definition)
+        self._definition = Definition.parse(read_definition(path) if path else definition)
         validate(self._definition)
         wording(self._definition.language)
         self._nodes = {node.id: node for node in self._definition.nodes}
@@ -87,16 +85,16 @@ class Workflow:
         on_event: Listener | None = None,
         cancel: CancelToken | None = None,
     ) -> WorkflowResult:
-        """Start a run, and take it to its end, a `human_review` node or a pause."""
+        """Start a run, and return when it ends, reaches a `human_review` node or is paused."""
         given = jsonable({"input": inputs} if isinstance(inputs, str) else inputs)
         self._check_variables(given)
         run_id = run_id or uuid4().hex[:12]
         if self._checkpoints.has(run_id):
             raise SetupError(f"There is a run {run_id!r} already. Resume it, or choose another id.")
         nodes: Any = dict.fromkeys(self._nodes, "pending")
-        logbook = Logbook(run_id, self._definition.fingerprint(), nodes, self._source)
-        sitting = Sitting(self, logbook, on_event, cancel)
-        return self._result(run_id, sitting.go(initial_state(given)))
+        status = WorkflowStatus(run_id, self._definition.fingerprint(), nodes, self._source)
+        execution = WorkflowExecution(self._compiled, status, on_event, cancel)
+        return self._result(run_id, execution.run(initial_state(given)))
 
     def resume(
         self,
@@ -107,33 +105,33 @@ class Workflow:
         on_event: Listener | None = None,
         cancel: CancelToken | None = None,
     ) -> WorkflowResult:
-        """Go on with a run that is suspended, paused or was interrupted.
+        """Continue a run that is suspended, paused or interrupted.
 
         A suspended one needs a `decision`: `approve`, `edit` (with the new `text`), `send_back`
-        (with feedback as `text`) or `stop`. Any of them can be told to `stop`.
+        (with feedback as `text`) or `stop`. A paused or interrupted run also accepts `stop`.
         """
-        logbook = self._checkpoints.read(run_id)
-        if logbook.status in ("finished", "running"):
-            raise SetupError(f"Run {run_id!r} cannot be resumed: it is {logbook.status}.")
-        if logbook.fingerprint != self._definition.fingerprint():
+        status = self._checkpoints.read(run_id)
+        if status.status in ("finished", "running"):
+            raise SetupError(f"Run {run_id!r} cannot be resumed: it is {status.status}.")
+        if status.fingerprint != self._definition.fingerprint():
             raise SetupError(f"Run {run_id!r} cannot be resumed: the definition has changed.")
         snapshot = self._snapshot(run_id)
         if not snapshot.values:
             raise SetupError(f"Run {run_id!r} was stopped before it began. Start a new one.")
         self._check_decision(snapshot.next[0] if snapshot.interrupts else None, decision, text)
-        sitting = Sitting(self, logbook, on_event, cancel)
+        execution = WorkflowExecution(self._compiled, status, on_event, cancel)
         if snapshot.interrupts:
-            record = sitting.go(Command(resume={"decision": decision, "text": text}))
+            record = execution.run(Command(resume={"decision": decision, "text": text}))
         elif decision == "stop":
-            record = sitting.end(snapshot.values, Stop(StopReason.HUMAN_STOP))
+            record = execution.finish(snapshot.values, Stop(StopReason.HUMAN_STOP))
         else:
-            record = sitting.go(None)
+            record = execution.run(None)
         return self._result(run_id, record)
 
     def stream(
         self, inputs: str | Mapping[str, Any], *, run_id: str | None = None
     ) -> Iterator[WorkflowEvent | WorkflowResult]:
-        """`run`, as its events and last its result. Leaving early cancels the run."""
+        """Like `run`, but yields each event and then the result. Leaving early cancels the run."""
         events: SimpleQueue[WorkflowEvent | None] = SimpleQueue()
         cancel = CancelToken()
         running = in_thread(
@@ -148,28 +146,28 @@ class Workflow:
 
     async def arun(self, inputs: str | Mapping[str, Any], **options: Any) -> WorkflowResult:
         """`run`, for async code. The nodes run on a thread."""
-        return await _off_the_loop(partial(self.run, inputs), options)
+        return await _run_in_thread(partial(self.run, inputs), options)
 
     async def aresume(
         self, run_id: str, decision: Decision | None = None, text: str | None = None, **options: Any
     ) -> WorkflowResult:
         """`resume`, for async code."""
-        return await _off_the_loop(partial(self.resume, run_id, decision, text), options)
+        return await _run_in_thread(partial(self.resume, run_id, decision, text), options)
 
     def pause(self, run_id: str) -> None:
         """Ask a run, in this process or another, to pause before its next node."""
-        self._checkpoints.ask_to_pause(run_id)
+        self._checkpoints.request_pause(run_id)
 
     def status(self, run_id: str) -> WorkflowResult:
-        """Where a run stands, with the state of each node."""
+        """A run's stored progress, with the state of each node."""
         return self._result(run_id, None)
 
     def draw(self) -> str:
-        """The graph as a Mermaid flowchart. In JupyterLab the workflow shows itself so."""
+        """The graph as a Mermaid flowchart, which is also how JupyterLab displays a workflow."""
         return mermaid(self._definition)
 
     def close(self) -> None:
-        """Let go of the checkpoints' connections."""
+        """Close the connections to the checkpoint database."""
         self._checkpoints.close()
 
     def __enter__(self) -> Self:
@@ -182,22 +180,30 @@ class Workflow:
         return f"```mermaid\n{self.draw()}\n```"
 
     @cached_property
-    def _stages(self) -> dict[str, list[Stage]]:
-        """Models load on the first run, so that validating and drawing need none."""
+    def _compiled(self) -> CompiledWorkflow:
+        """Built on the first run, so that validating and drawing do not load any model."""
         by_name = cache(load_model)
 
         def model(given: Any) -> Any:
             chosen = self._model if given is None else given
             return by_name(chosen) if chosen is None or isinstance(chosen, str) else chosen
 
-        supplies = Supplies(model, self._tools, self._prices, self._definition.language)
-        return {name: node.stages(supplies) for name, node in self._nodes.items()}
+        resources = NodeResources(model, self._tools, self._prices, self._definition.language)
+        return CompiledWorkflow(
+            definition=self._definition,
+            graph=self._graph,
+            stages={name: node.build_stages(resources) for name, node in self._nodes.items()},
+            checkpoints=self._checkpoints,
+            condition=self._condition,
+            monitor=self.monitor,
+            prices=self._prices,
+        )
 
     def _check_variables(self, inputs: dict[str, Any]) -> None:
-        gives = [node.gives for node in self._nodes.values()]
-        if None in gives:
+        outputs = [node.output_keys for node in self._nodes.values()]
+        if None in outputs:
             return
-        known = {*inputs, *CARRIED, *(key for keys in gives for key in keys or ())}
+        known = {*inputs, *CARRIED_KEYS, *(key for keys in outputs for key in keys or ())}
         for node in self._nodes.values():
             if missing := node.variables() - known:
                 raise SetupError(
@@ -205,10 +211,10 @@ class Workflow:
                     "which is not among the inputs, and which no node gives."
                 )
 
-    def _check_decision(self, asking: str | None, decision: Any, text: str | None) -> None:
+    def _check_decision(self, review_node: str | None, decision: Any, text: str | None) -> None:
         allowed: list[Any] = [None, "stop"]
-        if asking:
-            edges = self._definition.edges_from(asking)
+        if review_node:
+            edges = self._definition.edges_from(review_node)
             goes_back = any(e.name or isinstance(self._nodes[e.target], LoopNode) for e in edges)
             allowed = [one for one in get_args(Decision) if goes_back or one != "send_back"]
         if decision not in allowed:
@@ -221,7 +227,7 @@ class Workflow:
         return self._graph.get_state({"configurable": {"thread_id": run_id}})
 
     def _result(self, run_id: str, record: RunRecord | None) -> WorkflowResult:
-        logbook = self._checkpoints.read(run_id)
+        status = self._checkpoints.read(run_id)
         state = self._snapshot(run_id).values or initial_state({})
         target = getattr(self._nodes.get(state["loop"] or ""), "exit_on_score", math.inf)
         shared = (
@@ -236,7 +242,7 @@ class Workflow:
             "message",
         )
         return WorkflowResult(
-            **{name: getattr(logbook, name) for name in shared},
+            **{name: getattr(status, name) for name in shared},
             rounds=tuple(rounds_of(state, state["loop"])),
             values=state["values"],
             threshold=None if target == math.inf else target,
@@ -244,7 +250,7 @@ class Workflow:
         )
 
 
-async def _off_the_loop(work: Callable[..., WorkflowResult], options: Any) -> WorkflowResult:
+async def _run_in_thread(work: Callable[..., WorkflowResult], options: Any) -> WorkflowResult:
     cancel = options.pop("cancel", None) or CancelToken()
     try:
         return await asyncio.wrap_future(in_thread(partial(work, cancel=cancel, **options)))

@@ -10,7 +10,7 @@ from langchain_core.runnables import RunnableLambda
 
 from react_agent import IterationConfig, Review, ReviewLoop, TerminationMonitor
 from react_agent.testing import ScriptedModel, answer
-from react_agent.workflow.reviews import Unreadable, read_review
+from react_agent.workflow.reviews import UnreadableReply, read_review
 from tests.agents import own
 from tests.server import prompt_of
 
@@ -207,5 +207,5 @@ def test_reviews_as_models_write_them(reply, review):
     ],
 )
 def test_what_has_no_one_reading_is_unreadable(reply):
-    with pytest.raises(Unreadable):
+    with pytest.raises(UnreadableReply):
         read_review(reply, 10)

@@ -16,7 +16,7 @@ def drafts():
     return ScriptedModel([f"draft {n}" for n in range(1, 30)])
 
 
-def judge(*scores):
+def voter(*scores):
     return {"model": ScriptedModel([f"Score: {score}\nFeedback: at {score}" for score in scores])}
 
 
@@ -30,7 +30,7 @@ def judge(*scores):
     ],
 )
 def test_the_loops_exits(scores, options, reason, best):
-    workflow = Workflow(looping(agent(), vote([judge(*scores)]), **options), model=drafts())
+    workflow = Workflow(looping(agent(), vote([voter(*scores)]), **options), model=drafts())
     result = workflow.run("Write")
     assert (result.reason, result.output, result.score) == (
         reason,
@@ -45,7 +45,7 @@ def test_the_loops_exits(scores, options, reason, best):
 
 def test_the_context_keeps_the_last_round_whole_and_stays_bounded():
     model = ScriptedModel([f"draft {n} " + "x" * 500 for n in range(1, 21)])
-    Workflow(looping(agent(), vote([judge(50)]), max_rounds=20), model=model).run("Write")
+    Workflow(looping(agent(), vote([voter(50)]), max_rounds=20), model=model).run("Write")
     prompt = model.calls[-1][-1].text
     assert f"draft 19 {'x' * 500}\nFeedback: at 50" in prompt
     assert len(prompt) < 1000
@@ -63,7 +63,7 @@ def test_the_context_keeps_the_last_round_whole_and_stays_bounded():
     ],
 )
 def test_votes(scores, options, passed):
-    node = vote(map(judge, scores), **{"pass_score": 70, **options})
+    node = vote(map(voter, scores), **{"pass_score": 70, **options})
     assert Workflow(line(node)).run({"output": "text"}).values["passed"] is passed
 
 
@@ -124,7 +124,7 @@ def test_events_stream_with_the_agents_steps():
 
 async def test_a_node_that_fails_ends_it_with_the_best_round():
     model = ScriptedModel(["first", OSError("down")])
-    result = await Workflow(looping(agent(), vote([judge(60)])), model=model).arun("Write")
+    result = await Workflow(looping(agent(), vote([voter(60)])), model=model).arun("Write")
     assert (result.reason, result.output, result.nodes["write"]) == (
         "stage_error",
         "first",
@@ -145,7 +145,7 @@ def test_a_persons_decisions(db, decisions, reason, output):
     model = drafts()
 
     def reopened():
-        return Workflow(looping(agent(), vote([judge(95)]), HUMAN), model=model, checkpoints=db)
+        return Workflow(looping(agent(), vote([voter(95)]), HUMAN), model=model, checkpoints=db)
 
     with reopened() as workflow:
         result = workflow.run("Write")
@@ -161,7 +161,7 @@ def test_a_persons_decisions(db, decisions, reason, output):
 
 
 def test_pausing_and_what_cannot_be_resumed(db):
-    graph, model = line(agent(), vote([judge(80)])), drafts()
+    graph, model = line(agent(), vote([voter(80)])), drafts()
     with Workflow(graph, model=model, checkpoints=db) as workflow:
         paused = workflow.run(
             "Write", on_event=lambda e: e.node == "write" and workflow.pause(e.run_id)

@@ -1,4 +1,4 @@
-"""The types of node. To add a built-in one, subclass `Node` and list it here."""
+"""The registry of node types. To add a built-in one, subclass `Node` and list it here."""
 
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -15,7 +15,7 @@ from react_agent.workflow.nodes.control import (
     LoopNode,
     StartNode,
 )
-from react_agent.workflow.nodes.custom import FUNCTIONS, CustomNode
+from react_agent.workflow.nodes.custom import NODE_FUNCTIONS, CustomNode
 
 _BUILT_IN: dict[str, type[Node]] = {
     "start": StartNode,
@@ -37,18 +37,18 @@ def register_node(name: str, function: Callable[..., Any]) -> None:
     """
     if name.lower() in _BUILT_IN:
         raise SetupError(f"{name!r} is a built-in node type. Choose another name.")
-    FUNCTIONS[name.lower()] = function
+    NODE_FUNCTIONS[name.lower()] = function
 
 
-def node_from(written: Any) -> Node:
-    if not isinstance(written, Mapping):
-        raise SetupError(f"A node must have an id and a type, but one is just {written!r}.")
-    name, kind = written.get("id"), str(written.get("type")).lower()
-    if kind not in _BUILT_IN and kind not in FUNCTIONS:
-        known = ", ".join([*_BUILT_IN, *FUNCTIONS])
+def parse_node(given: Any) -> Node:
+    if not isinstance(given, Mapping):
+        raise SetupError(f"A node must have an id and a type, but one is just {given!r}.")
+    name, kind = given.get("id"), str(given.get("type")).lower()
+    if kind not in _BUILT_IN and kind not in NODE_FUNCTIONS:
+        known = ", ".join([*_BUILT_IN, *NODE_FUNCTIONS])
         raise SetupError(f"Node {name!r} has the unknown type {kind!r}. Choose from: {known}.")
     try:
-        return _BUILT_IN.get(kind, CustomNode).model_validate({**written, "type": kind})
+        return _BUILT_IN.get(kind, CustomNode).model_validate({**given, "type": kind})
     except ValidationError as error:
-        fault = explain_invalid(error).replace("Extra inputs are not permitted", "unknown key")
-        raise SetupError(f"Node {name!r}: {fault}.") from None
+        problem = explain_invalid(error).replace("Extra inputs are not permitted", "unknown key")
+        raise SetupError(f"Node {name!r}: {problem}.") from None

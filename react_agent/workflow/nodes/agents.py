@@ -18,9 +18,9 @@ from react_agent.runtime.effects import Call, Flow
 from react_agent.termination.halt import Halt
 from react_agent.termination.presets import WrittenLimits
 from react_agent.tools.adapt import as_tools
-from react_agent.workflow.nodes.base import Node, Outcome, Supplies, Visit
-from react_agent.workflow.reviews import Unreadable, read_review
-from react_agent.workflow.stages import Stage, content_of, writer
+from react_agent.workflow.nodes.base import Node, NodeContext, NodeResources, NodeResult
+from react_agent.workflow.reviews import UnreadableReply, read_review
+from react_agent.workflow.stages import Stage, content_of, model_executor
 
 _SENTENCE_END = re.compile(r"(?<=[^\d\s][.!?])\s+|(?<=\d[.!?])\s+(?=[A-Z])|(?<=[。！？])|\n")
 _VERDICTS = {
@@ -37,7 +37,7 @@ _VERDICT = re.compile(
 
 
 class Agent(WrittenLimits):
-    """An agent as a definition gives it. With no tools it is the model alone."""
+    """An agent's settings in a definition. With no tools, the agent is a plain model call."""
 
     model: Any = None
     tools: list[Any] = Field(default_factory=list)
@@ -65,47 +65,55 @@ class Agent(WrittenLimits):
     def variables(self) -> set[str]:
         return set(get_template_variables(self.prompt or "", "f-string"))
 
-    def stage(self, name: str, supplies: Supplies) -> Stage:
-        llm = supplies.model(self.model)
-        tools = [supplies.tools[tool] if isinstance(tool, str) else tool for tool in self.tools]
+    def build_stage(self, name: str, resources: NodeResources) -> Stage:
+        llm = resources.model(self.model)
+        tools = [resources.tools[tool] if isinstance(tool, str) else tool for tool in self.tools]
         options: Any = self.options() | {
             "instructions": self.instructions,
-            "prices": supplies.prices,
+            "prices": resources.prices,
         }
-        options["language"] = supplies.language
+        options["language"] = resources.language
         if not tools:
-            return Stage(name, writer(llm, **options))
+            return Stage(name, model_executor(llm, **options))
         return Stage(name, ReActExecutor.from_llm(llm, tools, protocol=self.protocol, **options))
 
     def call(
-        self, visit: Visit, stage: Stage, packaged: str, ways: int, note: str = "", **more: Any
+        self,
+        context: NodeContext,
+        stage: Stage,
+        default_prompt: str,
+        parallel: int,
+        note: str = "",
+        **more: Any,
     ) -> Call:
-        """`ways` is how many calls share the budget that is left."""
-        values = defaultdict(str, {**visit.inputs, **visit.values, **more})
-        prompt = (self.prompt or visit.outer.words.texts[packaged]).format_map(values)
-        share = visit.outer.scope.budget.share(ways)
-        return stage.call(prompt.strip() + note, {}, share=share, watcher=visit.watcher)
+        """Build the call. It gets an equal share of the remaining budget among `parallel` calls."""
+        values = defaultdict(str, {**context.inputs, **context.values, **more})
+        prompt = (self.prompt or context.runner.words.texts[default_prompt]).format_map(values)
+        share = context.runner.scope.budget.share(parallel)
+        return stage.call(prompt.strip() + note, {}, share=share, on_step=context.on_step)
 
 
 class AgentNode(Agent, Node):
-    def stages(self, supplies: Supplies) -> list[Stage]:
-        return [self.stage(self.id, supplies)]
+    def build_stages(self, resources: NodeResources) -> list[Stage]:
+        return [self.build_stage(self.id, resources)]
 
-    def visit(self, visit: Visit) -> Flow[Outcome]:
-        result = yield from visit.outer.one(self.call(visit, visit.stages[0], "propose", 1))
-        stale = dict.fromkeys(("score", "passed", "feedback"))  # They were about another text.
-        return Outcome({**stale, "output": as_text(content_of(result))})
+    def run(self, context: NodeContext) -> Flow[NodeResult]:
+        result = yield from context.runner.run_stage(
+            self.call(context, context.stages[0], "propose", 1)
+        )
+        stale = dict.fromkeys(("score", "passed", "feedback"))  # These described the previous text.
+        return NodeResult({**stale, "output": as_text(content_of(result))})
 
 
 class VoteNode(Node):
-    """Each voter scores the text from 0 to 100, and is for it at `pass_score` or more."""
+    """Each voter scores the text from 0 to 100. A score of `pass_score` or more is in favour."""
 
     voters: list[Agent] = Field(min_length=1, max_length=50)
     pass_score: float = Field(70, ge=0, le=100)
     threshold: float = Field(0.5, ge=0, le=1)
     tie: Literal["reject", "accept"] = "reject"
 
-    gives = ("votes",)
+    output_keys = ("votes",)
 
     def tool_names(self) -> Iterable[str]:
         return [name for voter in self.voters for name in voter.tool_names()]
@@ -113,23 +121,26 @@ class VoteNode(Node):
     def variables(self) -> set[str]:
         return {name for voter in self.voters for name in voter.variables()}
 
-    def stages(self, supplies: Supplies) -> list[Stage]:
-        return [voter.stage(f"{self.id} {n + 1}", supplies) for n, voter in enumerate(self.voters)]
-
-    def visit(self, visit: Visit) -> Flow[Outcome]:
-        given = {"task": visit.values.get("input", ""), "text": visit.values.get("output", "")}
-        askers = [
-            partial(voter.call, visit, stage, "review", len(self.voters), scale=100, **given)
-            for voter, stage in zip(self.voters, visit.stages, strict=True)
+    def build_stages(self, resources: NodeResources) -> list[Stage]:
+        return [
+            voter.build_stage(f"{self.id} {n + 1}", resources)
+            for n, voter in enumerate(self.voters)
         ]
-        ballots = yield from visit.outer.read(askers, partial(read_review, scale=100))
-        cast = [ballot.of("") for ballot in ballots if not isinstance(ballot, Halt)]
+
+    def run(self, context: NodeContext) -> Flow[NodeResult]:
+        given = {"task": context.values.get("input", ""), "text": context.values.get("output", "")}
+        requests = [
+            partial(voter.call, context, stage, "review", len(self.voters), scale=100, **given)
+            for voter, stage in zip(self.voters, context.stages, strict=True)
+        ]
+        ballots = yield from context.runner.run_and_parse(requests, partial(read_review, scale=100))
+        cast = [ballot.as_round("") for ballot in ballots if not isinstance(ballot, Halt)]
         if not cast:
             raise next(ballot for ballot in ballots if isinstance(ballot, Halt))
-        # A voter that failed is not for it.
+        # A voter that failed counts as a vote against.
         share = sum(one.accepted and one.score >= self.pass_score for one in cast) / len(ballots)
         tied = math.isclose(share, self.threshold) and share < 1
-        return Outcome(
+        return NodeResult(
             {
                 "score": round(mean(one.score for one in cast), 6),
                 "passed": self.tie == "accept" if tied else share >= self.threshold,
@@ -140,43 +151,45 @@ class VoteNode(Node):
 
 
 class FactCheckNode(Agent, Node):
-    """Checks the input's `claims`, or else each sentence of its text."""
+    """Checks each of the input's `claims`, or each sentence of `output` if there are none."""
 
     max_claims: int = Field(8, ge=1, le=50)
 
-    gives = ("claims",)
+    output_keys = ("claims",)
 
     def variables(self) -> set[str]:
         return super().variables() - {"claim"}
 
-    def stages(self, supplies: Supplies) -> list[Stage]:
-        return [self.stage(self.id, supplies)]
+    def build_stages(self, resources: NodeResources) -> list[Stage]:
+        return [self.build_stage(self.id, resources)]
 
-    def visit(self, visit: Visit) -> Flow[Outcome]:
-        claims = self._claims(visit.values)
-        ask = partial(self.call, visit, visit.stages[0], "check_claim", len(claims))
-        askers = [partial(ask, claim=claim) for claim in claims]
-        findings = (yield from visit.outer.read(askers, _finding)) if claims else []
+    def run(self, context: NodeContext) -> Flow[NodeResult]:
+        claims = self._claims(context.values)
+        ask = partial(self.call, context, context.stages[0], "check_claim", len(claims))
+        requests = [partial(ask, claim=claim) for claim in claims]
+        findings = (
+            (yield from context.runner.run_and_parse(requests, _parse_verdict)) if claims else []
+        )
         checked = [
-            {"claim": claim, **(_unchecked(found) if isinstance(found, Halt) else found)}
+            {"claim": claim, **(_unverified(found) if isinstance(found, Halt) else found)}
             for claim, found in zip(claims, findings, strict=True)
         ]
         refuted = [one for one in checked if one["verdict"] == "refuted"]
         supported = sum(one["verdict"] == "supported" for one in checked)
-        count, before = len(checked) or 1, visit.values.get("score")
+        count, before = len(checked) or 1, context.values.get("score")
         score = 100 * supported / count if before is None else before * (1 - len(refuted) / count)
         objections = [f"{one['claim']} ✗ {one['evidence']}" for one in refuted]
-        return Outcome(
+        return NodeResult(
             {
                 "claims": checked,
                 "score": round(score, 6),
-                "passed": visit.values.get("passed", True) and not refuted,
-                "feedback": "\n".join([visit.values.get("feedback", ""), *objections]).strip(),
+                "passed": context.values.get("passed", True) and not refuted,
+                "feedback": "\n".join([context.values.get("feedback", ""), *objections]).strip(),
             }
         )
 
     def _claims(self, values: Any) -> list[str]:
-        """Past `max_claims`, neighbours are checked together, so that none goes unchecked."""
+        """The claims to check. Above `max_claims`, adjacent ones are merged so none is skipped."""
         given = values.get("claims") or _SENTENCE_END.split(as_text(values.get("output", "")))
         claims = [text for claim in given if len(text := as_text(claim).strip()) > 2]
         size = math.ceil(len(claims) / self.max_claims) or 1
@@ -187,12 +200,12 @@ def model_name(model: Any) -> Any:
     return model if model is None or isinstance(model, str) else Model(model).name
 
 
-def _finding(reply: Any) -> dict[str, Any]:
+def _parse_verdict(reply: Any) -> dict[str, Any]:
     text = as_text(reply).strip()
     if (found := _VERDICT.match(text)) is None:
-        raise Unreadable("It must begin with Supported, Refuted or Unverified.")
+        raise UnreadableReply("It must begin with Supported, Refuted or Unverified.")
     return {"verdict": found.lastgroup, "evidence": text[found.end() :]}
 
 
-def _unchecked(halt: Halt) -> dict[str, Any]:
+def _unverified(halt: Halt) -> dict[str, Any]:
     return {"verdict": "unverified", "evidence": as_text(halt.stop.details)}

@@ -1,4 +1,4 @@
-"""What a node is, and what it has to work with."""
+"""The base class of nodes, and the values that a node receives and returns."""
 
 from __future__ import annotations
 
@@ -12,21 +12,21 @@ from pydantic import BaseModel, ConfigDict, Field
 from react_agent.metering.prices import Price
 from react_agent.records import Stop
 from react_agent.runtime.effects import Flow
-from react_agent.workflow.outer import OuterRun
 from react_agent.workflow.rules import Round
-from react_agent.workflow.stages import Stage, Watcher
+from react_agent.workflow.stage_runner import StageRunner
+from react_agent.workflow.stages import Stage, StepListener
 
-CARRIED = ("input", "output", "score", "passed", "feedback", "context")
+CARRIED_KEYS = ("input", "output", "score", "passed", "feedback", "context")
 """The keys that go from a node's input to its output without being named in `passthrough`."""
 
 
-class Strict(BaseModel):
+class StrictModel(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", arbitrary_types_allowed=True)
 
 
 @dataclass(frozen=True)
-class Supplies:
-    """What a workflow gives its nodes to build their agents from."""
+class NodeResources:
+    """The models, tools and settings from which nodes build their stages."""
 
     model: Callable[[Any], Any]
     tools: Mapping[str, BaseTool]
@@ -35,49 +35,53 @@ class Supplies:
 
 
 @dataclass(frozen=True)
-class Visit:
-    """One execution of a node."""
+class NodeContext:
+    """Everything that a node needs for one execution."""
 
     values: Mapping[str, Any]
-    """Its input: the output of the node before it."""
+    """The node's input, which is the output of the previous node."""
     inputs: Mapping[str, Any]
-    """What the workflow was started with."""
+    """The inputs that the workflow was started with."""
     rounds: list[Round]
-    """Those of this loop, or for any other node of the latest loop."""
+    """A loop node's own earlier rounds. Other nodes get those of the loop that ran last."""
     stages: list[Stage]
-    outer: OuterRun
-    watcher: Watcher
+    runner: StageRunner
+    on_step: StepListener
 
 
 @dataclass(frozen=True)
-class Outcome:
-    """`values` of `None` are dropped from the output. `stop` is why a loop or a person ended it."""
+class NodeResult:
+    """What a node returns."""
 
     values: dict[str, Any] = field(default_factory=dict)
+    """The node's output. A key whose value is `None` is removed."""
     edge: str | None = None
+    """The name of the edge to take."""
     rounds: list[Round] | None = None
     stop: Stop | None = None
+    """Why a loop exited, or that a person stopped the run."""
 
 
-class Node(Strict):
+class Node(StrictModel):
     id: str = Field(pattern=r"^[^\W_][\w -]*$", max_length=100)
     type: str
     passthrough: list[str] = Field(default_factory=list)
 
     exits: ClassVar[tuple[str | None, ...]] = (None,)
+    """The names of the edges that must leave this node. `None` is an unnamed edge."""
     optional_exits: ClassVar[tuple[str, ...]] = ()
-    gives: ClassVar[tuple[str, ...] | None] = ()
-    """The keys that it adds to `CARRIED`, or `None` if they cannot be known."""
+    output_keys: ClassVar[tuple[str, ...] | None] = ()
+    """The keys that it outputs besides `CARRIED_KEYS`, or `None` if they are unknown."""
 
     def tool_names(self) -> Iterable[str]:
         return ()
 
     def variables(self) -> set[str]:
-        """Those that its prompts use."""
+        """The template variables that the node's prompts use."""
         return set()
 
-    def stages(self, supplies: Supplies) -> list[Stage]:
+    def build_stages(self, resources: NodeResources) -> list[Stage]:
         return []
 
-    def visit(self, visit: Visit) -> Flow[Outcome] | Outcome:
-        return Outcome()
+    def run(self, context: NodeContext) -> Flow[NodeResult] | NodeResult:
+        return NodeResult()

@@ -1,4 +1,4 @@
-"""The nodes that steer a workflow, and call no model."""
+"""The nodes that control a workflow's flow. None of them calls a model."""
 
 import math
 from typing import Any, Literal
@@ -9,23 +9,23 @@ from pydantic import Field
 from react_agent.execution.text import as_text
 from react_agent.prompts.wording import brief
 from react_agent.records import Stop, StopReason
-from react_agent.workflow.nodes.base import Node, Outcome, Visit
-from react_agent.workflow.outer import failure
+from react_agent.workflow.nodes.base import Node, NodeContext, NodeResult
 from react_agent.workflow.rules import ExitRules, Round
+from react_agent.workflow.stage_runner import stage_error
 
 Decision = Literal["approve", "edit", "send_back", "stop"]
 
 
 class StartNode(Node):
-    def visit(self, visit: Visit) -> Outcome:
-        return Outcome(dict(visit.inputs))
+    def run(self, context: NodeContext) -> NodeResult:
+        return NodeResult(dict(context.inputs))
 
 
 class EndNode(Node):
     exits = ()
 
-    def visit(self, visit: Visit) -> Outcome:
-        return Outcome(dict(visit.values))
+    def run(self, context: NodeContext) -> NodeResult:
+        return NodeResult(dict(context.values))
 
 
 class LoopNode(Node):
@@ -34,35 +34,35 @@ class LoopNode(Node):
     exit_on_falls: int | None = Field(2, ge=1)
 
     exits = ("continue", "exit")
-    gives = ("round",)
+    output_keys = ("round",)
 
     @property
     def rules(self) -> ExitRules:
         return ExitRules(self.exit_on_score, self.max_rounds, max_falls=self.exit_on_falls)
 
-    def visit(self, visit: Visit) -> Outcome:
-        values, decision = visit.values, visit.values.get("decision")
+    def run(self, context: NodeContext) -> NodeResult:
+        values, decision = context.values, context.values.get("decision")
         score = values.get("score", 0 if self.exit_on_score == math.inf else None)
         if not isinstance(score, int | float) or isinstance(score, bool) or math.isnan(score):
-            raise failure(f"The loop needs a number as its input's score, not {score!r}.")
+            raise stage_error(f"The loop needs a number as its input's score, not {score!r}.")
         passed = values.get("passed", True) and decision != "send_back"
         text, feedback = as_text(values.get("output", "")), as_text(values.get("feedback", ""))
-        rounds = [*visit.rounds, Round(text, score, feedback, passed, passed)]
-        stop = Stop(StopReason.HUMAN_STOP) if decision == "stop" else self.rules.judge(rounds)
+        rounds = [*context.rounds, Round(text, score, feedback, passed, passed)]
+        stop = Stop(StopReason.HUMAN_STOP) if decision == "stop" else self.rules.stop_after(rounds)
         if stop is None:
-            return Outcome({"round": len(rounds)}, "continue", rounds)
+            return NodeResult({"round": len(rounds)}, "continue", rounds)
         best = self.rules.best(rounds) or rounds[-1]
         chosen = {"output": best.output, "score": best.score, "feedback": best.feedback}
         chosen |= {"passed": best.accepted, "round": rounds.index(best) + 1}
-        return Outcome(chosen, "exit", rounds, stop)
+        return NodeResult(chosen, "exit", rounds, stop)
 
 
 class ContextSynthesisNode(Node):
     keep_last: int = Field(2, ge=0)
     max_summary_chars: int = Field(1000, ge=100)
 
-    def visit(self, visit: Visit) -> Outcome:
-        words, numbered = visit.outer.words, list(enumerate(visit.rounds, start=1))
+    def run(self, context: NodeContext) -> NodeResult:
+        words, numbered = context.runner.words, list(enumerate(context.rounds, start=1))
         folded = max(len(numbered) - self.keep_last, 0)
         parts = [words.say("round", round=n, **vars(one)) for n, one in numbered[folded:]]
         if folded:
@@ -72,23 +72,23 @@ class ContextSynthesisNode(Node):
             ]
             summary = words.summary("earlier_rounds", lines, max(1, self.max_summary_chars // 250))
             parts.insert(0, words.cut(summary, self.max_summary_chars))
-        return Outcome({"context": "\n\n".join([*parts, words.say("improve")]) if parts else ""})
+        return NodeResult({"context": "\n\n".join([*parts, words.say("improve")]) if parts else ""})
 
 
 class HumanReviewNode(Node):
     message: str = "Please review this."
 
     optional_exits = ("send_back",)
-    gives = ("decision",)
+    output_keys = ("decision",)
 
-    def visit(self, visit: Visit) -> Outcome:
+    def run(self, context: NodeContext) -> NodeResult:
         answer: dict[str, Any] = interrupt(self.message)
         decision, text = answer["decision"], answer["text"]
         values = {"decision": decision}
         if decision == "edit":
             values["output"] = text
         if decision == "send_back":
-            output = visit.values.get("output", "")
-            said = visit.outer.words.say("sent_back", output=output, feedback=text or "")
-            return Outcome(values | {"feedback": text, "context": said}, "send_back")
-        return Outcome(values, stop=Stop(StopReason.HUMAN_STOP) if decision == "stop" else None)
+            output = context.values.get("output", "")
+            said = context.runner.words.say("sent_back", output=output, feedback=text or "")
+            return NodeResult(values | {"feedback": text, "context": said}, "send_back")
+        return NodeResult(values, stop=Stop(StopReason.HUMAN_STOP) if decision == "stop" else None)

@@ -1,4 +1,4 @@
-"""What every outer loop has: the executor's clock, budget, conditions and record."""
+"""Runs the stages of a workflow or review loop under one deadline, budget and record."""
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -18,17 +18,19 @@ from react_agent.runtime.effects import Call, Flow, Perform, T
 from react_agent.termination.conditions import Condition
 from react_agent.termination.halt import Halt
 from react_agent.termination.limits import Limits
-from react_agent.workflow.reviews import Unreadable
+from react_agent.workflow.reviews import UnreadableReply
 from react_agent.workflow.rules import Round
 from react_agent.workflow.stages import content_of
 
-_ATTEMPTS = 3
+_MAX_ATTEMPTS = 3
 _CAPS = (StopReason.COST, StopReason.TOKENS, StopReason.MAX_CALLS)
 _CAP_REASONS = {"max_cost": StopReason.COST, "max_tokens": StopReason.TOKENS}
-_PASSED_ON = (*_CAPS, StopReason.TIMEOUT, StopReason.CANCELLED, StopReason.TRUNCATED)
+_PROPAGATED_REASONS = (*_CAPS, StopReason.TIMEOUT, StopReason.CANCELLED, StopReason.TRUNCATED)
 
 
-class OuterRun:
+class StageRunner:
+    """Holds the scope, meter and recorder of one workflow run or review loop run."""
+
     def __init__(
         self,
         run_id: str,
@@ -45,22 +47,25 @@ class OuterRun:
         self.recorder = Recorder(run_id, around.recorder if around else None, monitor, shared=True)
         self.scope = Scope.inside(around, limits & condition.limits, self.recorder, cancel)
         self.meter = Meter(self.scope, prices, will_close=False)
-        """Sees the model calls that a stage makes without an executor of ours."""
+        """Meters the model calls that a stage makes outside a `ReActExecutor`."""
         self.meter.run_inline = True
         self.words = words
         self._condition = condition
         self._stage_timeout = stage_timeout
         self._abandoned: list[str] = []
 
-    def one(self, call: Call) -> Flow[Any]:
-        """What a stage gives. Raises `Halt` if it gives nothing."""
-        (outcome,) = yield from self.together([call])
+    def run_stage(self, call: Call) -> Flow[Any]:
+        """Run one stage and return its result. Raises `Halt` if it fails or is stopped."""
+        (outcome,) = yield from self.run_stages([call])
         if isinstance(outcome, Halt):
             raise outcome
         return outcome
 
-    def together(self, calls: list[Call]) -> Flow[list[Any]]:
-        """What each call gives, or the `Halt` for its failure. A limit of the loop is raised."""
+    def run_stages(self, calls: list[Call]) -> Flow[list[Any]]:
+        """Run calls concurrently, and return each one's result, or a `Halt` if it failed.
+
+        Raises `Halt` if the whole run hits its deadline or a cap, or is cancelled.
+        """
         if stop := self.scope.interruption():
             raise Halt(stop)
         for call in calls:
@@ -76,28 +81,36 @@ class OuterRun:
                     raise outcome
         return outcomes
 
-    def read(
-        self, askers: Sequence[Callable[[str], Call]], reader: Callable[[Any], T]
+    def run_and_parse(
+        self, requests: Sequence[Callable[[str], Call]], parse: Callable[[Any], T]
     ) -> Flow[list[T | Halt]]:
-        """Ask all at once, and ask again, with a note on the fault, where a reply is unreadable."""
+        """Run requests concurrently and parse the replies, retrying those that are unreadable.
+
+        Each request builds its call from a note to append to the prompt. The note is empty at
+        first, and on a retry it tells the model what was wrong.
+        """
         results: dict[int, T | Halt] = {}
-        notes = dict.fromkeys(range(len(askers)), "")
-        for _ in range(_ATTEMPTS):
+        notes = dict.fromkeys(range(len(requests)), "")
+        for _ in range(_MAX_ATTEMPTS):
             asked, notes = notes, {}
-            outcomes = yield from self.together([askers[at](note) for at, note in asked.items()])
-            for at, outcome in zip(asked, outcomes, strict=True):
+            outcomes = yield from self.run_stages(
+                [requests[index](note) for index, note in asked.items()]
+            )
+            for index, outcome in zip(asked, outcomes, strict=True):
                 try:
-                    results[at] = (
-                        outcome if isinstance(outcome, Halt) else reader(content_of(outcome))
+                    results[index] = (
+                        outcome if isinstance(outcome, Halt) else parse(content_of(outcome))
                     )
-                except Unreadable as error:
-                    notes[at] = "\n\n" + self.words.say("unreadable", error=error)
-                    results[at] = failure(f"The reply was unreadable {_ATTEMPTS} times. {error}")
+                except UnreadableReply as error:
+                    notes[index] = "\n\n" + self.words.say("unreadable", error=error)
+                    results[index] = stage_error(
+                        f"The reply was unreadable {_MAX_ATTEMPTS} times. {error}"
+                    )
             if not notes:
                 break
         return list(results.values())
 
-    def check(self, rounds: Sequence[Round], latest: str) -> None:
+    def check_conditions(self, rounds: Sequence[Round], latest: str) -> None:
         """Raise `Halt` if a condition says to stop before the next stage."""
         clock, budget = self.scope.clock, self.scope.budget
         progress = Progress(len(rounds), clock.elapsed(), budget.spent, _steps(rounds), latest)
@@ -124,6 +137,7 @@ class OuterRun:
         return redact_record(record)
 
     def _outcome(self, call: Call) -> Any:
+        """A finished call's value, or a `Halt` that says why it has none."""
         stage = {"stage": call.name}
         if call.abandoned:
             return Halt(Stop(StopReason.TIMEOUT, {**stage, "stage_timeout": call.timeout}))
@@ -135,15 +149,18 @@ class OuterRun:
             return Halt(Stop(StopReason.STAGE_ERROR, stage | error_details(call.error)))
         record = call.value.record if isinstance(call.value, RunResult) else None
         if record and not _has_whole_answer(record):
-            reason = record.reason if record.reason in _PASSED_ON else StopReason.STAGE_ERROR
-            if reason == StopReason.TRUNCATED:  # Perhaps by the last of the loop's own budget.
-                squeezed = (_CAP_REASONS[cap] for cap in _CAP_REASONS if cap in record.details)
-                reason = next(squeezed, reason)
+            reason = (
+                record.reason if record.reason in _PROPAGATED_REASONS else StopReason.STAGE_ERROR
+            )
+            if reason == StopReason.TRUNCATED:
+                # If a cap shortened the reply, report that cap as the reason.
+                caps = (_CAP_REASONS[cap] for cap in _CAP_REASONS if cap in record.details)
+                reason = next(caps, reason)
             return Halt(Stop(reason, {**stage, "run": record.id, record.reason: record.details}))
         return call.value
 
 
-def failure(message: str) -> Halt:
+def stage_error(message: str) -> Halt:
     return Halt(Stop(StopReason.STAGE_ERROR, {"error": message}))
 
 

@@ -1,0 +1,145 @@
+"""Executes a workflow run in this process, until it ends, suspends or is paused."""
+
+import threading
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from react_agent.execution.text import as_text
+from react_agent.metering.prices import Price
+from react_agent.monitoring.monitor import TerminationMonitor
+from react_agent.processes import this_process
+from react_agent.prompts.wording import wording
+from react_agent.records import NO_USAGE, RunRecord, Stop, StopReason
+from react_agent.runtime.cancellation import CancelToken
+from react_agent.runtime.drivers import result_of
+from react_agent.termination.conditions import Condition
+from react_agent.termination.limits import Limits
+from react_agent.workflow.checkpoints import Checkpoints, NodeState, WorkflowStatus
+from react_agent.workflow.definition import Definition
+from react_agent.workflow.graph import GraphContext, State, rounds_of
+from react_agent.workflow.nodes.control import LoopNode
+from react_agent.workflow.results import Listener, WorkflowEvent
+from react_agent.workflow.stage_runner import StageRunner
+from react_agent.workflow.stages import Stage
+
+
+@dataclass(frozen=True)
+class CompiledWorkflow:
+    """The parts of a `Workflow` that all of its runs share."""
+
+    definition: Definition
+    graph: Any
+    stages: dict[str, list[Stage]]
+    checkpoints: Checkpoints
+    condition: Condition
+    monitor: TerminationMonitor
+    prices: Mapping[str, Price]
+
+
+class WorkflowExecution:
+    """One call of `Workflow.run` or `Workflow.resume`. A run that is resumed has several."""
+
+    def __init__(
+        self,
+        workflow: CompiledWorkflow,
+        status: WorkflowStatus,
+        on_event: Listener | None,
+        cancel: CancelToken | None,
+    ) -> None:
+        self._workflow, self.status, self._on_event = workflow, status, on_event
+        self._lock = threading.RLock()
+        self.stages = workflow.stages
+        limits = workflow.definition.limits.model_dump()
+        stage_timeout = limits.pop("stage_timeout")
+        self.runner = StageRunner(
+            status.id,
+            Limits(**limits),
+            workflow.condition,
+            workflow.monitor,
+            prices=workflow.prices,
+            words=wording(workflow.definition.language),
+            stage_timeout=stage_timeout,
+            cancel=cancel,
+        )
+        scope = self.runner.scope
+        scope.clock.advance(status.elapsed)
+        scope.budget.spent = status.usage
+        # Usage is saved before each call, so a call in flight still counts if the process dies.
+        scope.budget.on_change = lambda usage: self._save_status(usage=usage)
+        if status.usage.model_calls:
+            earlier = (child.usage for child in workflow.monitor.runs(parent_id=status.id))
+            self.runner.recorder.nested[workflow.monitor] = sum(earlier, NO_USAGE)
+
+    def run(self, given: Any) -> RunRecord | None:
+        """Run nodes one by one, and return the record if the run finishes.
+
+        `given` is the initial state, a reviewer's decision, or `None` to continue from the latest
+        checkpoint.
+        """
+        workflow, run_id = self._workflow, self.status.id
+        config = {"configurable": {"thread_id": run_id}, "callbacks": [self.runner.meter]}
+        self._save_status(status="running", message=None, process=this_process())
+        try:
+            while True:
+                workflow.graph.invoke(given, config, context=GraphContext(self), durability="sync")
+                snapshot, given = workflow.graph.get_state(config), None
+                self._save_status(**_output_and_score(snapshot.values["values"]))
+                if snapshot.interrupts:
+                    self.set_node_state(snapshot.next[0], "suspended")
+                    self._save_status(status="suspended", message=snapshot.interrupts[0].value)
+                    return None
+                if not snapshot.next:
+                    return self.finish(snapshot.values)
+                if workflow.checkpoints.consume_pause_request(run_id):
+                    self._save_status(status="paused")
+                    return None
+        except BaseException:
+            self.status.mark_interrupted()
+            self._save_status()
+            raise
+        finally:
+            self.runner.scope.budget.on_change = None
+
+    def finish(self, state: State, stop: Stop | None = None) -> RunRecord:
+        """Record the run. If it stopped inside a loop, its output is that loop's best round."""
+        rounds, final = rounds_of(state, state["loop"]), _output_and_score(state["values"])
+        loop = self._workflow.definition.node(state["loop"])
+        if (
+            (stop or state["halted"])
+            and isinstance(loop, LoopNode)
+            and loop.id in state["open_loops"]
+        ):
+            best = loop.rules.best(rounds)
+            final = _output_and_score(vars(best)) if best else final
+        stop = stop or Stop(**state["stop"] or {"reason": StopReason.FINAL_ANSWER})
+        question = as_text(state["inputs"].get("input", state["inputs"]))
+        tags = (f"workflow:{self._workflow.definition.name}",)
+        record = self.runner.seal(
+            stop, rounds, final["output"], kind="workflow", input=question, tags=tags
+        )
+        result_of(self.runner.recorder.file(record, is_async=False))
+        self._save_status(status="finished", reason=record.reason, usage=record.usage, **final)
+        return record
+
+    def set_node_state(self, node: str, state: NodeState) -> None:
+        self._save_status(nodes=self.status.nodes | {node: state})
+        if self._on_event:
+            self._on_event(WorkflowEvent(self.status.id, node, state))
+
+    def report_step(self, node: str, label: str, text: str) -> None:
+        if self._on_event and self.status.nodes[node] == "running":
+            self._on_event(WorkflowEvent(self.status.id, node, "running", label, text))
+
+    def _save_status(self, **changes: Any) -> None:
+        with self._lock:
+            vars(self.status).update(changes, elapsed=self.runner.scope.clock.elapsed())
+            self._workflow.checkpoints.write(self.status)
+
+
+def _output_and_score(values: dict[str, Any]) -> dict[str, Any]:
+    output, score = values.get("output"), values.get("score")
+    return {
+        "output": None if output is None else as_text(output),
+        "score": score if isinstance(score, int | float) else None,
+    }

@@ -1,0 +1,56 @@
+"""The events and the result of a workflow run."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from react_agent.analysis import plotting
+from react_agent.records import RunRecord, Usage
+from react_agent.views.html import render
+from react_agent.workflow.checkpoints import NodeState, Status
+from react_agent.workflow.rules import Round
+
+
+@dataclass(frozen=True)
+class WorkflowEvent:
+    """A change of a node's `state`, or an agent's step if `label` (such as Thought) is set."""
+
+    run_id: str
+    node: str
+    state: NodeState
+    label: str | None = None
+    text: str | None = None
+
+
+Listener = Callable[[WorkflowEvent], object]
+
+
+@dataclass(frozen=True)
+class WorkflowResult:
+    """A run's progress or result. Once its `status` is `finished`, `reason` says why it ended."""
+
+    id: str
+    status: Status
+    reason: str | None
+    output: str | None
+    score: float | None
+    nodes: dict[str, NodeState]
+    usage: Usage
+    elapsed: float
+    message: str | None
+    """The message that a suspended run shows to its human reviewer."""
+    rounds: tuple[Round, ...] = field(repr=False)
+    values: dict[str, Any] = field(repr=False)
+    """The whole output of the latest node."""
+    threshold: float | None = field(repr=False)
+    record: RunRecord | None = field(default=None, repr=False)
+
+    def plot(self) -> Any:
+        """A matplotlib figure of the scores by round."""
+        scores = [one.score for one in self.rounds]
+        return plotting().plot_scores(
+            scores, [self.threshold] * len(scores) if self.threshold else []
+        )
+
+    def _repr_html_(self) -> str:
+        return render("workflow.html", result=self)
