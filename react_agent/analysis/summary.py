@@ -21,6 +21,12 @@ def binned(value: float | Decimal) -> float:
     return float(_THREE_DIGITS_UP.create_decimal(str(value)))
 
 
+def own_cost(record: RunRecord) -> float:
+    """Return what the run's priced calls cost, excluding nested runs that have their own record."""
+    # A record from an earlier release has no partial cost, so the difference can be negative.
+    return float(max((record.usage - record.nested_usage).known_cost, 0))
+
+
 def gave_answer(record: RunRecord) -> bool:
     return record.reason in FINISHED or record.answer_source not in (None, AnswerSource.FORCED)
 
@@ -49,7 +55,7 @@ class Tally:
 
     def add_record(self, record: RunRecord) -> None:
         own, cost = record.usage - record.nested_usage, record.usage.cost
-        spent = float(own.cost or 0)
+        spent = own_cost(record)
         self.add_usage(
             1, own.input_tokens, own.output_tokens, spent, unanswered=not gave_answer(record)
         )

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
+from react_agent.analysis.summary import own_cost
 from react_agent.documents import from_document, to_document
 from react_agent.errors import SetupError
 from react_agent.files import read_json_lines, write_csv, write_text
@@ -64,10 +65,11 @@ def read_jsonl(path: Path) -> list[RunRecord]:
 
 
 def _run_row(record: RunRecord) -> dict[str, Any]:
+    spent = own_cost(record)
     return {
         **{name: _cell(getattr(record, name)) for name in _RUN},
         **record.usage.as_numbers(),
-        "own_cost": (record.usage - record.nested_usage).as_numbers()["cost"],
+        "own_cost": None if record.usage.cost is None and not spent else spent,
         "tags": _cell(", ".join(record.tags)),
         "details": dump(record.details),
     }

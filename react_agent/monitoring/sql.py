@@ -11,7 +11,7 @@ from typing import Any
 import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql, sqlite
 
-from react_agent.analysis.summary import binned, gave_answer, tallies
+from react_agent.analysis.summary import binned, gave_answer, own_cost, tallies
 from react_agent.documents import from_document, to_document
 from react_agent.monitoring.database import Database
 from react_agent.monitoring.schema import documents, runs, steps, tags
@@ -150,7 +150,7 @@ def _run_row(record: RunRecord) -> dict[str, Any]:
         "iterations": record.iterations,
         "elapsed": binned(record.elapsed),
         "cost": None if cost is None else binned(cost),
-        "own_cost": float(own.cost or 0),
+        "own_cost": own_cost(record),
         "own_input_tokens": own.input_tokens,
         "own_output_tokens": own.output_tokens,
         "unanswered": _flag(not gave_answer(record)),

@@ -19,7 +19,7 @@ def headline_figures(summary: dict[str, Any]) -> list[tuple[str, str]]:
         (f"{summary['average_iterations']:.1f}", "iterations on average"),
         (f"{summary['input_tokens'] + summary['output_tokens']:,}", "tokens"),
     ]
-    if unpriced < summary["total_runs"]:
+    if summary["total_cost"] or unpriced < summary["total_runs"]:
         aside = f", and {counted(unpriced, 'run')} unpriced" if unpriced else ""
         shown.append((money(summary["total_cost"]), f"spent{aside}"))
     wasted = f", for {money(unanswered['cost'])}" if unanswered["cost"] else ""

@@ -152,6 +152,30 @@ def test_a_nested_runs_cost_is_counted_once(monitor):
     assert monitor.get_termination_summary()["total_cost"] == float(outer.usage.cost)
 
 
+def test_a_priced_run_with_an_unpriced_child_counts_its_own_spending(monitor):
+    def delegate(text: str) -> str:
+        """Ask an agent whose model has no price."""
+        return enter(own(ScriptedModel([answer("inner")]), [], monitor=monitor))["output"]
+
+    model = ScriptedModel([action("delegate", "x"), answer("outer")])
+    outer = enter(own(model, [delegate], monitor=monitor, prices=PRICES)).record
+    (inner,) = monitor.runs(parent_id=outer.id)
+    used = outer.usage - inner.usage
+    bill = pytest.approx((used.input_tokens + 2 * used.output_tokens) / 1e6)
+    assert (outer.usage.cost, used.model_calls) == (None, 2)
+    assert monitor.get_termination_summary()["total_cost"] == bill
+    assert monitor.to_dataframe()["own_cost"].sum() == bill
+    assert float(monitor.get(outer.id).usage.known_cost) == bill
+
+
+def test_an_unpriced_parent_from_an_earlier_release_adds_no_negative_cost(monitor, tmp_path):
+    parent = {"reason": "a", "usage": {"cost": None}, "nested_usage": {"cost": "0.5"}}
+    child = {"reason": "a", "usage": {"cost": "0.5"}}
+    (tmp_path / "runs.jsonl").write_text(f"{json.dumps(child)}\n{json.dumps(parent)}")
+    monitor.import_jsonl(tmp_path / "runs.jsonl")
+    assert monitor.get_termination_summary()["total_cost"] == 0.5
+
+
 def test_odd_values_are_stored(monitor, tmp_path, caplog):
     odd, loop = "a\0b\ud800c\u2028", []
     loop.append(loop)
