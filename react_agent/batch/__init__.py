@@ -1,1 +1,1 @@
-"""Many questions, resumable, under one budget."""
+"""Runs many questions under one budget, and resumes a batch that was interrupted."""

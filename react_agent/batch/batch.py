@@ -1,4 +1,4 @@
-"""`run_batch`: checks all that it can before any money is spent, and then runs the rows."""
+"""`run_batch`: validates its arguments before any money is spent, then runs the rows."""
 
 from __future__ import annotations
 
@@ -12,12 +12,12 @@ from typing import Any
 
 from react_agent.batch.dispatch import Dispatcher
 from react_agent.batch.grading import contains_answer
-from react_agent.batch.ledger import Ledger, ledger_for
-from react_agent.batch.progress import Bar
+from react_agent.batch.progress import ProgressBar
 from react_agent.batch.results import OUTPUT_SUFFIXES, BatchResult
-from react_agent.batch.rows import Grader, Row, fingerprint, rows_of
+from react_agent.batch.rows import Grader, Row, build_rows, fingerprint
+from react_agent.batch.store import BatchStore, store_for
 from react_agent.batch.tables import as_table
-from react_agent.batch.workers import Factory, Job, Threads, Workers
+from react_agent.batch.workers import Factory, Job, ThreadWorkers, Workers
 from react_agent.errors import SetupError, require
 from react_agent.execution.executor import ReActExecutor
 from react_agent.metering.budget import Budget
@@ -29,7 +29,7 @@ from react_agent.termination.conditions import any_of
 from react_agent.termination.limits import Limits, check_limit
 from react_agent.views.text import plain
 
-_MOST_CONCURRENCY = 10_000
+_MAX_CONCURRENCY = 10_000
 
 
 def run_batch(
@@ -50,16 +50,17 @@ def run_batch(
     scheduler: Any = None,
     progress: bool = True,
 ) -> BatchResult:
-    """Answer a file, a list or a DataFrame of questions. With a stored monitor, it resumes.
+    """Answer a file, a list or a DataFrame of questions.
 
+    If the monitor has a database, calling this again skips the rows that already have an answer.
     `agent` is an executor, or for a cluster a function that builds one. `budget` is in dollars for
     the whole batch, and needs a cost cap on the agent. `rate` is in model calls a minute. Rows that
-    ended for a reason in `rerun` start again; those in `resume` go on from their steps.
+    ended for a reason in `rerun` start again; those in `resume` continue from their last step.
     `scheduler` is a Dask `Client` or its address.
     """
     check_limit("rate", rate)
-    if not isinstance(concurrency, int) or not 1 <= concurrency <= _MOST_CONCURRENCY:
-        raise ValueError(f"concurrency must be from 1 to {_MOST_CONCURRENCY}, not {concurrency!r}")
+    if not isinstance(concurrency, int) or not 1 <= concurrency <= _MAX_CONCURRENCY:
+        raise ValueError(f"concurrency must be from 1 to {_MAX_CONCURRENCY}, not {concurrency!r}")
     table = as_table(questions, column)
     source = Path(questions) if isinstance(questions, str | Path) else None
     if out is not None:
@@ -67,27 +68,27 @@ def run_batch(
     executor = agent if isinstance(agent, ReActExecutor) else agent()
     monitor = monitor or executor.monitor
     row_cap = _row_cap(executor, budget)
-    rows = rows_of(table, executor, expected)
+    rows = build_rows(table, executor, expected)
     batch_id = f"{plain(name or (source.name if source else 'questions'))}@{fingerprint(executor)}"
-    continued = _reasons(resume)
-    again = _reasons(rerun) | continued
+    continued = _parse_reasons(resume)
+    repeated = _parse_reasons(rerun) | continued
 
     def job_for(row: Row) -> Job:
-        goes_on = row.answer and row.answer.reason in continued
-        earlier = monitor.get(row.answer.run_id) if row.answer and goes_on else None
+        continues = row.answer and row.answer.reason in continued
+        earlier = monitor.get(row.answer.run_id) if row.answer and continues else None
         return Job(row.inputs, [f"batch:{batch_id}"], Limits(max_cost=row_cap), earlier)
 
-    ledger = ledger_for(monitor, batch_id)
-    total = Budget(Limits(max_cost=budget), spent=Usage(cost=ledger.open(rows)))
-    with closing(ledger), closing(_workers(agent, executor, scheduler, rate)) as workers:
-        _regrade(rows, grader, monitor, ledger)
-        to_do = [row for row in rows if row.answer is None or row.answer.reason in again]
-        bar = Bar(rows, len(to_do), total, shown=progress)
+    store = store_for(monitor, batch_id)
+    total = Budget(Limits(max_cost=budget), spent=Usage(cost=store.open(rows)))
+    with closing(store), closing(_start_workers(agent, executor, scheduler, rate)) as workers:
+        _regrade(rows, grader, monitor, store)
+        pending = [row for row in rows if row.answer is None or row.answer.reason in repeated]
+        bar = ProgressBar(rows, len(pending), total, shown=progress)
         dispatcher = Dispatcher(
-            workers, ledger, total, row_cap or Decimal(0), concurrency, grader, job_for, bar.update
+            workers, store, total, row_cap or Decimal(0), concurrency, grader, job_for, bar.update
         )
         with bar.progress:
-            stopped = "budget" if dispatcher.run(to_do) else dispatcher.stopped
+            stopped = "budget" if dispatcher.run(pending) else dispatcher.stopped
     result = BatchResult(batch_id, table, rows, float(total.spent.cost or 0), stopped)
     if out is not None:
         result.write(out)
@@ -116,26 +117,30 @@ def _row_cap(executor: ReActExecutor, budget: float | Decimal | None) -> Decimal
     return cap
 
 
-def _regrade(rows: list[Row], grader: Grader, monitor: TerminationMonitor, ledger: Ledger) -> None:
-    """An edited expected answer changes the mark, and needs no new run."""
+def _regrade(
+    rows: list[Row], grader: Grader, monitor: TerminationMonitor, store: BatchStore
+) -> None:
+    """Grade stored answers again, so that editing an expected answer needs no new run."""
     changed = []
     for row in rows:
         if row.answer and (correct := row.grade(row.answer, grader)) != row.answer.correct:
             row.answer = replace(row.answer, correct=correct)
             monitor.mark(row.answer.run_id, correct)
             changed.append(row)
-    ledger.write(changed, [])
+    store.write(changed, [])
 
 
-def _workers(agent: Any, executor: ReActExecutor, scheduler: Any, rate: float | None) -> Workers:
+def _start_workers(
+    agent: Any, executor: ReActExecutor, scheduler: Any, rate: float | None
+) -> Workers:
     if scheduler is None:
-        return Threads(executor, rate)
+        return ThreadWorkers(executor, rate)
     require("distributed", extra="cluster")
-    from react_agent.batch.cluster import Cluster
+    from react_agent.batch.cluster import DaskWorkers
 
-    return Cluster(agent, scheduler, rate)
+    return DaskWorkers(agent, scheduler, rate)
 
 
-def _reasons(given: str | Iterable[str]) -> set[str]:
+def _parse_reasons(given: str | Iterable[str]) -> set[str]:
     listed = [given] if isinstance(given, str) else given
     return {reason.strip() for entry in listed for reason in entry.split(",")}

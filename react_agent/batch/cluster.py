@@ -9,15 +9,17 @@ from uuid import uuid4
 import cloudpickle
 from distributed import Client, Event, KilledWorker
 
-from react_agent.batch.workers import Factory, Job, Runner
+from react_agent.batch.workers import Factory, Job, JobRunner
 from react_agent.errors import SetupError
 from react_agent.execution.executor import ReActExecutor
 from react_agent.records import RunRecord
 
-_BUILDING = threading.Lock()
+_BUILD_LOCK = threading.Lock()
 
 
-class Cluster:
+class DaskWorkers:
+    """Runs jobs on a Dask cluster. Each worker process builds the agent once for the batch."""
+
     def __init__(self, agent: ReActExecutor | Factory, scheduler: Any, rate: float | None) -> None:
         try:
             self._agent = cloudpickle.dumps(agent)
@@ -25,10 +27,10 @@ class Cluster:
             raise SetupError(
                 f"The agent cannot be sent to workers ({error}). Give a function that builds it."
             ) from None
-        self._own_client = isinstance(scheduler, str)
+        self._owns_client = isinstance(scheduler, str)
         try:
             self._client = (
-                Client(scheduler, set_as_default=False) if self._own_client else scheduler
+                Client(scheduler, set_as_default=False) if self._owns_client else scheduler
             )
         except (OSError, ValueError) as error:
             raise SetupError(f"Cannot reach the Dask scheduler: {error}") from None
@@ -36,20 +38,20 @@ class Cluster:
         self._batch = uuid4().hex
 
     def submit(self, job: Job) -> Any:
-        ticket = f"react-agent-{uuid4().hex}"
-        arguments = (self._batch, self._agent, self._rate, ticket, job)
-        return _Claim(self._client.submit(_run_once, *arguments, key=ticket), self._client)
+        task_key = f"react-agent-{uuid4().hex}"
+        arguments = (self._batch, self._agent, self._rate, task_key, job)
+        return _JobFuture(self._client.submit(_run_once, *arguments, key=task_key), self._client)
 
     def abort(self) -> bool:
         return False
 
     def close(self) -> None:
-        if self._own_client:
+        if self._owns_client:
             self._client.close()
 
 
-class _Claim:
-    """A Dask future, of which a dead worker makes `None`."""
+class _JobFuture:
+    """Wraps a Dask future so that its result is `None` if the worker died."""
 
     def __init__(self, future: Any, client: Any) -> None:
         self._future, self._client = future, client
@@ -69,11 +71,15 @@ class _Claim:
         return record
 
 
-def _run_once(batch: str, agent: bytes, rate: float | None, ticket: str, job: Job) -> Any:
-    """Dask reruns a dead worker's tasks, but a rerun has no money reserved, so it declines."""
-    with _BUILDING:
-        runner = _runner(batch, agent, rate)
-    started = Event(ticket)
+def _run_once(batch: str, agent: bytes, rate: float | None, task_key: str, job: Job) -> Any:
+    """Run the job, or return `None` if it has been started before.
+
+    Dask retries the tasks of a worker that died, but no budget is reserved for such a retry. The
+    dispatcher submits the row again itself, under a new reservation.
+    """
+    with _BUILD_LOCK:
+        runner = _cached_runner(batch, agent, rate)
+    started = Event(task_key)
     if started.is_set():
         return None
     started.set()
@@ -81,6 +87,6 @@ def _run_once(batch: str, agent: bytes, rate: float | None, ticket: str, job: Jo
 
 
 @lru_cache(maxsize=4)
-def _runner(batch: str, agent: bytes, rate: float | None) -> Runner:
+def _cached_runner(batch: str, agent: bytes, rate: float | None) -> JobRunner:
     given = cloudpickle.loads(agent)
-    return Runner(given if isinstance(given, ReActExecutor) else given(), rate)
+    return JobRunner(given if isinstance(given, ReActExecutor) else given(), rate)

@@ -1,4 +1,4 @@
-"""Sends rows out as the budget allows, and books what comes back. One thread does all of it."""
+"""Submits rows to the workers as the budget allows, and stores their results."""
 
 from __future__ import annotations
 
@@ -10,21 +10,22 @@ from decimal import Decimal
 from queue import Empty, SimpleQueue
 from typing import Any
 
-from react_agent.batch.ledger import Ledger
 from react_agent.batch.rows import Answer, Grader, Row
+from react_agent.batch.store import BatchStore
 from react_agent.batch.workers import Job, Workers
 from react_agent.metering.budget import Budget, Reservation
 from react_agent.records import RunRecord, StopReason, Usage
 from react_agent.termination.halt import Halt
 
-_HOPELESS_STATUSES = (401, 402, 403, 404, 429)  # A 429 that gets here has outlasted all waiting.
-_OUTAGE_AFTER = 10
-_MOST_LOSSES = 3
-_WAIT_FOR_ABORTED = 2.0
+# Every other row would fail the same way. A 429 only gets here once its retries are used up.
+_FATAL_STATUSES = (401, 402, 403, 404, 429)
+_MAX_CONSECUTIVE_FAILURES = 10
+_MAX_ATTEMPTS = 3
+_ABORT_TIMEOUT = 2.0
 
 
 @dataclass(slots=True)
-class _Sent:
+class _Submission:
     row: Row
     job: Job
     reservation: Reservation
@@ -32,101 +33,113 @@ class _Sent:
 
 @dataclass
 class Dispatcher:
+    """Schedules a batch's rows. It runs on the caller's thread alone, so it needs no locks."""
+
     workers: Workers
-    ledger: Ledger
+    store: BatchStore
     budget: Budget
     row_cap: Decimal
     concurrency: int
     grader: Grader
     job_for: Callable[[Row], Job]
     on_answer: Callable[[Answer | None, Answer | None], object]
-    """Gets a row's answer before and after."""
+    """Called with a row's old and new answer whenever that changes."""
 
     def __post_init__(self) -> None:
         self.stopped: str | None = None
-        """Why the batch cannot go on."""
-        self._waiting: deque[Row] = deque()
-        self._flying: dict[Any, _Sent] = {}
-        self._landed: SimpleQueue[Any] = SimpleQueue()
-        self._changed: list[Row] = []
-        self._records: list[RunRecord] = []
-        self._suspects: list[tuple[Row, Answer | None]] = []
-        self._losses: Counter[str] = Counter()
+        """The provider's error, if one has stopped the batch."""
+        self._pending: deque[Row] = deque()
+        self._running: dict[Any, _Submission] = {}
+        self._completed: SimpleQueue[Any] = SimpleQueue()
+        self._unsaved_rows: list[Row] = []
+        self._unsaved_records: list[RunRecord] = []
+        self._recent_failures: list[tuple[Row, Answer | None]] = []
+        self._lost_attempts: Counter[str] = Counter()
 
     def run(self, rows: Iterable[Row]) -> bool:
-        """Returns whether rows were left for want of budget."""
-        self._waiting.extend(rows)
+        """Run the rows, and return whether some were left undone because the budget ran out."""
+        self._pending.extend(rows)
         try:
-            while self._send_more():
-                self._book(self._landed.get())
-                while not self._landed.empty():
-                    self._book(self._landed.get())
+            while self._submit_more():
+                self._collect(self._completed.get())
+                while not self._completed.empty():
+                    self._collect(self._completed.get())
         except BaseException:
             with suppress(Empty):
-                while self.workers.abort() and self._flying:
-                    self._book(self._landed.get(timeout=_WAIT_FOR_ABORTED))
+                while self.workers.abort() and self._running:
+                    self._collect(self._completed.get(timeout=_ABORT_TIMEOUT))
             self._commit()
             raise
-        return bool(self._waiting) and not self.stopped
+        return bool(self._pending) and not self.stopped
 
-    def _send_more(self) -> bool:
-        leaving: list[_Sent] = []
+    def _submit_more(self) -> bool:
+        """Submit as many rows as the limits allow, and return whether any are running."""
+        ready: list[_Submission] = []
         with suppress(Halt):
-            while self._waiting and not self.stopped:
-                if len(self._flying) + len(leaving) >= self.concurrency:
+            while self._pending and not self.stopped:
+                if len(self._running) + len(ready) >= self.concurrency:
                     break
                 reservation = self.budget.reserve(Usage(cost=self.row_cap))
-                row = self._waiting.popleft()
+                row = self._pending.popleft()
                 row.charged += self.row_cap
-                self._changed.append(row)
-                leaving.append(_Sent(row, self.job_for(row), reservation))
-        self._commit()  # Before they leave, so that a kill cannot lose a reservation.
-        for sent in leaving:
-            future = self.workers.submit(sent.job)
-            self._flying[future] = sent
-            future.add_done_callback(self._landed.put)
-        return bool(self._flying)
+                self._unsaved_rows.append(row)
+                ready.append(_Submission(row, self.job_for(row), reservation))
+        self._commit()  # Store the reservations first, in case this process is killed.
+        for submission in ready:
+            future = self.workers.submit(submission.job)
+            self._running[future] = submission
+            future.add_done_callback(self._completed.put)
+        return bool(self._running)
 
     def _commit(self) -> None:
-        changed, records, self._changed, self._records = self._changed, self._records, [], []
-        self.ledger.write(changed, records)
+        changed, records, self._unsaved_rows, self._unsaved_records = (
+            self._unsaved_rows,
+            self._unsaved_records,
+            [],
+            [],
+        )
+        self.store.write(changed, records)
 
-    def _book(self, future: Any) -> None:
-        sent = self._flying.pop(future)
-        row, record = sent.row, future.result()
+    def _collect(self, future: Any) -> None:
+        """Settle a finished job's cost, then grade its answer or, if it was lost, retry it."""
+        submission = self._running.pop(future)
+        row, record = submission.row, future.result()
         cost = self.row_cap if record is None else record.usage.cost or Decimal(0)
-        self.budget.settle(sent.reservation, Usage(cost=cost))
+        self.budget.settle(submission.reservation, Usage(cost=cost))
         row.charged += cost - self.row_cap
-        self._changed.append(row)
+        self._unsaved_rows.append(row)
         if record is None:
-            self._losses[row.key] += 1
-            if self._losses[row.key] < _MOST_LOSSES:
-                self._waiting.appendleft(row)
+            self._lost_attempts[row.key] += 1
+            if self._lost_attempts[row.key] < _MAX_ATTEMPTS:
+                self._pending.appendleft(row)
                 return
             record = RunRecord(reason="error", details={"error": "Its workers kept dying."})
         if record.reason != StopReason.CANCELLED:
-            answer = Answer.of(record, row.answer if sent.job.resume else None)
+            answer = Answer.of(record, row.answer if submission.job.resume else None)
             answer = replace(answer, correct=row.grade(answer, self.grader))
-            before = row.answer
-            self._set(row, answer)
-            self._watch_provider(row, before, record)
+            previous = row.answer
+            self._set_answer(row, answer)
+            self._check_for_outage(row, previous, record)
             record = replace(record, correct=answer.correct if row.answer is answer else None)
-        self._records.append(record)
+        self._unsaved_records.append(record)
 
-    def _watch_provider(self, row: Row, before: Answer | None, record: RunRecord) -> None:
-        """Rows that failed because the provider is out of reach are left for later."""
+    def _check_for_outage(self, row: Row, previous: Answer | None, record: RunRecord) -> None:
+        """Stop the batch on a fatal provider error, or on many transient ones in a row.
+
+        The rows that failed that way get their previous answers back, so a resume runs them again.
+        """
         details = record.details if record.reason == StopReason.MODEL_ERROR else {}
-        hopeless = details.get("status") in _HOPELESS_STATUSES or details.get("unreachable")
-        if not hopeless and not details.get("transient"):
-            self._suspects.clear()
+        fatal = details.get("status") in _FATAL_STATUSES or details.get("unreachable")
+        if not fatal and not details.get("transient"):
+            self._recent_failures.clear()
             return
-        self._suspects.append((row, before))
-        if hopeless or self.stopped or len(self._suspects) >= _OUTAGE_AFTER:
+        self._recent_failures.append((row, previous))
+        if fatal or self.stopped or len(self._recent_failures) >= _MAX_CONSECUTIVE_FAILURES:
             self.stopped = self.stopped or details["error"]
-            while self._suspects:
-                self._set(*self._suspects.pop())
+            while self._recent_failures:
+                self._set_answer(*self._recent_failures.pop())
 
-    def _set(self, row: Row, answer: Answer | None) -> None:
+    def _set_answer(self, row: Row, answer: Answer | None) -> None:
         self.on_answer(row.answer, answer)
         row.answer = answer
-        self._changed.append(row)
+        self._unsaved_rows.append(row)

@@ -1,4 +1,4 @@
-"""Says whether an output gives the expected answer."""
+"""The default grader, which looks for the expected answer in a run's output."""
 
 import re
 import unicodedata
@@ -11,7 +11,7 @@ _TOKEN = re.compile(
 
 
 def contains_answer(output: str, expected: str) -> bool:
-    """Whether its words and numbers stand in the output, in order, whatever their case or form."""
+    """Whether the output contains `expected`, ignoring case, punctuation and number format."""
     wanted = _tokens(expected)
     return wanted in _tokens(output) if wanted.strip() else expected.strip() in output
 

@@ -1,4 +1,4 @@
-"""A progress bar with the reasons and the spending so far."""
+"""A progress bar that also shows the cost so far and the most common stop reasons."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -11,8 +11,8 @@ from react_agent.metering.budget import Budget
 from react_agent.views.text import money, plain
 
 
-class Bar:
-    def __init__(self, rows: Sequence[Row], to_do: int, budget: Budget, *, shown: bool) -> None:
+class ProgressBar:
+    def __init__(self, rows: Sequence[Row], pending: int, budget: Budget, *, shown: bool) -> None:
         console = Console(stderr=True)
         self._reasons = Counter(row.answer.reason for row in rows if row.answer)
         self._budget = budget
@@ -24,14 +24,14 @@ class Bar:
             console=console,
             disable=not (shown and (console.is_terminal or console.is_jupyter)),
         )
-        self._task = self.progress.add_task("", total=len(rows), completed=len(rows) - to_do)
+        self._task = self.progress.add_task("", total=len(rows), completed=len(rows) - pending)
 
-    def update(self, before: Answer | None, after: Answer | None) -> None:
-        if before:
-            self._reasons[before.reason] -= 1
-        if after:
-            self._reasons[after.reason] += 1
+    def update(self, old: Answer | None, new: Answer | None) -> None:
+        if old:
+            self._reasons[old.reason] -= 1
+        if new:
+            self._reasons[new.reason] += 1
         if not self.progress.disable:
             reasons = [f"{plain(r)} {rows}" for r, rows in self._reasons.most_common(4) if rows]
             text = " · ".join([money(self._budget.spent.cost), *reasons])
-            self.progress.update(self._task, advance=1 if after else -1, description=text)
+            self.progress.update(self._task, advance=1 if new else -1, description=text)

@@ -1,4 +1,4 @@
-"""What a batch gave: its rows in input order, their summary, and two batches side by side."""
+"""A batch's results: its rows in input order, their summary, and a comparison of two batches."""
 
 from __future__ import annotations
 
@@ -19,30 +19,30 @@ _RESULT_COLUMNS = ("output", "reason", "iterations", "elapsed", "cost", "correct
 
 
 class BatchResult:
-    """Iterate over it for the rows, in input order. One that is left undone has `not_run`."""
+    """Iterate over it to get the rows in input order. An undone row has the reason `not_run`."""
 
     def __init__(
         self, batch_id: str, table: Table, rows: list[Row], charged: float, stopped: str | None
     ) -> None:
         self.id = batch_id
-        """Its runs have the tag `batch:<id>`."""
+        """The batch's runs have the tag `batch:<id>`."""
         self.stopped = stopped
-        """Why it ended early: `budget`, or the provider's error."""
+        """Why the batch ended early: `budget`, or the provider's error."""
         self._table, self._rows = table, rows
         graded = any(row.expected is not None for row in rows)
-        self._ours = [name for name in _RESULT_COLUMNS if graded or name != "correct"]
-        self._theirs = {
+        self._result_columns = [name for name in _RESULT_COLUMNS if graded or name != "correct"]
+        self._input_columns = {
             name: unique(f"input_{name}", table.columns) if name in _RESULT_COLUMNS else name
             for name in table.columns
         }
         self.summary = {**_summary(self), "charged": charged}
-        """`charged` is against the budget: it has earlier attempts, and rows lost in a kill."""
+        """`charged` is what counts against the budget, with earlier attempts and lost rows."""
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
         for values, row in zip(self._table.rows, self._rows, strict=True):
-            given = {self._theirs[name]: value for name, value in values.items()}
-            made = {name: getattr(row.answer, name, None) for name in self._ours}
-            yield given | made | {"reason": made["reason"] or NOT_RUN}
+            inputs = {self._input_columns[name]: value for name, value in values.items()}
+            results = {name: getattr(row.answer, name, None) for name in self._result_columns}
+            yield inputs | results | {"reason": results["reason"] or NOT_RUN}
 
     def __len__(self) -> int:
         return len(self._rows)
@@ -55,9 +55,9 @@ class BatchResult:
         return require("pandas", extra="notebook").DataFrame(list(self))
 
     def write(self, path: str | Path) -> None:
-        """Write a `.csv`, or else JSON Lines, whole or not at all."""
+        """Write the rows atomically, as CSV if the name ends in `.csv` and else as JSON Lines."""
         if Path(path).suffix.lower() == ".csv":
-            write_csv(Path(path), [*self._theirs.values(), *self._ours], self)
+            write_csv(Path(path), [*self._input_columns.values(), *self._result_columns], self)
         else:
             write_text(Path(path), map(dump, self))
 
@@ -65,9 +65,14 @@ class BatchResult:
 def compare_batches(
     first: BatchResult | str | Path, second: BatchResult | str | Path, *, column: str | None = None
 ) -> dict[str, Any]:
-    """Two results, or their output files: the two `summaries`, and the questions that `changed`."""
+    """Compare two results or output files.
+
+    Returns both `summaries`, and under `changed` the questions whose stop reason or grade differs.
+    """
     tables = [
-        as_table(one, one._theirs[one._table.question] if isinstance(one, BatchResult) else column)
+        as_table(
+            one, one._input_columns[one._table.question] if isinstance(one, BatchResult) else column
+        )
         for one in (first, second)
     ]
     if any("reason" not in table.columns for table in tables):
@@ -85,25 +90,25 @@ def compare_batches(
 
 
 def _verdict(row: Mapping[str, Any]) -> str:
-    mark = {"true": ", right", "false": ", wrong"}.get(str(row.get("correct")).lower(), "")
-    return f"{row['reason']}{mark}"
+    grade = {"true": ", right", "false": ", wrong"}.get(str(row.get("correct")).lower(), "")
+    return f"{row['reason']}{grade}"
 
 
 def _summary(rows: Iterable[Mapping[str, Any]]) -> dict[str, Any]:
-    """Takes rows as they are made, or as text read back from a CSV."""
-    reasons, marks = Counter[str](), Counter[str]()
+    """Summarise rows. Their values may be strings, if they were read back from a CSV file."""
+    reasons, grades = Counter[str](), Counter[str]()
     totals = dict.fromkeys(("iterations", "elapsed", "cost"), 0.0)
     for row in rows:
         reasons[row["reason"]] += 1
-        marks[str(row.get("correct")).lower()] += 1
+        grades[str(row.get("correct")).lower()] += 1
         for name in totals:
             totals[name] += float(row.get(name) or 0)
-    done, marked = reasons.total() - reasons[NOT_RUN], marks["true"] + marks["false"]
+    done, graded = reasons.total() - reasons[NOT_RUN], grades["true"] + grades["false"]
     return {
         "rows": reasons.total(),
         "by_reason": dict(reasons.most_common()),
         "average_iterations": totals["iterations"] / (done or 1),
         "average_elapsed": totals["elapsed"] / (done or 1),
         "total_cost": round(totals["cost"], 9),
-        "accuracy": marks["true"] / marked if marked else None,
+        "accuracy": grades["true"] / graded if graded else None,
     }

@@ -1,4 +1,4 @@
-"""A batch's rows, and how each is known again when the batch is resumed."""
+"""A batch's rows and answers, and the hashes that identify them when the batch is resumed."""
 
 from __future__ import annotations
 
@@ -23,12 +23,12 @@ from react_agent.records import AnswerSource, RunRecord
 
 Grader = Callable[[str, str], bool]
 _EXPECTED_NAMES = ("expected", "expected_answer", "answer", "答案")
-_NOT_THE_MODELS_IDENTITY = ("stream", "timeout", "max_retries")
+_IGNORED_MODEL_SETTINGS = ("stream", "timeout", "max_retries")
 
 
 @dataclass(frozen=True, slots=True)
 class Answer:
-    """What is kept of a row's run, for the output."""
+    """The result of a row's run, as it appears in the batch's output."""
 
     run_id: str
     output: str | None
@@ -40,12 +40,12 @@ class Answer:
     correct: bool | None = None
 
     @classmethod
-    def of(cls, record: RunRecord, before: Answer | None) -> Answer:
-        """`before` is the answer that this run went on from, whose time and cost it adds to."""
+    def of(cls, record: RunRecord, previous: Answer | None) -> Answer:
+        """`previous` is the answer that this run continued from. Its time and cost are added."""
         cost = record.usage.as_numbers()["cost"]
-        if before and cost is not None:
-            cost = round(cost + (before.cost or 0), 12)
-        elapsed = round(record.elapsed + (before.elapsed if before else 0), 3)
+        if previous and cost is not None:
+            cost = round(cost + (previous.cost or 0), 12)
+        elapsed = round(record.elapsed + (previous.elapsed if previous else 0), 3)
         forced = record.answer_source in (None, AnswerSource.FORCED)
         output = record.output if record.answer_source else as_text(record.details.get("error", ""))
         return cls(record.id, output, str(record.reason), record.iterations, elapsed, cost, forced)
@@ -65,11 +65,11 @@ class Row:
         return not answer.forced and bool(grader(answer.output or "", self.expected))
 
 
-def rows_of(table: Table, executor: ReActExecutor, expected: str | None) -> list[Row]:
-    """A row's key is its inputs, and how many rows before it have the same."""
+def build_rows(table: Table, executor: ReActExecutor, expected: str | None) -> list[Row]:
+    """Make the rows. Each key is a hash of the row's inputs and a count of its duplicates."""
     others = [column for column in table.columns if column != table.question]
-    key_column = find_column(others, [expected] if expected else _EXPECTED_NAMES)
-    if expected and key_column is None:
+    expected_column = find_column(others, [expected] if expected else _EXPECTED_NAMES)
+    if expected and expected_column is None:
         raise SetupError(f"No column is named {expected!r}; there are: {', '.join(others)}.")
     sources = {
         name: find_column(table.columns, [name]) for name in set(executor.input_keys) - {"input"}
@@ -82,14 +82,14 @@ def rows_of(table: Table, executor: ReActExecutor, expected: str | None) -> list
         inputs["input"] = as_text(values[table.question]).strip()
         digest = _digest(inputs, 32)
         seen[digest] += 1
-        right = values.get(key_column or "")
-        right = None if right is None else as_text(right).strip()
-        rows.append(Row(f"{digest}-{seen[digest]}", inputs, right or None))
+        wanted = values.get(expected_column or "")
+        wanted = None if wanted is None else as_text(wanted).strip()
+        rows.append(Row(f"{digest}-{seen[digest]}", inputs, wanted or None))
     return rows
 
 
 def fingerprint(executor: ReActExecutor) -> str:
-    """Changes with the model, the tools or the prompt, but not with the limits."""
+    """A hash of the agent's model, tools and prompt. Its limits are left out."""
     agent, model = executor.agent, executor._current_setup()._agent.model
     parameters = dict(model.request("").parameters) if model else {}
     prompt: Any
@@ -105,9 +105,9 @@ def fingerprint(executor: ReActExecutor) -> str:
     settings = {
         name: value
         for name, value in parameters.items()
-        if name not in _NOT_THE_MODELS_IDENTITY and isinstance(value, str | int | float)
+        if name not in _IGNORED_MODEL_SETTINGS and isinstance(value, str | int | float)
     }
-    tools = [(describe_tool(tool), _code(tool)) for tool in executor.tools]
+    tools = [(describe_tool(tool), _tool_source(tool)) for tool in executor.tools]
     return _digest([model and model.name, settings, prompt, sorted(tools)], 8)
 
 
@@ -118,11 +118,11 @@ def _template(link: Any) -> Any:
     return [link.pretty_repr(), partials]  # type: ignore[attr-defined]
 
 
-def _code(tool: Any) -> str:
-    """The source of the tool's own function, where there is any to be had."""
+def _tool_source(tool: Any) -> str:
+    """The source code of a user's tool, or an empty string if it is not available."""
     function = getattr(tool, "func", None) or getattr(tool, "coroutine", None) or tool._run
     if getattr(function, "__module__", "").startswith(("react_agent.", "langchain")):
-        return ""  # An upgrade is no reason to pay for a batch again.
+        return ""  # Otherwise, upgrading a library would make every batch run again.
     try:
         return inspect.getsource(function)
     except (OSError, TypeError):

@@ -1,4 +1,4 @@
-"""Reads a file of questions as people save it. Values stay as they were typed."""
+"""Reads questions from CSV, Excel, JSON Lines or text files, without converting their values."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ from react_agent.files import MAX_TEXT_BYTES, read_json_lines, read_text
 
 _QUESTION_NAMES = (("question", "input", "prompt", "问题"), ("questions", "prompts", "query"))
 _SEPARATORS = ",;\t|"
-_HEADER_WITHIN = 50
+_HEADER_SEARCH_ROWS = 50
 _ONE_CELL = re.compile(r'"((?:[^"]|"")*+)"[ \t]*+(?:\n|\Z)|([^\n]*)\n?')
 
 _Lines = Iterable[tuple[int, Sequence[Any]]]
@@ -33,24 +33,24 @@ class Table:
 
 
 def as_table(source: Any, column: str | None) -> Table:
-    """From a path, a DataFrame, or questions as strings or as dicts."""
+    """Build a table from a path, a DataFrame, or an iterable of strings or dicts."""
     if isinstance(source, str | Path):
         path = Path(source)
         try:
             return _read(path, column)
-        except _Fault as fault:
-            raise SetupError(f"{path}: {fault}") from None
+        except _TableError as error:
+            raise SetupError(f"{path}: {error}") from None
     if hasattr(source, "to_dict") and hasattr(source, "columns"):
         source = source.astype(object).where(source.notna(), None).to_dict("records")
     try:
         return _from_records(enumerate(source, start=1), column, "Row")
-    except _Fault as fault:
-        raise SetupError(str(fault)) from None
+    except _TableError as error:
+        raise SetupError(str(error)) from None
 
 
 def find_column(columns: Iterable[Any], names: Iterable[str]) -> str | None:
-    wanted = set(map(_key, names))
-    found = [str(column) for column in columns if _key(column) in wanted]
+    wanted = set(map(_normalise, names))
+    found = [str(column) for column in columns if _normalise(column) in wanted]
     if len(found) > 1:
         raise SetupError(f"Both {found[0]!r} and {found[1]!r} could be meant. Name one column.")
     return found[0] if found else None
@@ -63,8 +63,8 @@ def unique(name: str, taken: Iterable[str]) -> str:
     )
 
 
-class _Fault(Exception):
-    pass
+class _TableError(Exception):
+    """A problem in the input. `as_table` adds the file's name to the message."""
 
 
 def _read(path: Path, column: str | None) -> Table:
@@ -72,7 +72,7 @@ def _read(path: Path, column: str | None) -> Table:
     if suffix in (".xlsx", ".xlsm"):
         return _read_workbook(path, column)
     if suffix in (".xls", ".ods", ".numbers"):
-        raise _Fault("This kind of spreadsheet cannot be read. Save it as .xlsx or .csv.")
+        raise _TableError("This kind of spreadsheet cannot be read. Save it as .xlsx or .csv.")
     if suffix in (".jsonl", ".ndjson", ".json"):
         return _from_records(read_json_lines(path), column, "Line")
     return _read_delimited(read_text(path), column, may_lack_header=suffix not in (".csv", ".tsv"))
@@ -81,17 +81,18 @@ def _read(path: Path, column: str | None) -> Table:
 def _read_delimited(text: str, column: str | None, *, may_lack_header: bool) -> Table:
     csv.field_size_limit(max(csv.field_size_limit(), len(text)))
     heads = {
-        sep: list(islice(_rows(text, sep, strict=False), _HEADER_WITHIN)) for sep in _SEPARATORS
+        sep: list(islice(_rows(text, sep, strict=False), _HEADER_SEARCH_ROWS))
+        for sep in _SEPARATORS
     }
-    for names in _names(column):
+    for names in _candidate_headings(column):
         headers = [
             (found[0], -len(found[1]), separator)
             for separator, head in heads.items()
-            if (found := _header(head, names))
+            if (found := _find_header(head, names))
         ]
         if headers:
             _, width, separator = min(headers)
-            # Under a lone heading a comma separates nothing, so each line stays whole.
+            # With only one column, a comma is part of the question, so lines are not split.
             return _from_grid(_cells(text) if width == -1 else _rows(text, separator), names)
     first = next((line.strip() for line in text.split("\n") if line.strip()), "")
     if column is None and may_lack_header:
@@ -111,7 +112,9 @@ def _rows(text: str, separator: str, *, strict: bool = True) -> Iterator[tuple[i
             yield line, cells
             line = reader.line_num + 1
     except csv.Error as error:
-        raise _Fault(f"Line {line} has a quote that is stray or never closed ({error}).") from None
+        raise _TableError(
+            f"Line {line} has a quote that is stray or never closed ({error})."
+        ) from None
 
 
 def _cells(text: str) -> Iterator[tuple[int, list[str]]]:
@@ -127,21 +130,23 @@ def _read_workbook(path: Path, column: str | None) -> Table:
     try:
         with zipfile.ZipFile(path) as archive:
             if sum(part.file_size for part in archive.infolist()) > 4 * MAX_TEXT_BYTES:
-                raise _Fault("It unpacks to over 1 GB. Split it.")
+                raise _TableError("It unpacks to over 1 GB. Split it.")
         book = openpyxl.load_workbook(path, read_only=True, data_only=True)
     except (OSError, KeyError, zipfile.BadZipFile) as error:
-        raise _Fault(f"It cannot be read as a workbook ({error}).") from None
+        raise _TableError(f"It cannot be read as a workbook ({error}).") from None
 
     def lines(sheet: Any) -> _Lines:
-        sheet.reset_dimensions()  # Some programs write the wrong ones.
-        return enumerate(([_as_shown(cell) for cell in row] for row in sheet.iter_rows()), start=1)
+        sheet.reset_dimensions()  # Some programs save a sheet with the wrong dimensions.
+        return enumerate(
+            ([_displayed_text(cell) for cell in row] for row in sheet.iter_rows()), start=1
+        )
 
     try:
-        for names in _names(column):
-            sheets = [s for s in book if _header(islice(lines(s), _HEADER_WITHIN), names)]
+        for names in _candidate_headings(column):
+            sheets = [s for s in book if _find_header(islice(lines(s), _HEADER_SEARCH_ROWS), names)]
             if len(sheets) > 1:
                 titles = " and ".join(repr(sheet.title) for sheet in sheets)
-                raise _Fault(f"The sheets {titles} each have questions. Keep one of them.")
+                raise _TableError(f"The sheets {titles} each have questions. Keep one of them.")
             if sheets:
                 return _from_grid(lines(sheets[0]), names)
         raise _no_column(column, ", ".join(next(iter(lines(book.active)), (0, []))[1]))
@@ -149,7 +154,7 @@ def _read_workbook(path: Path, column: str | None) -> Table:
         book.close()
 
 
-def _as_shown(cell: Any) -> str:
+def _displayed_text(cell: Any) -> str:
     value = cell.value
     if isinstance(value, datetime) and value.time() == time():
         return value.date().isoformat()
@@ -160,14 +165,16 @@ def _as_shown(cell: Any) -> str:
     return "" if value is None else str(value)
 
 
-def _header(lines: _Lines, names: Sequence[str]) -> tuple[int, Sequence[Any]] | None:
-    wanted = set(map(_key, names))
-    return next(((n, cells) for n, cells in lines if wanted.intersection(map(_key, cells))), None)
+def _find_header(lines: _Lines, names: Sequence[str]) -> tuple[int, Sequence[Any]] | None:
+    wanted = set(map(_normalise, names))
+    return next(
+        ((n, cells) for n, cells in lines if wanted.intersection(map(_normalise, cells))), None
+    )
 
 
 def _from_grid(lines: _Lines, names: Sequence[str]) -> Table:
     below = iter(lines)
-    header = _header(below, names)
+    header = _find_header(below, names)
     assert header is not None
     headings = [cell.strip() for cell in header[1]]
     body = [(n, cells) for n, cells in below if "".join(cells).strip() and cells != header[1]]
@@ -179,49 +186,53 @@ def _from_grid(lines: _Lines, names: Sequence[str]) -> Table:
     rows = []
     for number, cells in body:
         if "".join(cells[len(headings) :]).strip():
-            raise _Fault(
+            raise _TableError(
                 f"Line {number} has more cells than the header. "
                 "Put quotes round a value that holds the separator."
             )
         rows.append((number, {name: "".join(cells[at : at + 1]) for name, at in places.items()}))
-    return _checked(list(places), rows, question or "", "Line")
+    return _validated_table(list(places), rows, question or "", "Line")
 
 
 def _from_records(records: Iterable[tuple[int, Any]], column: str | None, unit: str) -> Table:
     rows = []
     for number, record in records:
         if not isinstance(record, str | Mapping):
-            raise _Fault(f"{unit} {number} is neither a question nor an object: {record!r:.80}")
+            raise _TableError(
+                f"{unit} {number} is neither a question nor an object: {record!r:.80}"
+            )
         row = {column or "question": record} if isinstance(record, str) else record
         if not all(map(_is_blank, row.values())):
             rows.append((number, {str(name): value for name, value in row.items()}))
     columns = list(dict.fromkeys(name for _, row in rows for name in row))
-    found = (find_column(columns, names) for names in _names(column))
+    found = (find_column(columns, names) for names in _candidate_headings(column))
     question = column if column in columns else next(filter(None, found), None)
     if rows and question is None:
         raise _no_column(column, ", ".join(columns))
-    return _checked(columns, rows, question or "", unit)
+    return _validated_table(columns, rows, question or "", unit)
 
 
-def _checked(columns: list[str], rows: list[tuple[int, Any]], question: str, unit: str) -> Table:
+def _validated_table(
+    columns: list[str], rows: list[tuple[int, Any]], question: str, unit: str
+) -> Table:
     if not rows:
-        raise _Fault("There are no questions.")
+        raise _TableError("There are no questions.")
     for number, row in rows:
         if _is_blank(row.get(question)):
-            raise _Fault(
+            raise _TableError(
                 f"{unit} {number} has nothing under {question!r}. Fill it in or remove it."
             )
     return Table(columns, [row for _, row in rows], question)
 
 
-def _names(column: str | None) -> Sequence[Sequence[str]]:
+def _candidate_headings(column: str | None) -> Sequence[Sequence[str]]:
     """The headings to look for, the likeliest first."""
     return _QUESTION_NAMES if column is None else [[column]]
 
 
-def _no_column(column: str | None, found: str) -> _Fault:
+def _no_column(column: str | None, found: str) -> _TableError:
     wanted = repr(column) if column else "question, input, prompt or 问题"
-    return _Fault(
+    return _TableError(
         f"No column is named {wanted}; it has: {found}. Name the column with --column or column=. "
         "A file with no header, and one question a line, must end in .txt."
     )
@@ -231,5 +242,5 @@ def _is_blank(value: Any) -> bool:
     return value is None or (isinstance(value, str) and not value.strip())
 
 
-def _key(name: Any) -> str:
+def _normalise(name: Any) -> str:
     return str(name).strip().rstrip(":：").casefold().replace(" ", "_")

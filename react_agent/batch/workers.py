@@ -1,4 +1,4 @@
-"""Where rows run: on this process's threads, or on a Dask cluster."""
+"""The interface for whatever runs a batch's rows, and its implementation on threads."""
 
 from __future__ import annotations
 
@@ -27,15 +27,15 @@ class Job:
 
 class Workers(Protocol):
     def submit(self, job: Job) -> Any:
-        """A future of the job's record, or of `None` if it was lost and may have cost its cap."""
+        """Start the job and return a future. Its result is `None` if the job's worker died."""
 
     def abort(self) -> bool:
-        """Stop the jobs under way. Returns whether they will still report what they used."""
+        """Cancel the running jobs, and return whether their futures will still complete."""
 
     def close(self) -> None: ...
 
 
-class Runner:
+class JobRunner:
     """Runs jobs on one executor. The batch, not the executor's monitor, stores their records."""
 
     def __init__(self, executor: ReActExecutor, rate: float | None) -> None:
@@ -57,9 +57,11 @@ class Runner:
         return result.record
 
 
-class Threads:
+class ThreadWorkers:
+    """Runs each job on a thread of this process."""
+
     def __init__(self, executor: ReActExecutor, rate: float | None) -> None:
-        self._runner, self._cancel = Runner(executor, rate), CancelToken()
+        self._runner, self._cancel = JobRunner(executor, rate), CancelToken()
         self._runner.scope = replace(self._runner.scope, cancel=self._cancel)
 
     def submit(self, job: Job) -> Any:

@@ -71,7 +71,7 @@ class Chat:
 
     @property
     def turns(self) -> tuple[RunRecord, ...]:
-        """The record of each turn, with its `input` and `output`. One that raised is left out."""
+        """The record of each turn, with its `input` and `output`. Turns that raised are omitted."""
         return tuple(self._turns)
 
     @property
@@ -103,10 +103,10 @@ class Chat:
         chunks: Any = self.executor.astream(**self._arguments(text, options))
         async with aclosing(chunks):
             async for chunk in chunks:
-                yield self._remembered(text, chunk)
+                yield self._remember(text, chunk)
 
     def resume(self, **options: Unpack[TurnOptions]) -> RunResult:
-        """Let the last turn go on from its steps, with the executor's limits afresh."""
+        """Continue the last turn from its last step. The executor's limits start again."""
         return self._send(None, options)
 
     async def aresume(self, **options: Unpack[TurnOptions]) -> RunResult:
@@ -125,7 +125,7 @@ class Chat:
 
     @classmethod
     def load(cls, path: str | Path, executor: ReActExecutor, **options: Any) -> Self:
-        """Go on with a saved conversation. `options` replace those that it was saved with."""
+        """Load a saved conversation. `options` replace those that it was saved with."""
         saved = SavedChat.read(Path(path))
         chat = cls(executor, **saved.options | options)
         chat._restore(saved.id, saved.turns, saved.usage)
@@ -137,23 +137,23 @@ class Chat:
         self._budget = Budget(self._limits, spent=spent)
         self._redraw()
 
-    # In what follows, a `text` of `None` resumes the last turn.
+    # In the methods below, `text=None` means to resume the last turn.
 
     def _send(self, text: str | None, options: TurnOptions) -> RunResult:
         result = self.executor.invoke(**self._arguments(text, options))
-        self._remembered(text, result)
+        self._remember(text, result)
         return result
 
     async def _asend(self, text: str | None, options: TurnOptions) -> RunResult:
         result = await self.executor.ainvoke(**self._arguments(text, options))
-        self._remembered(text, result)
+        self._remember(text, result)
         return result
 
     def _stream(self, text: str | None, options: TurnOptions) -> Iterator[dict[str, Any]]:
         chunks: Any = self.executor.stream(**self._arguments(text, options))
         with closing(chunks):
             for chunk in chunks:
-                yield self._remembered(text, chunk)
+                yield self._remember(text, chunk)
 
     def _arguments(self, text: str | None, options: TurnOptions) -> dict[str, Any]:
         if unknown := options.keys() - TurnOptions.__annotations__.keys():
@@ -168,14 +168,14 @@ class Chat:
             raise SetupError(f"A message must be some text, not {text!r}.")
         config: RunnableConfig = {"tags": [*self._tags, f"chat:{self.id}"]}
         if on_token := options.get("on_token"):
-            config["callbacks"] = [_Tokens(on_token)]
+            config["callbacks"] = [_TokenHandler(on_token)]
         scope = Scope(
             budget=self._budget, cancel=options.get("cancel"), approver=options.get("approver")
         )
         inputs = inputs_for(self.executor, text, earlier, self._max_history_chars)
         return {"input": inputs, "config": config, "scope": scope, "resume": resumed}
 
-    def _remembered(self, text: str | None, chunk: dict[str, Any]) -> dict[str, Any]:
+    def _remember(self, text: str | None, chunk: dict[str, Any]) -> dict[str, Any]:
         if isinstance(chunk, RunResult):
             asked = self._turns.pop().input if text is None else text
             self._turns.append(replace(chunk.record, input=asked))
@@ -193,7 +193,7 @@ class Chat:
         return render("transcript.html", turns=self._turns)
 
     def _repr_mimebundle_(self, **options: Any) -> dict[str, Any]:
-        """The widget, and beside it the transcript, for a saved notebook or one with no widgets."""
+        """Show the widget. The HTML transcript is the fallback where widgets cannot be shown."""
         bundle: dict[str, Any] = {}
         try:
             require("ipywidgets", extra="notebook")
@@ -207,7 +207,7 @@ class Chat:
         return bundle | {"text/html": self._repr_html_(), "text/plain": repr(self)}
 
 
-class _Tokens(BaseCallbackHandler):
+class _TokenHandler(BaseCallbackHandler):
     run_inline = True
 
     def __init__(self, listener: Callable[[str], object]) -> None:

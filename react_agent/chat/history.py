@@ -1,4 +1,4 @@
-"""A conversation's earlier turns, bounded, in the form that an agent's prompt takes."""
+"""Turns a conversation's earlier turns into the history that an agent's prompt expects."""
 
 from collections.abc import Sequence
 from typing import Any

@@ -1,4 +1,4 @@
-"""A conversation as a JSON file."""
+"""Saves a conversation to a JSON file, and loads it again."""
 
 import json
 from dataclasses import dataclass

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import threading
 import time
+from collections.abc import Iterator
 from queue import SimpleQueue
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 import ipywidgets as widgets
 
@@ -13,25 +14,36 @@ from react_agent.execution.acting.approval import Approval, edited
 from react_agent.execution.narration import narrate
 from react_agent.execution.scope import current_scope
 from react_agent.models import explain_model_error
-from react_agent.records import Action
+from react_agent.records import Action, RunRecord
 from react_agent.redaction import describe_error
 from react_agent.runtime.cancellation import CancelToken
 from react_agent.views.html import render
 from react_agent.views.text import plain
 
-if TYPE_CHECKING:
-    from react_agent.chat.chat import Chat
+_REDRAW_INTERVAL = 0.05
 
-_REDRAW_EVERY = 0.05
+
+class Conversation(Protocol):
+    """What the widget needs from a `Chat`."""
+
+    @property
+    def turns(self) -> tuple[RunRecord, ...]: ...
+
+    @property
+    def can_resume(self) -> bool: ...
+
+    def _stream(self, text: str | None, options: Any) -> Iterator[dict[str, Any]]: ...
 
 
 class ChatWidget:
-    def __init__(self, chat: Chat) -> None:
+    """Shows the transcript, the turn in progress and the controls. `box` is what to display."""
+
+    def __init__(self, chat: Conversation) -> None:
         self._chat = chat
         self._cancel: CancelToken | None = None
         self._question: str | None = None
         self._lines: list[tuple[str, str]] = []
-        self._typed: list[str] = []
+        self._tokens: list[str] = []
         self._error: str | None = None
         self._drawn_at = 0.0
 
@@ -73,17 +85,17 @@ class ChatWidget:
         if self._cancel is None:
             self._cancel, self._question, self._error = CancelToken(), text, None
             self.redraw()
-            threading.Thread(target=self._take_turn, args=[text], daemon=True).start()
+            threading.Thread(target=self._run_turn, args=[text], daemon=True).start()
 
-    def _take_turn(self, text: str | None) -> None:
+    def _run_turn(self, text: str | None) -> None:
         options: Any = {
             "cancel": self._cancel,
             "approver": self._prompt.ask,
-            "on_token": self._type,
+            "on_token": self._on_token,
         }
         try:
             for chunk in self._chat._stream(text, options):
-                self._typed = []
+                self._tokens = []
                 self._lines += narrate(chunk)
                 if "output" not in chunk:
                     self._draw_turn()
@@ -92,12 +104,12 @@ class ChatWidget:
             self._error = explain_model_error(error) or describe_error(error)
             self._input.value = self._input.value or text or ""
         finally:
-            self._cancel, self._lines, self._typed = None, [], []
+            self._cancel, self._lines, self._tokens = None, [], []
             self.redraw()
 
-    def _type(self, token: str) -> None:
-        self._typed.append(token)
-        if time.monotonic() - self._drawn_at > _REDRAW_EVERY:
+    def _on_token(self, token: str) -> None:
+        self._tokens.append(token)
+        if time.monotonic() - self._drawn_at > _REDRAW_INTERVAL:
             self._draw_turn()
 
     def _draw_turn(self) -> None:
@@ -107,17 +119,17 @@ class ChatWidget:
             busy=self._cancel is not None,
             question=self._question,
             lines=self._lines,
-            typed="".join(self._typed),
+            typed="".join(self._tokens),
             error=self._error,
         )
 
 
 class ApprovalPrompt:
-    """Shows one call at a time, with its input open to editing."""
+    """Asks the user to allow or refuse one tool call at a time. They can edit its input first."""
 
     def __init__(self) -> None:
         self._answers: SimpleQueue[bool] = SimpleQueue()
-        self._one_at_a_time = threading.Lock()
+        self._lock = threading.Lock()
         self._title = widgets.Label()
         self._input = widgets.Textarea(rows=2, layout={"width": "99%"})
         buttons = [
@@ -130,8 +142,9 @@ class ApprovalPrompt:
     def ask(self, action: Action) -> Approval:
         scope = current_scope.get()
         assert scope is not None and scope.cancel is not None
-        with self._one_at_a_time:
-            answers = self._answers = SimpleQueue()  # A second click is no answer to this call.
+        with self._lock:
+            # A new queue, so that a double click on the previous call does not answer this one.
+            answers = self._answers = SimpleQueue()
             unwatch = scope.cancel.watch(lambda: answers.put(False))
             self._title.value = f"The agent wants to call {action.tool} with this input:"
             self._input.value = shown = plain(action.tool_input)
@@ -144,7 +157,7 @@ class ApprovalPrompt:
             return edited(action, self._input.value)
 
 
-def _button(label: str, press: Any, style: str = "") -> Any:
+def _button(label: str, on_click: Any, style: str = "") -> Any:
     button = widgets.Button(description=label, button_style=style, layout={"width": "auto"})
-    button.on_click(lambda _: press())
+    button.on_click(lambda _: on_click())
     return button

@@ -1,4 +1,4 @@
-"""A batch's account in the database: what each row was charged, and what it gave."""
+"""Stores each row's cost and answer in the monitor's database, so that a batch can resume."""
 
 import json
 from collections.abc import Iterator, Sequence
@@ -18,21 +18,21 @@ from react_agent.processes import is_alive, this_process
 from react_agent.records import RunRecord
 from react_agent.serialising import dump, jsonable
 
-_PATIENCE = 60.0  # Unlike a single run, a batch cannot go on without its store.
+_WRITE_TIMEOUT = 60.0  # Long, because a batch has to stop if it cannot write to its store.
 
 
-class Ledger:
-    """With a monitor in memory there is nothing to resume from, and only the records are kept."""
+class BatchStore:
+    """The store for a monitor with no database. It keeps the records, but cannot resume a batch."""
 
     def __init__(self, monitor: TerminationMonitor, batch: str) -> None:
         self._monitor, self._batch = monitor, batch
 
     def open(self, rows: Sequence[Row]) -> Decimal:
-        """Fill the rows in from earlier runs of this batch. Returns all that those were charged."""
+        """Load the rows' answers from earlier runs of this batch, and return the total charged."""
         return Decimal(0)
 
     def write(self, rows: Sequence[Row], records: Sequence[RunRecord]) -> None:
-        """Keep the rows' state and the records, all or none."""
+        """Save the rows and the records. A database does so in one transaction."""
         for record in records:
             self._monitor.add(record)
 
@@ -40,7 +40,9 @@ class Ledger:
         pass
 
 
-class StoredLedger(Ledger):
+class SqlBatchStore(BatchStore):
+    """The store for a monitor with a database. One process at a time can have a batch open."""
+
     def __init__(self, monitor: TerminationMonitor, batch: str, store: SqlStore) -> None:
         super().__init__(monitor, batch)
         self._store = store
@@ -49,23 +51,21 @@ class StoredLedger(Ledger):
         self._upsert = insert.on_conflict_do_update(index_elements=["batch", "key"], set_=changes)
 
     def open(self, rows: Sequence[Row]) -> Decimal:
-        by_key, charged, this = (
-            {row.key: row for row in rows},
-            Decimal(0),
-            batches.c.id == self._batch,
-        )
+        by_key = {row.key: row for row in rows}
+        charged = Decimal(0)
+        is_ours = batches.c.id == self._batch
         with self._writing() as connection:
-            claim = self._store.dialect.insert(batches).values(id=self._batch)
-            connection.execute(claim.on_conflict_do_nothing())
-            owner = connection.scalar(sa.select(batches.c.process).where(this).with_for_update())
+            create = self._store.dialect.insert(batches).values(id=self._batch)
+            connection.execute(create.on_conflict_do_nothing())
+            owner = connection.scalar(sa.select(batches.c.process).where(is_ours).with_for_update())
             if owner and is_alive(*json.loads(owner)):
                 raise SetupError(f"Process {json.loads(owner)[1]} is running this batch already.")
             stored = sa.select(batch_rows).where(batch_rows.c.batch == self._batch)
             for _, key, dollars, result in connection.execute(stored):
                 charged += Decimal(dollars)
                 if row := by_key.get(key):
-                    row.charged, row.answer = Decimal(dollars), result and _answer(result)
-            connection.execute(batches.update().where(this).values(process=dump(this_process())))
+                    row.charged, row.answer = Decimal(dollars), result and _parse_answer(result)
+            connection.execute(batches.update().where(is_ours).values(process=dump(this_process())))
         return charged
 
     def write(self, rows: Sequence[Row], records: Sequence[RunRecord]) -> None:
@@ -73,7 +73,9 @@ class StoredLedger(Ledger):
             return
         with self._writing() as connection:
             self._store.insert(connection, map(self._monitor._for_storage, records))
-            connection.execute(self._upsert, list({r.key: self._stored(r) for r in rows}.values()))
+            connection.execute(
+                self._upsert, list({r.key: self._serialise(r) for r in rows}.values())
+            )
 
     def close(self) -> None:
         with self._writing() as connection:
@@ -81,7 +83,7 @@ class StoredLedger(Ledger):
                 batches.update().where(batches.c.id == self._batch).values(process=None)
             )
 
-    def _stored(self, row: Row) -> dict[str, Any]:
+    def _serialise(self, row: Row) -> dict[str, Any]:
         result = row.answer and jsonable(row.answer)
         if result and not self._monitor._store_text:
             result["output"] = None
@@ -91,7 +93,7 @@ class StoredLedger(Ledger):
     @contextmanager
     def _writing(self) -> Iterator[sa.Connection]:
         try:
-            with self._store.database.writing(_PATIENCE) as connection:
+            with self._store.database.writing(_WRITE_TIMEOUT) as connection:
                 yield connection
         except (sa.exc.SQLAlchemyError, TimeoutError) as error:
             raise SetupError(
@@ -100,16 +102,16 @@ class StoredLedger(Ledger):
             ) from None
 
 
-def ledger_for(monitor: TerminationMonitor, batch: str) -> Ledger:
+def store_for(monitor: TerminationMonitor, batch: str) -> BatchStore:
     store = monitor._store
     return (
-        StoredLedger(monitor, batch, store)
+        SqlBatchStore(monitor, batch, store)
         if isinstance(store, SqlStore)
-        else Ledger(monitor, batch)
+        else BatchStore(monitor, batch)
     )
 
 
-def _answer(stored: str) -> Answer:
+def _parse_answer(stored: str) -> Answer:
     answer = Answer(**json.loads(stored))
     if answer.output is None:
         raise SetupError(
