@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable
 from contextlib import closing
-from dataclasses import replace
 from decimal import Decimal
 from pathlib import Path
 from typing import Any
@@ -123,9 +122,9 @@ def _regrade(
     """Grade stored answers again, so that editing an expected answer needs no new run."""
     changed = []
     for row in rows:
-        if row.answer and (correct := row.grade(row.answer, grader)) != row.answer.correct:
-            row.answer = replace(row.answer, correct=correct)
-            monitor.mark(row.answer.run_id, correct)
+        if row.answer and (answer := row.graded(row.answer, grader)) != row.answer:
+            row.answer = answer
+            monitor.mark(answer.run_id, answer.correct)
             changed.append(row)
     store.write(changed, [])
 

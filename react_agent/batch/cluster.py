@@ -9,10 +9,10 @@ from uuid import uuid4
 import cloudpickle
 from distributed import Client, Event, KilledWorker
 
+from react_agent.batch.rows import Outcome
 from react_agent.batch.workers import Factory, Job, JobRunner
 from react_agent.errors import SetupError
 from react_agent.execution.executor import ReActExecutor
-from react_agent.records import RunRecord
 
 _BUILD_LOCK = threading.Lock()
 
@@ -59,16 +59,16 @@ class _JobFuture:
     def add_done_callback(self, callback: Any) -> None:
         self._future.add_done_callback(lambda _: callback(self))
 
-    def result(self) -> RunRecord | None:
+    def result(self) -> Outcome | None:
         try:
-            record: RunRecord | None = self._future.result()
+            outcome: Outcome | None = self._future.result()
         except KilledWorker:
-            record = None
+            outcome = None
         except (CancelledError, OSError) as error:
             raise SetupError(f"The cluster was lost: {error}") from None
         Event(self._future.key, self._client).clear()
         self._future.release()
-        return record
+        return outcome
 
 
 def _run_once(batch: str, agent: bytes, rate: float | None, task_key: str, job: Job) -> Any:

@@ -10,7 +10,7 @@ from decimal import Decimal
 from queue import Empty, SimpleQueue
 from typing import Any
 
-from react_agent.batch.rows import Answer, Grader, Row
+from react_agent.batch.rows import Answer, Grader, Outcome, Row
 from react_agent.batch.store import BatchStore
 from react_agent.batch.workers import Job, Workers
 from react_agent.metering.budget import Budget, Reservation
@@ -103,20 +103,22 @@ class Dispatcher:
     def _collect(self, future: Any) -> None:
         """Settle a finished job's cost, then grade its answer or, if it was lost, retry it."""
         submission = self._running.pop(future)
-        row, record = submission.row, future.result()
-        cost = self.row_cap if record is None else record.usage.cost or Decimal(0)
+        row, outcome = submission.row, future.result()
+        cost = self.row_cap if outcome is None else outcome.record.usage.cost or Decimal(0)
         self.budget.settle(submission.reservation, Usage(cost=cost))
         row.charged += cost - self.row_cap
         self._unsaved_rows.append(row)
-        if record is None:
+        if outcome is None:
             self._lost_attempts[row.key] += 1
             if self._lost_attempts[row.key] < _MAX_ATTEMPTS:
                 self._pending.appendleft(row)
                 return
-            record = RunRecord(reason="error", details={"error": "Its workers kept dying."})
+            details = {"error": "Its workers kept dying."}
+            outcome = Outcome.failed(RunRecord(reason="error", details=details))
+        record = outcome.record
         if record.reason != StopReason.CANCELLED:
-            answer = Answer.of(record, row.answer if submission.job.resume else None)
-            answer = replace(answer, correct=row.grade(answer, self.grader))
+            answer = Answer.of(outcome, row.answer if submission.job.resume else None)
+            answer = row.graded(answer, self.grader)
             previous = row.answer
             self._set_answer(row, answer)
             self._check_for_outage(row, previous, record)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict, deque
 from collections.abc import Iterable, Iterator, Mapping
+from numbers import Number
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ from react_agent.batch.rows import Row
 from react_agent.batch.tables import Table, as_table, unique
 from react_agent.errors import SetupError, require
 from react_agent.files import write_csv, write_text
+from react_agent.redaction import redact_result
 from react_agent.serialising import dump
 
 NOT_RUN = "not_run"
@@ -55,11 +57,19 @@ class BatchResult:
         return require("pandas", extra="notebook").DataFrame(list(self))
 
     def write(self, path: str | Path) -> None:
-        """Write the rows atomically, as CSV if the name ends in `.csv` and else as JSON Lines."""
+        """Write the rows atomically, as CSV if the name ends in `.csv` and else as JSON Lines.
+
+        Keys are masked in the file.
+        """
+        rows = (
+            values | {"output": row.answer and row.answer.masked_output}
+            for values, row in zip(self, self._rows, strict=True)
+        )
         if Path(path).suffix.lower() == ".csv":
-            write_csv(Path(path), [*self._input_columns.values(), *self._result_columns], self)
+            columns = [*self._input_columns.values(), *self._result_columns]
+            write_csv(Path(path), columns, map(_masked_cells, rows))
         else:
-            write_text(Path(path), map(dump, self))
+            write_text(Path(path), (dump(row, redact_result) for row in rows))
 
 
 def compare_batches(
@@ -87,6 +97,13 @@ def compare_batches(
             if pair[0] != pair[1]:
                 changed.append({"question": question, "first": pair[0], "second": pair[1]})
     return {"summaries": [_summary(table.rows) for table in tables], "changed": changed}
+
+
+def _masked_cells(row: Mapping[str, Any]) -> dict[str, Any]:
+    return {
+        name: cell if cell is None or isinstance(cell, Number) else redact_result(str(cell))
+        for name, cell in row.items()
+    }
 
 
 def _verdict(row: Mapping[str, Any]) -> str:

@@ -7,7 +7,7 @@ import inspect
 import json
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from decimal import Decimal
 from typing import Any
 
@@ -20,6 +20,7 @@ from react_agent.execution.planning.agent import ReActAgent
 from react_agent.execution.text import as_text
 from react_agent.prompts.signatures import describe_tool
 from react_agent.records import AnswerSource, RunRecord
+from react_agent.redaction import redact_result
 
 Grader = Callable[[str, str], bool]
 _EXPECTED_NAMES = ("expected", "expected_answer", "answer", "答案")
@@ -27,28 +28,59 @@ _IGNORED_MODEL_SETTINGS = ("stream", "timeout", "max_retries")
 
 
 @dataclass(frozen=True, slots=True)
+class Outcome:
+    """What a worker returns for a row."""
+
+    record: RunRecord
+    output: str
+    """The real answer, or the error if the run raised."""
+    masked_output: str
+    """`output` with keys masked. The worker does that, since the client may not know its keys."""
+
+    @classmethod
+    def answered(cls, record: RunRecord, output: str) -> Outcome:
+        return cls(record, output, redact_result(output))
+
+    @classmethod
+    def failed(cls, record: RunRecord) -> Outcome:
+        return cls.answered(record, as_text(record.details.get("error", "")))
+
+
+@dataclass(frozen=True, slots=True)
 class Answer:
     """The result of a row's run, as it appears in the batch's output."""
 
     run_id: str
-    output: str | None
+    output: str
+    """The real text, or `masked_output` if this answer was loaded from the store."""
+    masked_output: str
+    """The text to store or to write to a file."""
     reason: str
     iterations: int
     elapsed: float
     cost: float | None
     forced: bool
     correct: bool | None = None
+    graded_against: str | None = None
+    """If a key was masked in the output, a hash of the expected answer that `correct` is for."""
 
     @classmethod
-    def of(cls, record: RunRecord, previous: Answer | None) -> Answer:
+    def of(cls, outcome: Outcome, previous: Answer | None) -> Answer:
         """`previous` is the answer that this run continued from. Its time and cost are added."""
+        record = outcome.record
         cost = record.usage.as_numbers()["cost"]
         if previous and cost is not None:
             cost = round(cost + (previous.cost or 0), 12)
-        elapsed = round(record.elapsed + (previous.elapsed if previous else 0), 3)
-        forced = record.answer_source in (None, AnswerSource.FORCED)
-        output = record.output if record.answer_source else as_text(record.details.get("error", ""))
-        return cls(record.id, output, str(record.reason), record.iterations, elapsed, cost, forced)
+        return cls(
+            run_id=record.id,
+            output=outcome.output,
+            masked_output=outcome.masked_output,
+            reason=str(record.reason),
+            iterations=record.iterations,
+            elapsed=round(record.elapsed + (previous.elapsed if previous else 0), 3),
+            cost=cost,
+            forced=record.answer_source in (None, AnswerSource.FORCED),
+        )
 
 
 @dataclass(slots=True)
@@ -59,10 +91,22 @@ class Row:
     answer: Answer | None = None
     charged: Decimal = Decimal(0)
 
-    def grade(self, answer: Answer, grader: Grader) -> bool | None:
-        if self.expected is None:
-            return None
-        return not answer.forced and bool(grader(answer.output or "", self.expected))
+    def graded(self, answer: Answer, grader: Grader) -> Answer:
+        """The answer with its grade.
+
+        A stored answer in which a key was masked has lost its real text. It keeps its grade while
+        the expected answer is the same, and cannot be graded against a new one that holds a key.
+        """
+        digest = _digest(self.expected, 8)
+        if answer.graded_against == digest:
+            return answer
+        lost_a_key = answer.graded_against is not None
+        if self.expected is None or (lost_a_key and redact_result(self.expected) != self.expected):
+            correct = None
+        else:
+            correct = not answer.forced and bool(grader(answer.output, self.expected))
+        is_masked = lost_a_key or answer.output != answer.masked_output
+        return replace(answer, correct=correct, graded_against=digest if is_masked else None)
 
 
 def build_rows(table: Table, executor: ReActExecutor, expected: str | None) -> list[Row]:

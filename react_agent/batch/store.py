@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import asdict
 from decimal import Decimal
 from typing import Any
 
@@ -16,7 +17,8 @@ from react_agent.monitoring.schema import batch_rows, batches
 from react_agent.monitoring.sql import SqlStore
 from react_agent.processes import is_alive, this_process
 from react_agent.records import RunRecord
-from react_agent.serialising import dump, jsonable
+from react_agent.redaction import redact_result
+from react_agent.serialising import dump
 
 _WRITE_TIMEOUT = 60.0  # Long, because a batch has to stop if it cannot write to its store.
 
@@ -84,11 +86,8 @@ class SqlBatchStore(BatchStore):
             )
 
     def _serialise(self, row: Row) -> dict[str, Any]:
-        result = row.answer and jsonable(row.answer)
-        if result and not self._monitor._store_text:
-            result["output"] = None
-        stored = {"batch": self._batch, "key": row.key, "charged": str(row.charged)}
-        return {**stored, "result": result and dump(result)}
+        result = row.answer and _dump_answer(row.answer, with_text=self._monitor._store_text)
+        return {"batch": self._batch, "key": row.key, "charged": str(row.charged), "result": result}
 
     @contextmanager
     def _writing(self) -> Iterator[sa.Connection]:
@@ -111,11 +110,20 @@ def store_for(monitor: TerminationMonitor, batch: str) -> BatchStore:
     )
 
 
+def _dump_answer(answer: Answer, *, with_text: bool) -> str:
+    fields = asdict(answer)
+    masked_output = fields.pop("masked_output")
+    fields["output"] = masked_output if with_text else None
+    if not with_text or answer.graded_against is None:
+        del fields["graded_against"]
+    return dump(fields, redact_result)
+
+
 def _parse_answer(stored: str) -> Answer:
-    answer = Answer(**json.loads(stored))
-    if answer.output is None:
+    fields = json.loads(stored)
+    if fields["output"] is None:
         raise SetupError(
             "This batch cannot be resumed: it was run with store_text=False, so its answers were "
             "not kept. Give it another name to start afresh."
         )
-    return answer
+    return Answer(**fields, masked_output=fields["output"])

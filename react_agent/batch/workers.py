@@ -7,7 +7,9 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Protocol
 
+from react_agent.batch.rows import Outcome
 from react_agent.execution.executor import ReActExecutor
+from react_agent.execution.run import answer_text
 from react_agent.execution.scope import Scope
 from react_agent.monitoring.monitor import TerminationMonitor
 from react_agent.records import RunRecord
@@ -27,7 +29,7 @@ class Job:
 
 class Workers(Protocol):
     def submit(self, job: Job) -> Any:
-        """Start the job and return a future. Its result is `None` if the job's worker died."""
+        """Start the job, and return a future of its `Outcome`, or of `None` if its worker dies."""
 
     def abort(self) -> bool:
         """Cancel the running jobs, and return whether their futures will still complete."""
@@ -42,19 +44,25 @@ class JobRunner:
         self._executor = executor.model_copy(update={"monitor": TerminationMonitor(max_runs=1)})
         self.scope = Scope(throttle=Throttle(rate))
 
-    def __call__(self, job: Job) -> RunRecord:
+    def __call__(self, job: Job) -> Outcome:
         executor, scope = self._executor, self.scope.within(job.limits)
         if job.resume and executor.max_iterations is not None:  # The limit is for the whole row.
             left = max(executor.max_iterations - job.resume.iterations, 0)
             executor = executor.model_copy(update={"max_iterations": left})
         try:
-            result = executor.invoke(job.inputs, {"tags": job.tags}, scope=scope, resume=job.resume)
+            result = executor.invoke(
+                job.inputs,
+                {"tags": job.tags},
+                scope=scope,
+                resume=job.resume,
+                return_only_outputs=True,
+            )
         except BaseException as error:
             record: RunRecord | None = getattr(error, "record", None)
             if record is None:
                 raise
-            return record
-        return result.record
+            return Outcome.failed(record)
+        return Outcome.answered(result.record, answer_text(result))
 
 
 class ThreadWorkers:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator
 from contextlib import aclosing, closing
-from dataclasses import replace
 from decimal import Decimal
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypedDict, Unpack
@@ -15,6 +14,7 @@ from langchain_core.runnables import RunnableConfig
 
 from react_agent.chat.history import inputs_for
 from react_agent.chat.saving import SavedChat
+from react_agent.chat.turns import Turn
 from react_agent.errors import MissingExtraError, SetupError, require
 from react_agent.execution.acting.approval import Approver
 from react_agent.execution.executor import ReActExecutor
@@ -71,8 +71,8 @@ class Chat:
 
     @property
     def turns(self) -> tuple[RunRecord, ...]:
-        """The record of each turn, with its `input` and `output`. Turns that raised are omitted."""
-        return tuple(self._turns)
+        """The record of each turn, with secrets masked. Turns that raised are omitted."""
+        return tuple(turn.public_record() for turn in self._turns)
 
     @property
     def usage(self) -> Usage:
@@ -82,7 +82,7 @@ class Chat:
     @property
     def can_resume(self) -> bool:
         """Whether the last turn was stopped before its end."""
-        return bool(self._turns) and not self._turns[-1].finished
+        return bool(self._turns) and not self._turns[-1].record.finished
 
     def send(self, text: str, **options: Unpack[TurnOptions]) -> RunResult:
         """Say something, and wait for the reply."""
@@ -131,7 +131,7 @@ class Chat:
         chat._restore(saved.id, saved.turns, saved.usage)
         return chat
 
-    def _restore(self, chat_id: str, turns: list[RunRecord], spent: Usage) -> None:
+    def _restore(self, chat_id: str, turns: list[Turn], spent: Usage) -> None:
         self.id = chat_id
         self._turns = turns
         self._budget = Budget(self._limits, spent=spent)
@@ -162,8 +162,8 @@ class Chat:
         if text is None:
             if not self.can_resume:
                 raise SetupError("There is nothing to resume: the last turn was not stopped.")
-            *earlier, resumed = earlier
-            text = resumed.input or ""
+            *earlier, last = earlier
+            text, resumed = last.input, last.record
         if not isinstance(text, str) or not text.strip():
             raise SetupError(f"A message must be some text, not {text!r}.")
         config: RunnableConfig = {"tags": [*self._tags, f"chat:{self.id}"]}
@@ -178,7 +178,7 @@ class Chat:
     def _remember(self, text: str | None, chunk: dict[str, Any]) -> dict[str, Any]:
         if isinstance(chunk, RunResult):
             asked = self._turns.pop().input if text is None else text
-            self._turns.append(replace(chunk.record, input=asked))
+            self._turns.append(Turn.of(asked, chunk))
             self._redraw()
         return chunk
 
@@ -190,7 +190,7 @@ class Chat:
         return f"Chat(id={self.id!r}, turns={len(self._turns)})"
 
     def _repr_html_(self) -> str:
-        return render("transcript.html", turns=self._turns)
+        return render("transcript.html", turns=self.turns)
 
     def _repr_mimebundle_(self, **options: Any) -> dict[str, Any]:
         """Show the widget. The HTML transcript is the fallback where widgets cannot be shown."""

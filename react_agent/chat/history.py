@@ -6,17 +6,18 @@ from typing import Any
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, get_buffer_string
 from langchain_core.prompts import BasePromptTemplate
 
+from react_agent.chat.turns import Turn
 from react_agent.execution.executor import ReActExecutor
 from react_agent.execution.planning.agent import ReActAgent
 from react_agent.prompts.template import HISTORY, takes_messages, variables_of
 from react_agent.prompts.wording import Wording, brief
-from react_agent.records import RunRecord, StopReason
+from react_agent.records import StopReason
 
 _SUMMARY_LINES = 20
 
 
 def inputs_for(
-    executor: ReActExecutor, text: str, turns: Sequence[RunRecord], limit: int
+    executor: ReActExecutor, text: str, turns: Sequence[Turn], limit: int
 ) -> dict[str, Any]:
     agent = executor.agent
     history = _messages(turns, limit, executor._current_setup().words)
@@ -30,12 +31,12 @@ def inputs_for(
     return {"input": get_buffer_string([*history, HumanMessage(text)]) if history else text}
 
 
-def _messages(turns: Sequence[RunRecord], limit: int, words: Wording) -> list[BaseMessage]:
+def _messages(turns: Sequence[Turn], limit: int, words: Wording) -> list[BaseMessage]:
     """Folds down to half of the limit, so that it happens seldom and prefix caches hit between."""
     said = [
-        (words.cut(turn.input or "", limit // 4), words.cut(turn.output or "", limit // 4))
+        (words.cut(turn.input, limit // 4), words.cut(turn.output, limit // 4))
         for turn in turns
-        if turn.reason != StopReason.CANCELLED
+        if turn.record.reason != StopReason.CANCELLED
     ]
     folded = size = 0
     for exchange in said:

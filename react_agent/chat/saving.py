@@ -7,13 +7,25 @@ from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
+from react_agent.chat.turns import Turn
 from react_agent.documents import check_format
 from react_agent.errors import SetupError, explain_invalid
 from react_agent.files import read_text, write_text
 from react_agent.records import RunRecord, Usage
+from react_agent.redaction import redact_record, redact_result, remember_secrets
 from react_agent.serialising import dump, jsonable
 
 _KIND, _FORMAT = "react-agent chat", 1
+
+
+@dataclass(frozen=True)
+class _Document:
+    """The file's contents. Each turn is a record whose input and output are the chat's memory."""
+
+    id: str
+    options: dict[str, Any]
+    usage: Usage
+    turns: list[RunRecord]
 
 
 @dataclass(frozen=True)
@@ -21,10 +33,12 @@ class SavedChat:
     id: str
     options: dict[str, Any]
     usage: Usage
-    turns: list[RunRecord]
+    turns: list[Turn]
 
     def write(self, path: Path) -> None:
-        write_text(path, [dump({"kind": _KIND, "format": _FORMAT, **jsonable(self)})])
+        turns = [jsonable(t.record) | {"input": t.input, "output": t.output} for t in self.turns]
+        document = {"kind": _KIND, "format": _FORMAT, **vars(self), "turns": turns}
+        write_text(path, [dump(document, redact_result)])
 
     @classmethod
     def read(cls, path: Path) -> "SavedChat":
@@ -34,8 +48,11 @@ class SavedChat:
             if not isinstance(document, dict) or document.get("kind") != _KIND:
                 raise SetupError("it is not a saved chat.")
             check_format(document.get("format"), _FORMAT)
-            return TypeAdapter(cls).validate_python(document)
+            saved = TypeAdapter(_Document).validate_python(document)
         except ValidationError as error:
             raise SetupError(f"Cannot load {path}: {explain_invalid(error)}.") from None
         except (ValueError, RecursionError) as error:
             raise SetupError(f"Cannot load {path}: {error}") from None
+        remember_secrets()
+        turns = [Turn(r.input or "", r.output or "", redact_record(r)) for r in saved.turns]
+        return cls(saved.id, saved.options, saved.usage, turns)

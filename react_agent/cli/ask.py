@@ -9,9 +9,10 @@ import typer
 from react_agent.cli.exits import STOPPED_EARLY, plain_errors
 from react_agent.cli.options import AgentOptions, with_agent_options
 from react_agent.errors import SetupError
-from react_agent.serialising import dump
+from react_agent.redaction import redact_result
+from react_agent.serialising import dump, jsonable
 
-_JSON_FIELDS = ("output", "reason", "details", "answer_source", "iterations", "elapsed", "id")
+_JSON_FIELDS = ("reason", "details", "answer_source", "iterations", "elapsed", "id")
 
 
 @with_agent_options
@@ -22,15 +23,18 @@ def ask(
 ) -> None:
     """Answer one question. Exits with 0 for a final answer, 3 for an early stop, 1 for an error."""
     from react_agent.cli.live import Terminal
+    from react_agent.execution.run import answer_text
 
     with plain_errors():
         if not question.strip():
             raise SetupError("The question is empty.")
         if json:
             with redirect_stdout(sys.stderr):  # A tool may print.
-                record = agent.build().invoke({"input": question}).record
-            fields = {name: getattr(record, name) for name in _JSON_FIELDS}
-            print(dump({**fields, "usage": record.usage.as_numbers()}))
+                result = agent.build().invoke({"input": question})
+            record = result.record
+            fields = jsonable({name: getattr(record, name) for name in _JSON_FIELDS})
+            usage = record.usage.as_numbers()
+            print(dump({"output": answer_text(result), **fields, "usage": usage}, redact_result))
         else:
             terminal = Terminal()
             executor = agent.build(approver=terminal.approve if sys.stdin.isatty() else None)

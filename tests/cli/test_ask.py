@@ -75,3 +75,11 @@ def test_help_does_not_import_langchain():
     done = subprocess.run(command, capture_output=True, text=True, check=True)
     assert "--model" in done.stdout
     assert "langchain" not in done.stderr
+
+
+def test_json_masks_a_key_but_not_a_password_that_is_a_plain_word(cli, server, monkeypatch):
+    monkeypatch.setattr("react_agent.redaction._secrets", ())
+    monkeypatch.setenv("POSTGRES_PASSWORD", "postgres")
+    monkeypatch.setenv("SERVICE_TOKEN", "tok_9fK2mQ7xLp41ZzR8")
+    server.script = [answer("postgres tok_9fK2mQ7xLp41ZzR8")]
+    assert json.loads(cli("ask", "Which?", "--json").stdout)["output"] == "postgres [redacted]"
