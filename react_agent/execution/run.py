@@ -16,6 +16,7 @@ from react_agent.execution.resuming import pairs_from
 from react_agent.execution.scope import Scope
 from react_agent.execution.text import RECORDED_CHARACTERS, as_text
 from react_agent.metering.meter import Meter
+from react_agent.providers.connections import ConnectionGuard
 from react_agent.records import NO_USAGE, Action, Progress, Step, StepStatus, Stop, StopReason
 from react_agent.runtime.effects import Alarm, Call, Do, Flow, Perform, T
 from react_agent.termination.caps import MaxIterationsCallback, TimeoutCallback
@@ -68,6 +69,7 @@ class Run:
         self.iterations = self._earlier_iterations = earlier[-1].iteration if earlier else 0
         self.reply = Reply("")
         self.abandoned: list[str] = []
+        self.connections = ConnectionGuard()
         self.blame = "error"
         """The reason to record if the exception now on its way ends the run."""
 
@@ -144,6 +146,9 @@ class Run:
     def perform(self, calls: list[Call]) -> Flow[None]:
         if stop := self.scope.interruption():
             raise Halt(stop)
+        for call in calls:
+            if call.name:  # A model or tool call, as opposed to a wait.
+                call.function = self.connections.wrap(call.function, is_async=call.is_async)
         try:
             yield Perform(calls, self.scope, self._alarm)
         finally:

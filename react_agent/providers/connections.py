@@ -1,10 +1,18 @@
-"""Reaches into a provider's HTTP client, so that a call can be cut off and never retries unseen.
+"""Controls a provider's HTTP client, so that a call can be cut off and never retries unmetered.
 
-The hooks stay on the client, and do nothing outside one of our calls.
+This takes event hooks on the client, which belongs to the user and which LangChain shares between
+models. So the hooks are installed only while one of a run's calls is in progress, and they ignore
+requests made outside such a call. A private copy of the client would not do: a model inside a tool
+or an opaque agent sends its requests through the shared one.
 """
 
+import os
 import socket
+import threading
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, TypeVar
 
@@ -15,7 +23,73 @@ from react_agent.termination.halt import Halt
 
 M = TypeVar("M", bound=BaseLanguageModel[Any])
 
-_GRACE = 0.2  # The driver gives up first; the socket's timeout only tidies up after it.
+_GRACE = 0.2  # The driver gives up first. The socket's timeout only closes the connection later.
+_LONGEST_TIMEOUT = 1e6  # Sockets refuse an infinite timeout.
+
+_calls_in_progress: Counter[int] = Counter()
+"""How many calls need the hooks, by the `id` of the HTTP client."""
+_lock = threading.RLock()  # Reentrant, because garbage collection can end an abandoned coroutine.
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
+    )
+
+
+@dataclass(frozen=True, slots=True)
+class _HttpxHooks:
+    """Our hooks for one httpx client, by event name."""
+
+    client: Any
+    hooks: Mapping[str, Callable[[Any], Any]]
+
+    def install(self) -> None:
+        for event, hook in self.hooks.items():
+            self.client.event_hooks[event].append(hook)
+
+    def remove(self) -> None:
+        for event, hook in self.hooks.items():
+            with suppress(ValueError):  # The user has replaced the client's hooks meanwhile.
+                self.client.event_hooks[event].remove(hook)
+
+
+class ConnectionGuard:
+    """A context manager that keeps our hooks on these models' HTTP clients during its block.
+
+    Blocks may nest, and overlap across threads and runs. The last one to end removes the hooks.
+    """
+
+    def __init__(self, models: Iterable[Any] = ()) -> None:
+        self._hooks = {id(hooks.client): hooks for model in models for hooks in _hooks_for(model)}
+
+    def __enter__(self) -> None:
+        with _lock:
+            for client_id, hooks in self._hooks.items():
+                _calls_in_progress[client_id] += 1
+                if _calls_in_progress[client_id] == 1:
+                    hooks.install()
+
+    def __exit__(self, *exception: object) -> None:
+        with _lock:
+            for client_id, hooks in self._hooks.items():
+                _calls_in_progress[client_id] -= 1
+                if not _calls_in_progress[client_id]:
+                    del _calls_in_progress[client_id]
+                    hooks.remove()
+
+    def wrap(self, function: Callable[[], Any], *, is_async: bool) -> Callable[[], Any]:
+        """Guard `function` for as long as it runs, which is longer than its run if abandoned."""
+        if not self._hooks:
+            return function
+
+        def guarded() -> Any:
+            with self:
+                return function()
+
+        async def aguarded() -> Any:
+            with self:
+                return await function()
+
+        return aguarded if is_async else guarded
 
 
 def sdk_client(model: Any, resource: str = "client") -> Any:
@@ -23,17 +97,6 @@ def sdk_client(model: Any, resource: str = "client") -> Any:
     owner = getattr(model, resource, None)
     client = getattr(owner, "_client", None) or getattr(model, f"_{resource}", None)
     return client if hasattr(client, "with_options") else None
-
-
-def watch_connections(model: Any) -> None:
-    for resource, hooks in (
-        ("client", {"request": _before_request, "response": _on_response}),
-        ("async_client", {"response": _on_async_response}),
-    ):
-        http = getattr(sdk_client(model, resource), "_client", None)
-        for event, installed in getattr(http, "event_hooks", {}).items():
-            if event in hooks and hooks[event] not in installed:
-                installed.append(hooks[event])
 
 
 def without_retries(model: M) -> M:
@@ -55,7 +118,20 @@ def without_retries(model: M) -> M:
     return copy
 
 
-def _before_request(request: Any) -> None:
+def _hooks_for(model: Any) -> Iterable[_HttpxHooks]:
+    """An async client needs fewer hooks, because cancelling its task closes the connection."""
+    by_resource: dict[str, dict[str, Callable[[Any], Any]]] = {
+        "client": {"request": _limit_to_deadline, "response": _on_response},
+        "async_client": {"response": _on_async_response},
+    }
+    for resource, hooks in by_resource.items():
+        client = getattr(sdk_client(model, resource), "_client", None)
+        if hasattr(client, "event_hooks"):
+            yield _HttpxHooks(client, hooks)
+
+
+def _limit_to_deadline(request: Any) -> None:
+    """Refuse a request of an abandoned call, and make any other time out with its call."""
     scope = current_scope.get()
     if scope is None or not scope.bounded:
         return
@@ -64,13 +140,22 @@ def _before_request(request: Any) -> None:
     timeouts = dict(request.extensions.get("timeout", {}))
     left = scope.clock.remaining() + _GRACE
     for phase, seconds in timeouts.items():
-        if left < (seconds or 1e6):
+        if left < (seconds or _LONGEST_TIMEOUT):
             timeouts[phase] = left
     request.extensions["timeout"] = timeouts
 
 
 def _on_response(response: Any) -> None:
     _forbid_retry(response)
+    _close_when_abandoned(response)
+
+
+async def _on_async_response(response: Any) -> None:
+    _forbid_retry(response)
+
+
+def _close_when_abandoned(response: Any) -> None:
+    """A reply that keeps dripping never times out, so its socket has to be shut down."""
     scope, stream = current_scope.get(), response.extensions.get("network_stream")
     if scope is None or scope.cancel is None or stream is None:
         return
@@ -85,10 +170,6 @@ def _on_response(response: Any) -> None:
     scope.cancel.watch(hang_up)
     if scope.cancelled:
         hang_up()
-
-
-async def _on_async_response(response: Any) -> None:
-    _forbid_retry(response)
 
 
 def _forbid_retry(response: Any) -> None:

@@ -22,7 +22,7 @@ from pydantic import SecretStr
 from react_agent.errors import SetupError
 from react_agent.metering.meter import Meter, MeteredCall
 from react_agent.metering.requests import LIMIT_NAMES, Request
-from react_agent.providers.connections import sdk_client, watch_connections, without_retries
+from react_agent.providers.connections import ConnectionGuard, sdk_client, without_retries
 from react_agent.providers.failures import rejects
 from react_agent.redaction import remember_secrets
 
@@ -56,7 +56,10 @@ class Model:
         self.retries: int = getattr(sdk_client(self.base) or self.base, "max_retries", 0) or 0
         self._parameters, self._metadata = _describe(self.base, self.bound)
         self.name = self.request("").model
-        _rebuild(runnable, _watched)
+        models = list(_models_in(runnable))
+        self.connections = ConnectionGuard(models)
+        for model in models:
+            _remember_keys(model)
 
     def configured(self, configurable: dict[str, Any]) -> Model:
         """The model that a run's `configurable` settings choose."""
@@ -245,12 +248,21 @@ def _with_tools(runnable: Any, tools: Sequence[BaseTool]) -> AnyRunnable:
     return bind(runnable) if unwrap(runnable)[0] is None else _rebuild(runnable, bind)
 
 
-def _watched(base: _Base) -> _Base:
-    """See to it that the model's calls can be cut off, and that its keys are never recorded."""
-    watch_connections(base)
+def _models_in(runnable: AnyRunnable) -> Iterator[_Base]:
+    """Every model that a call may reach, including fallbacks."""
+    if isinstance(runnable, BaseLanguageModel):
+        yield runnable
+    elif isinstance(runnable, RunnableBindingBase):
+        yield from _models_in(runnable.bound)
+    elif isinstance(runnable, RunnableWithFallbacks):
+        for choice in runnable.runnables:
+            yield from _models_in(choice)
+
+
+def _remember_keys(base: _Base) -> None:
+    """Register the model's keys for masking, so that they are never recorded."""
     settings = vars(base).values()
     remember_secrets(*(v.get_secret_value() for v in settings if isinstance(v, SecretStr)))
-    return base
 
 
 def _limited(base: _Base, tokens: int) -> AnyRunnable:

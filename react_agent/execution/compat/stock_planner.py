@@ -49,6 +49,8 @@ class StockPlanner(Planner):
     def __init__(self, run: Run, stock: StockAgent) -> None:
         super().__init__(run, None if stock.at is None else stock.model, report_usage=False)
         self._stock = stock
+        if stock.model and not self.guarded:
+            run.connections = stock.model.connections
         self._agent = stock.with_model(self.guarded) if self.guarded else stock.agent
 
     def _plan(self) -> Flow[Reply]:

@@ -55,6 +55,8 @@ class Planner(ABC):
             report_usage=report_usage,
             **extra,
         )
+        if self.guarded:
+            run.connections = self.guarded.model.connections
 
     @abstractmethod
     def _plan(self) -> Flow[Reply]: ...
