@@ -14,6 +14,7 @@ from react_agent.cli.exits import STOPPED_EARLY, WAITING, plain_errors
 from react_agent.cli.store import Db, default_db, open_monitor
 from react_agent.errors import SetupError
 from react_agent.records import FINISHED
+from react_agent.redaction import redact_result
 from react_agent.serialising import dump
 from react_agent.views.text import money, plain
 
@@ -152,7 +153,7 @@ def _run_and_print(start: Any, *args: Any, json: bool, **options: Any) -> int:
 
     def show(event: Any) -> None:
         label = f"  {event.label}" if event.label else event.node
-        print_line(console, label, event.text if event.label else event.state)
+        print_line(console, label, redact_result(event.text) if event.label else event.state)
 
     with redirect_stdout(sys.stderr) if json else nullcontext():
         result = start(*args, on_event=show, **options)
@@ -172,9 +173,14 @@ def _print_result(result: Any, *, json: bool) -> None:
     if (record := getattr(result, "record", None)) and not record.finished:
         shown["details"] = record.details
     if json:
-        print(dump({**shown, "usage": result.usage.as_numbers(), "elapsed": result.elapsed}))
+        print(
+            dump(
+                {**shown, "usage": result.usage.as_numbers(), "elapsed": result.elapsed},
+                redact_result,
+            )
+        )
         return
     shown["nodes"] = ", ".join(f"{node} {state}" for node, state in result.nodes.items())
     shown["used"] = f"{result.usage.total_tokens:,} tokens, {money(result.usage.cost)}"
     for name, value in shown.items():
-        print_line(Console(), name.capitalize(), "" if value is None else value)
+        print_line(Console(), name.capitalize(), "" if value is None else redact_result(str(value)))

@@ -16,7 +16,9 @@ from react_agent.documents import check_format
 from react_agent.errors import SetupError, require
 from react_agent.processes import Process, is_alive, this_process
 from react_agent.records import NO_USAGE, Usage
+from react_agent.redaction import redact_result
 from react_agent.serialising import jsonable
+from react_agent.workflow.masking_saver import MaskingSaver
 
 Status = Literal["running", "suspended", "paused", "interrupted", "finished"]
 NodeState = Literal["pending", "running", "completed", "failed", "suspended"]
@@ -58,13 +60,21 @@ class Checkpoints:
 
     def __init__(self, db: str | Path | None) -> None:
         self._open = ExitStack()
-        self.saver: Any = InMemorySaver()
+        self._saver: Any = InMemorySaver()
         self._store: Any = InMemoryStore()
         if db is not None:
             self._connect(db)
+        self.saver = MaskingSaver(self._saver)
 
     def write(self, status: WorkflowStatus) -> None:
-        self._store.put(_STATUSES, status.id, {"format": _FORMAT, **jsonable(status)})
+        """Store a status, with keys masked in its text. Ids and paths are needed to resume."""
+        text = jsonable({"message": status.message, "output": status.output}, redact_result)
+        self._store.put(_STATUSES, status.id, {"format": _FORMAT, **jsonable(status, str), **text})
+
+    def stored_state(self, run_id: str) -> dict[str, Any]:
+        """The values of a run's latest checkpoint as they are stored, with keys masked."""
+        checkpoint = self._saver.get({"configurable": {"thread_id": run_id}})
+        return checkpoint["channel_values"] if checkpoint else {}
 
     def has(self, run_id: str) -> bool:
         return self._store.get(_STATUSES, run_id) is not None
@@ -106,10 +116,10 @@ class Checkpoints:
                 address = url.set(drivername="postgresql").render_as_string(hide_password=False)
                 saver = require("langgraph.checkpoint.postgres", extra="postgres").PostgresSaver
                 kinds = (saver, require("langgraph.store.postgres", extra="postgres").PostgresStore)
-            self.saver, self._store = (
+            self._saver, self._store = (
                 self._open.enter_context(kind.from_conn_string(address)) for kind in kinds
             )
-            self.saver.setup()
+            self._saver.setup()
             self._store.setup()
         except Exception as error:
             self.close()

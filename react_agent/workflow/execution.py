@@ -119,7 +119,7 @@ class WorkflowExecution:
             stop, rounds, final["output"], kind="workflow", input=question, tags=tags
         )
         result_of(self.runner.recorder.file(record, is_async=False))
-        self._save_status(status="finished", reason=record.reason, usage=record.usage, **final)
+        self._save_status(status="finished", reason=str(record.reason), usage=record.usage, **final)
         return record
 
     def set_node_state(self, node: str, state: NodeState) -> None:
@@ -141,5 +141,5 @@ def _output_and_score(values: dict[str, Any]) -> dict[str, Any]:
     output, score = values.get("output"), values.get("score")
     return {
         "output": None if output is None else as_text(output),
-        "score": score if isinstance(score, int | float) else None,
+        "score": float(score) if isinstance(score, int | float) else None,
     }

@@ -122,7 +122,7 @@ def _state_update(
     next_node = _next_node(definition, node, result.edge, values)
     update: dict[str, Any] = {"values": values, "next": next_node}
     if result.stop:
-        update["stop"] = jsonable(result.stop)
+        update["stop"] = jsonable(result.stop, str)
     if result.rounds is not None:
         others = [loop for loop in state["open_loops"] if loop != node.id]
         update["rounds"] = state["rounds"] | {node.id: list(map(asdict, result.rounds))}
@@ -144,4 +144,4 @@ def _next_node(definition: Definition, node: Node, name: str | None, values: dic
 
 
 def _halted(stop: Stop) -> dict[str, Any]:
-    return {"stop": jsonable(stop), "halted": True, "next": END}
+    return {"stop": jsonable(stop, str), "halted": True, "next": END}

@@ -1,11 +1,12 @@
 """The events and the result of a workflow run."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from react_agent.analysis import plotting
 from react_agent.records import RunRecord, Usage
+from react_agent.redaction import redact_result
 from react_agent.views.html import render
 from react_agent.workflow.checkpoints import NodeState, Status
 from react_agent.workflow.rules import Round
@@ -53,4 +54,5 @@ class WorkflowResult:
         )
 
     def _repr_html_(self) -> str:
-        return render("workflow.html", result=self)
+        output = self.output and redact_result(self.output)
+        return render("workflow.html", result=replace(self, output=output))

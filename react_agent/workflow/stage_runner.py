@@ -12,7 +12,7 @@ from react_agent.monitoring.monitor import TerminationMonitor
 from react_agent.prompts.wording import Wording
 from react_agent.providers.failures import error_details, is_interruption
 from react_agent.records import AnswerSource, Progress, RunRecord, Step, Stop, StopReason
-from react_agent.redaction import redact_record
+from react_agent.redaction import redact_record, remember_secrets
 from react_agent.runtime.cancellation import CancelToken
 from react_agent.runtime.effects import Call, Flow, Perform, T
 from react_agent.termination.conditions import Condition
@@ -43,6 +43,7 @@ class StageRunner:
         stage_timeout: float | None = None,
         cancel: CancelToken | None = None,
     ) -> None:
+        remember_secrets()
         around = current_scope.get()
         self.recorder = Recorder(run_id, around.recorder if around else None, monitor, shared=True)
         self.scope = Scope.inside(around, limits & condition.limits, self.recorder, cancel)

@@ -31,7 +31,7 @@ from react_agent.workflow.checkpoints import Checkpoints, WorkflowStatus
 from react_agent.workflow.definition import Definition, read_definition
 from react_agent.workflow.drawing import mermaid
 from react_agent.workflow.execution import CompiledWorkflow, WorkflowExecution
-from react_agent.workflow.graph import compile_graph, initial_state, rounds_of
+from react_agent.workflow.graph import State, compile_graph, initial_state, rounds_of
 from react_agent.workflow.nodes.base import CARRIED_KEYS, NodeResources
 from react_agent.workflow.nodes.control import Decision, LoopNode
 from react_agent.workflow.results import Listener, WorkflowEvent, WorkflowResult
@@ -86,7 +86,7 @@ class Workflow:
         cancel: CancelToken | None = None,
     ) -> WorkflowResult:
         """Start a run, and return when it ends, reaches a `human_review` node or is paused."""
-        given = jsonable({"input": inputs} if isinstance(inputs, str) else inputs)
+        given = jsonable({"input": inputs} if isinstance(inputs, str) else inputs, str)
         self._check_variables(given)
         run_id = run_id or uuid4().hex[:12]
         if self._checkpoints.has(run_id):
@@ -94,7 +94,7 @@ class Workflow:
         nodes: Any = dict.fromkeys(self._nodes, "pending")
         status = WorkflowStatus(run_id, self._definition.fingerprint(), nodes, self._source)
         execution = WorkflowExecution(self._compiled, status, on_event, cancel)
-        return self._result(run_id, execution.run(initial_state(given)))
+        return self._live_result(status, execution.run(initial_state(given)))
 
     def resume(
         self,
@@ -126,7 +126,7 @@ class Workflow:
             record = execution.finish(snapshot.values, Stop(StopReason.HUMAN_STOP))
         else:
             record = execution.run(None)
-        return self._result(run_id, record)
+        return self._live_result(status, record)
 
     def stream(
         self, inputs: str | Mapping[str, Any], *, run_id: str | None = None
@@ -159,8 +159,9 @@ class Workflow:
         self._checkpoints.request_pause(run_id)
 
     def status(self, run_id: str) -> WorkflowResult:
-        """A run's stored progress, with the state of each node."""
-        return self._result(run_id, None)
+        """A run's stored progress, with the state of each node. Keys in its text are masked."""
+        status = self._checkpoints.read(run_id)
+        return self._result(status, self._checkpoints.stored_state(run_id), None)
 
     def draw(self) -> str:
         """The graph as a Mermaid flowchart, which is also how JupyterLab displays a workflow."""
@@ -226,9 +227,17 @@ class Workflow:
     def _snapshot(self, run_id: str) -> Any:
         return self._graph.get_state({"configurable": {"thread_id": run_id}})
 
-    def _result(self, run_id: str, record: RunRecord | None) -> WorkflowResult:
-        status = self._checkpoints.read(run_id)
-        state = self._snapshot(run_id).values or initial_state({})
+    def _live_result(self, status: WorkflowStatus, record: RunRecord | None) -> WorkflowResult:
+        """The result for the caller of `run` or `resume`, which is never masked."""
+        result = self._result(status, self._snapshot(status.id).values, record)
+        if status.status == "finished":
+            self._checkpoints.saver.forget(status.id)
+        return result
+
+    def _result(
+        self, status: WorkflowStatus, saved: Any, record: RunRecord | None
+    ) -> WorkflowResult:
+        state: State = initial_state({}) | saved
         target = getattr(self._nodes.get(state["loop"] or ""), "exit_on_score", math.inf)
         shared = (
             "id",

@@ -38,4 +38,4 @@ class CustomNode(Node):
         )
         if not isinstance(output, Mapping):
             raise stage_error(f"A node's function must return a dict, not {type(output).__name__}.")
-        return NodeResult(jsonable(output))
+        return NodeResult(jsonable(output, str))
