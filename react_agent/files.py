@@ -1,4 +1,4 @@
-"""Reads the files that users hand us, and writes the ones that we hand back."""
+"""Reads users' text files in any encoding, and writes output files atomically."""
 
 import csv
 import json
@@ -13,12 +13,12 @@ from uuid import uuid4
 from react_agent.errors import SetupError
 
 MAX_TEXT_BYTES = 256 * 2**20
-_FORMULA = re.compile(r"[\t\r]|\s*[=+\-@＝＋－＠]")
-_NUMBER = re.compile(r"-\d+(\.\d+)?")
+_FORMULA_START = re.compile(r"[\t\r]|\s*[=+\-@＝＋－＠]")
+_NEGATIVE_NUMBER = re.compile(r"-\d+(\.\d+)?")
 
 
 def read_text(path: Path) -> str:
-    """A text file in whatever encoding it was saved, with plain line ends."""
+    """Read a text file, detecting its encoding and normalising its line endings."""
     import chardet
 
     try:
@@ -33,7 +33,7 @@ def read_text(path: Path) -> str:
 
 
 def read_json_lines(path: Path) -> Iterator[tuple[int, Any]]:
-    """Each value with its line's number. One JSON array is read as its items."""
+    """Yield (line number, value) pairs. A file that is one JSON array yields its numbered items."""
     text = read_text(path)
     if text.lstrip().startswith("["):
         with suppress(ValueError, RecursionError):
@@ -51,37 +51,41 @@ def read_json_lines(path: Path) -> Iterator[tuple[int, Any]]:
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """A scratch path that takes the place of `path`, whole, only if the block succeeds."""
-    scratch = path.with_name(f".{path.name}.{uuid4().hex}")
+    """Yield a temporary path, which atomically replaces `path` if the block succeeds."""
+    temporary = path.with_name(f".{path.name}.{uuid4().hex}")
     try:
-        yield scratch
-        with scratch.open("rb+") as written:
+        yield temporary
+        with temporary.open("rb+") as written:
             os.fsync(written.fileno())
-        scratch.replace(path)
+        temporary.replace(path)
     except OSError as error:
         raise SetupError(f"Cannot write {path}: {error.strerror}.") from None
     finally:
-        scratch.unlink(missing_ok=True)
+        temporary.unlink(missing_ok=True)
 
 
 def write_text(path: Path, lines: Iterable[str]) -> None:
-    with replacing(path) as scratch, scratch.open("w", encoding="utf-8") as file:
+    """Write the lines atomically, as UTF-8."""
+    with replacing(path) as temporary, temporary.open("w", encoding="utf-8") as file:
         file.writelines(f"{line}\n" for line in lines)
 
 
 def write_csv(path: Path, columns: Sequence[str], rows: Iterable[Mapping[str, Any]]) -> None:
-    """With a byte order mark, by which spreadsheets know UTF-8, and with no cell a formula."""
+    """Write a CSV file atomically, with the byte order mark that spreadsheets need for UTF-8."""
     with (
-        replacing(path) as scratch,
-        scratch.open("w", encoding="utf-8-sig", errors="backslashreplace", newline="") as file,
+        replacing(path) as temporary,
+        temporary.open("w", encoding="utf-8-sig", errors="backslashreplace", newline="") as file,
     ):
         writer = csv.writer(file)
-        writer.writerow(map(_inert, columns))
-        writer.writerows([_inert(row.get(column)) for column in columns] for row in rows)
+        writer.writerow(map(_escape_cell, columns))
+        writer.writerows([_escape_cell(row.get(column)) for column in columns] for row in rows)
 
 
-def _inert(cell: Any) -> Any:
+def _escape_cell(cell: Any) -> Any:
+    """Put an apostrophe before text that a spreadsheet would run as a formula, and escape NULs."""
     if not isinstance(cell, str):
         return cell
     cell = cell.replace("\0", "\\x00")
-    return f"'{cell}" if _FORMULA.match(cell) and not _NUMBER.fullmatch(cell) else cell
+    return (
+        f"'{cell}" if _FORMULA_START.match(cell) and not _NEGATIVE_NUMBER.fullmatch(cell) else cell
+    )

@@ -52,14 +52,14 @@ def load_settings() -> Settings:
     try:
         return Settings()
     except ValidationError as error:
-        fault = error.errors()[0]
-        raise SetupError(f"Fix {_PREFIX}{str(fault['loc'][0]).upper()}: {fault['msg']}.") from None
+        first = error.errors()[0]
+        raise SetupError(f"Fix {_PREFIX}{str(first['loc'][0]).upper()}: {first['msg']}.") from None
     except (OSError, UnicodeError) as error:
         raise SetupError(f"Make {_ENV_FILE} a readable UTF-8 file ({error}).") from None
 
 
 def export_env_file() -> None:
-    """Copy `.env` into the environment, for libraries that look nowhere else for their keys."""
+    """Copy `.env` into the environment, where provider libraries look for their keys."""
     for name, value in dotenv_values(_ENV_FILE, encoding=_ENV_ENCODING).items():
         if value and not os.environ.get(name):
             os.environ[name] = value

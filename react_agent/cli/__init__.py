@@ -1,4 +1,7 @@
-"""The `react-agent` command. Commands import what they need when run, so `--help` is instant."""
+"""The `react-agent` command.
+
+Each subcommand imports LangChain and other slow modules only when it runs, so `--help` is fast.
+"""
 
 import typer
 
@@ -14,7 +17,6 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-app.callback()(lambda: None)
 app.command()(ask)
 app.command()(chat)
 app.command()(report)

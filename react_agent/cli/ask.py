@@ -1,4 +1,4 @@
-"""`react-agent ask`"""
+"""The `ask` command, which answers one question."""
 
 import sys
 from contextlib import redirect_stdout
@@ -29,7 +29,7 @@ def ask(
         if not question.strip():
             raise SetupError("The question is empty.")
         if json:
-            with redirect_stdout(sys.stderr):  # A tool may print.
+            with redirect_stdout(sys.stderr):  # Keep a tool's prints out of the JSON.
                 result = agent.build().invoke({"input": question})
             record = result.record
             fields = jsonable({name: getattr(record, name) for name in _JSON_FIELDS})

@@ -1,4 +1,4 @@
-"""`react-agent batch` and `react-agent compare`"""
+"""The `batch` and `compare` commands, which answer a file of questions and compare two results."""
 
 import os
 import sys
@@ -20,23 +20,31 @@ if TYPE_CHECKING:
 
 Column = Annotated[str | None, typer.Option(help="The column of questions.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object only.")]
-_CHANGES_SHOWN = 50
+_MAX_CHANGES_SHOWN = 50
 
 
 @with_agent_options
 def batch(
     agent: AgentOptions,
     questions: Annotated[Path, typer.Argument(help="CSV, TSV, JSON Lines, xlsx or text.")],
-    out: Annotated[Path | None, typer.Option(help="A .jsonl or .csv; NAME.out.jsonl.")] = None,
+    out: Annotated[
+        Path | None, typer.Option(help="The .jsonl or .csv file to write. Default: NAME.out.jsonl.")
+    ] = None,
     column: Column = None,
     expected: Annotated[str | None, typer.Option(help="The column of right answers.")] = None,
-    name: Annotated[str | None, typer.Option(help="To resume by; the file's name.")] = None,
-    concurrency: Annotated[int, typer.Option(help="Rows at a time.")] = 8,
-    budget: Annotated[float | None, typer.Option(help="Dollars in all; needs --max-cost.")] = None,
-    rate: Annotated[float | None, typer.Option(help="Model calls a minute.")] = None,
+    name: Annotated[
+        str | None,
+        typer.Option(help="The name that identifies the batch. Default: the file's name."),
+    ] = None,
+    concurrency: Annotated[int, typer.Option(help="How many rows run at once.")] = 8,
+    budget: Annotated[
+        float | None, typer.Option(help="Dollars for the whole batch. Needs --max-cost.")
+    ] = None,
+    rate: Annotated[float | None, typer.Option(help="The most model calls per minute.")] = None,
     rerun: Annotated[list[str] | None, typer.Option(help="Restart rows with this reason.")] = None,
     resume: Annotated[
-        list[str] | None, typer.Option("--continue", help="Let rows with this reason go on.")
+        list[str] | None,
+        typer.Option("--continue", help="Resume rows with this reason from their last step."),
     ] = None,
     scheduler: Annotated[str | None, typer.Option(help="A Dask scheduler's address.")] = None,
     json: Json = False,
@@ -51,9 +59,9 @@ def batch(
         settings, out = load_settings(), out or questions.with_suffix(".out.jsonl")
         portable = agent.portable(settings.model)
         monitor = TerminationMonitor(agent.db or default_db(), store_text=agent.store_text)
-        with monitor, redirect_stdout(sys.stderr):  # A tool may print.
+        with monitor, redirect_stdout(sys.stderr):  # Keep a tool's prints out of the summary.
             result = run_batch(
-                partial(_build, portable, settings.openai_base_url),
+                partial(_build_executor, portable, settings.openai_base_url),
                 questions,
                 out=out,
                 monitor=monitor,
@@ -84,8 +92,8 @@ def batch(
 
 
 def compare(
-    first: Annotated[Path, typer.Argument(help="A batch's output.")],
-    second: Annotated[Path, typer.Argument(help="Another's.")],
+    first: Annotated[Path, typer.Argument(help="The output file of one batch.")],
+    second: Annotated[Path, typer.Argument(help="The output file of another batch.")],
     column: Column = None,
     json: Json = False,
 ) -> None:
@@ -104,11 +112,13 @@ def compare(
     _print_summaries(dict(zip(names, comparison["summaries"], strict=True)))
     changed = comparison["changed"]
     heading = f"{counted(len(changed), 'question')} changed"
-    print_table(Console(), (heading, *names), (row.values() for row in changed[:_CHANGES_SHOWN]))
+    print_table(
+        Console(), (heading, *names), (row.values() for row in changed[:_MAX_CHANGES_SHOWN])
+    )
 
 
-def _build(agent: AgentOptions, base_url: str | None) -> "ReActExecutor":
-    """Also runs on workers, which have their own keys, and may have their own server."""
+def _build_executor(agent: AgentOptions, base_url: str | None) -> "ReActExecutor":
+    """Build the executor, here or on a Dask worker, where the worker's own key and server win."""
     if base_url:
         os.environ.setdefault("OPENAI_BASE_URL", base_url)
     return agent.build()
@@ -119,14 +129,14 @@ def _print_summaries(summaries: dict[str, dict[str, Any]]) -> None:
 
     from react_agent.views.summary import print_table
 
-    each = list(summaries.values())
-    reasons = dict.fromkeys(reason for summary in each for reason in summary["by_reason"])
+    columns = list(summaries.values())
+    reasons = dict.fromkeys(reason for summary in columns for reason in summary["by_reason"])
     rows = [
-        ["rows", *(s["rows"] for s in each)],
-        *([f"  {reason}", *(s["by_reason"].get(reason, 0) for s in each)] for reason in reasons),
-        ["iterations a row", *(f"{s['average_iterations']:.1f}" for s in each)],
-        ["seconds a row", *(f"{s['average_elapsed']:.1f}" for s in each)],
-        ["cost", *(money(s["total_cost"]) for s in each)],
-        ["right", *("-" if s["accuracy"] is None else f"{s['accuracy']:.1%}" for s in each)],
+        ["rows", *(s["rows"] for s in columns)],
+        *([f"  {reason}", *(s["by_reason"].get(reason, 0) for s in columns)] for reason in reasons),
+        ["iterations a row", *(f"{s['average_iterations']:.1f}" for s in columns)],
+        ["seconds a row", *(f"{s['average_elapsed']:.1f}" for s in columns)],
+        ["cost", *(money(s["total_cost"]) for s in columns)],
+        ["right", *("-" if s["accuracy"] is None else f"{s['accuracy']:.1%}" for s in columns)],
     ]
     print_table(Console(), ("Batch", *summaries), rows)

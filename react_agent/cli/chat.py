@@ -1,4 +1,4 @@
-"""`react-agent chat`"""
+"""The `chat` command, an interactive conversation in the terminal."""
 
 from contextlib import suppress
 from importlib import import_module
@@ -30,7 +30,7 @@ def chat(
     from react_agent.views.terminal import print_line
 
     with suppress(ImportError):
-        import_module("readline")  # Gives input() its line editing. Windows has its own.
+        import_module("readline")  # Adds line editing to input(). Windows does not need it.
     with plain_errors():
         conversation = Chat(agent.build(), max_cost=budget)
     terminal = Terminal()
@@ -40,7 +40,7 @@ def chat(
             line = input("\n> ").strip()
             if line in ("/exit", "/quit"):
                 return
-            conversation = _respond(conversation, terminal, line)
+            conversation = _handle_line(conversation, terminal, line)
         except EOFError:
             return
         except KeyboardInterrupt:
@@ -49,8 +49,8 @@ def chat(
             print_line(terminal.console, "Error", explain(error) or describe_error(error))
 
 
-def _respond(conversation: "Chat", terminal: "Terminal", line: str) -> "Chat":
-    """Act on one line, and return the conversation to go on with."""
+def _handle_line(conversation: "Chat", terminal: "Terminal", line: str) -> "Chat":
+    """Run a slash command or send a message. Return the current chat, which `/load` replaces."""
     match line.split(maxsplit=1):
         case []:
             pass
@@ -66,7 +66,7 @@ def _respond(conversation: "Chat", terminal: "Terminal", line: str) -> "Chat":
         case _:
             text = None if line == "/continue" else line
             chunks = conversation._stream(
-                text, {"approver": terminal.approve, "on_token": terminal.type}
+                text, {"approver": terminal.approve, "on_token": terminal.show_token}
             )
             if not terminal.follow(chunks).finished:
                 terminal.console.print("/continue lets it go on.", style="dim")

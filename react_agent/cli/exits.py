@@ -1,4 +1,4 @@
-"""How a command ends: its exit status, and one line in place of a traceback."""
+"""The commands' exit statuses, and the one-line messages that replace tracebacks."""
 
 import sys
 from collections.abc import Iterator
@@ -12,14 +12,14 @@ from react_agent.redaction import describe_error, redact
 from react_agent.views.text import plain
 
 ERROR = 1
-STOPPED_EARLY = 3  # 2 is taken by wrong usage.
-WAITING = 4
+STOPPED_EARLY = 3  # Typer uses 2 for usage errors.
+WAITING = 4  # A workflow is suspended or paused.
 INTERRUPTED = 130
 
 
 @contextmanager
 def plain_errors() -> Iterator[None]:
-    """Turn what the user can fix into one line. Anything else is a bug, and keeps its traceback."""
+    """Exit with a one-line message on errors that the user can fix. Bugs keep their traceback."""
     try:
         yield
     except KeyboardInterrupt:
@@ -34,6 +34,7 @@ def plain_errors() -> Iterator[None]:
 
 
 def explain(error: Exception) -> str | None:
+    """A one-line message with keys masked, or None if the user cannot fix this error."""
     from pydantic import ValidationError
 
     line: str | None = None

@@ -14,24 +14,26 @@ from react_agent.records import Action, RunRecord, StepStatus
 from react_agent.views.terminal import print_ending, print_line
 from react_agent.views.text import call_text, plain
 
-_TYPED_CHARACTERS = 400
+_PREVIEW_CHARACTERS = 400
 
 
 class Terminal:
+    """Prints a run's steps, with a temporary preview of the reply that the model is writing."""
+
     def __init__(self) -> None:
         self.console = Console()
-        self._typed = ""
-        self._typing = Live(console=self.console, transient=True)
+        self._preview_text = ""
+        self._preview = Live(console=self.console, transient=True)
 
     def follow(self, chunks: Iterable[Any]) -> RunRecord:
-        """Show a stream to its end, and return its record."""
+        """Print each chunk of a run's stream, and return the run's record."""
         try:
             for chunk in chunks:
-                self._stop_typing()
+                self._clear_preview()
                 for label, text in narrate(chunk):
                     print_line(self.console, label, text)
         finally:
-            self._stop_typing()
+            self._clear_preview()
         record: RunRecord = chunk.record
         last = record.steps[-1] if record.steps else None
         if last and last.status is StepStatus.ANSWER and last.reply.strip() != record.output:
@@ -39,15 +41,16 @@ class Terminal:
         print_ending(self.console, record)
         return record
 
-    def type(self, token: str) -> None:
-        """Show the reply so far, until the step that it becomes takes its place."""
+    def show_token(self, token: str) -> None:
+        """Add a token to the preview, which is erased when the finished step is printed."""
         if self.console.is_terminal:
-            self._typed = (self._typed + token)[-_TYPED_CHARACTERS:]
-            self._typing.update(Text(plain(self._typed), "dim"))
-            self._typing.start()
+            self._preview_text = (self._preview_text + token)[-_PREVIEW_CHARACTERS:]
+            self._preview.update(Text(plain(self._preview_text), "dim"))
+            self._preview.start()
 
     def approve(self, action: Action) -> Approval:
-        self._stop_typing()
+        """Ask the user to allow, edit or deny a tool call. The end of input counts as a denial."""
+        self._clear_preview()
         print_line(self.console, "Approve", call_text(action.tool, action.tool_input))
         try:
             answer = input("Allow this call? [y]es, [e]dit, [N]o: ").strip().lower()
@@ -57,9 +60,9 @@ class Terminal:
             return Approval(False)
         return Approval(answer in ("y", "yes"))
 
-    def _stop_typing(self) -> None:
-        self._typed = ""
-        if self._typing.is_started:
-            self._typing.stop()
-            # Started again, the old one would erase as many lines as it last showed.
-            self._typing = Live(console=self.console, transient=True)
+    def _clear_preview(self) -> None:
+        self._preview_text = ""
+        if self._preview.is_started:
+            self._preview.stop()
+            # Use a new Live: a restarted one would erase as many lines as it last showed.
+            self._preview = Live(console=self.console, transient=True)

@@ -27,53 +27,77 @@ class Protocol(StrEnum):
     TOOLS = "tools"
 
 
-def _agent(help: str, *names: str, **options: Any) -> Any:
+def _agent_option(help: str, *names: str, **options: Any) -> Any:
     return typer.Option(*names, help=help, rich_help_panel="Agent", **options)
 
 
-def _limit(help: str, *names: str, **options: Any) -> Any:
+def _limit_option(help: str, *names: str, **options: Any) -> Any:
     return typer.Option(*names, help=help, rich_help_panel="Limits", **options)
 
 
 @dataclass(frozen=True)
 class AgentOptions:
+    """Each field is one flag. `with_agent_options` adds them all to a command."""
+
     model: Annotated[
-        str | None, _agent("local, local:NAME, openai:NAME or any LangChain model name.")
+        str | None, _agent_option("local, local:NAME, openai:NAME or any LangChain model name.")
     ] = None
     tools: Annotated[
         list[Path] | None,
-        _agent("A Python file, a folder or an mcpServers file. May be repeated.", metavar="PATH"),
+        _agent_option(
+            "A Python file, a folder or an mcpServers file. May be repeated.", metavar="PATH"
+        ),
     ] = None
-    prompt: Annotated[Path | None, _agent("A template for the prompt.", metavar="PATH")] = None
-    protocol: Annotated[Protocol, _agent("Text replies, or native tool calls.")] = Protocol.TEXT
-    language: Annotated[str, _agent("The prompt's language: en or zh.")] = "en"
-    instructions: Annotated[str | None, _agent("Text to add to the prompt.")] = None
+    prompt: Annotated[Path | None, _agent_option("A template for the prompt.", metavar="PATH")] = (
+        None
+    )
+    protocol: Annotated[Protocol, _agent_option("Text replies, or native tool calls.")] = (
+        Protocol.TEXT
+    )
+    language: Annotated[str, _agent_option("The prompt's language: en or zh.")] = "en"
+    instructions: Annotated[str | None, _agent_option("Text to add to the prompt.")] = None
     price: Annotated[
-        str | None, _agent("The model's price in dollars per million tokens.", metavar="IN,OUT")
+        str | None,
+        _agent_option("The model's price in dollars per million tokens.", metavar="IN,OUT"),
     ] = None
-    approve: Annotated[list[str] | None, _agent("A tool that asks first. May be repeated.")] = None
+    approve: Annotated[
+        list[str] | None, _agent_option("A tool that needs your approval. May be repeated.")
+    ] = None
     db: Db = None
-    store_text: Annotated[bool, _agent("Whether to record questions, steps and answers.")] = True
-    tag: Annotated[list[str] | None, _agent("A tag for the record. May be repeated.")] = None
+    store_text: Annotated[
+        bool, _agent_option("Whether to record questions, steps and answers.")
+    ] = True
+    tag: Annotated[list[str] | None, _agent_option("A tag for the record. May be repeated.")] = None
 
-    preset: Annotated[str | None, _limit("quick, standard, research or one of your own.")] = None
-    presets: Annotated[Path | None, _limit("Your presets, if not in ./presets.toml.")] = None
-    max_iterations: Annotated[int | None, _limit("Planning calls; 10 unless set.")] = None
-    max_execution_time: Annotated[
-        float | None, _limit("Seconds for a run.", "--max-execution-time", "--timeout")
+    preset: Annotated[
+        str | None, _limit_option("quick, standard, research or one of your own.")
     ] = None
-    closing_time: Annotated[float | None, _limit("Seconds of that kept for closing.")] = None
-    tool_timeout: Annotated[float | None, _limit("Seconds for each tool call.")] = None
-    max_cost: Annotated[float | None, _limit("Dollars for a run.")] = None
-    max_tokens: Annotated[int | None, _limit("Input and output tokens for a run.")] = None
-    max_calls: Annotated[int | None, _limit("Model and tool calls for a run.")] = None
-    confidence: Annotated[float | None, _limit("Stop above this confidence, 0 to 1.")] = None
+    presets: Annotated[
+        Path | None, _limit_option("Your presets file. Default: ./presets.toml.")
+    ] = None
+    max_iterations: Annotated[
+        int | None, _limit_option("The most reasoning steps. Default: 10.")
+    ] = None
+    max_execution_time: Annotated[
+        float | None, _limit_option("Seconds for a run.", "--max-execution-time", "--timeout")
+    ] = None
+    closing_time: Annotated[
+        float | None, _limit_option("Seconds of the timeout reserved for a final answer.")
+    ] = None
+    tool_timeout: Annotated[float | None, _limit_option("Seconds for each tool call.")] = None
+    max_cost: Annotated[float | None, _limit_option("Dollars for a run.")] = None
+    max_tokens: Annotated[int | None, _limit_option("Input and output tokens for a run.")] = None
+    max_calls: Annotated[int | None, _limit_option("Model and tool calls for a run.")] = None
+    confidence: Annotated[float | None, _limit_option("Stop above this confidence, 0 to 1.")] = None
     early_stopping_method: Annotated[
-        Method | None, _limit("Whether a stopped run makes a closing call; generate unless set.")
+        Method | None,
+        _limit_option(
+            "When a limit is hit, generate (the default) asks the model for a final answer."
+        ),
     ] = None
 
     def portable(self, default_model: str) -> "AgentOptions":
-        """The same agent with no store, for a process with other settings and another folder."""
+        """A copy for a batch worker, with an explicit model, absolute paths and no database."""
         return replace(
             self,
             model=self.model or default_model,
@@ -84,22 +108,25 @@ class AgentOptions:
         )
 
     def build(self, **more: Any) -> "ReActExecutor":
+        """Build the executor that the flags describe. `more` is passed on to `from_llm`."""
         import react_agent as ra
         from react_agent.providers.model import Model
 
-        wanted: list[tuple[Callable[[Any], Any], Any]] = [
+        conditions: list[tuple[Callable[[Any], Any], Any]] = [
             (ra.CostBasedTermination, self.max_cost),
             (ra.TokenBasedTermination, self.max_tokens),
             (ra.CallBasedTermination, self.max_calls),
             (ra.ConfidenceBasedTermination, self.confidence),
         ]
-        given: dict[str, Any] = {
+        options: dict[str, Any] = {
             "max_iterations": self.max_iterations,
             "max_execution_time": self.max_execution_time,
             "closing_time": self.closing_time,
             "tool_timeout": self.tool_timeout,
             "early_stopping_method": self.early_stopping_method and str(self.early_stopping_method),
-            "termination": [condition(value) for condition, value in wanted if value is not None],
+            "termination": [
+                condition(value) for condition, value in conditions if value is not None
+            ],
             "preset": self.preset and ra.Preset.load(self.preset, self.presets),
             "prompt": self.prompt,
             "instructions": self.instructions,
@@ -107,39 +134,40 @@ class AgentOptions:
             "require_approval": self.approve,
             "monitor": open_monitor(self.db, store_text=self.store_text),
         }
-        price = self.price and ra.Price(*_rates(self.price))
+        price = self.price and ra.Price(*_parse_price(self.price))
         tools = [tool for path in self.tools or () for tool in ra.load_tools(path)]
         if all(tool.name != ra.calculator.name for tool in tools):
             tools.insert(0, ra.calculator)
         llm = ra.load_model(self.model)
         if price:
-            given["prices"] = {Model(llm).name: price}
+            options["prices"] = {Model(llm).name: price}
         return ra.ReActExecutor.from_llm(
             llm,
             tools,
             protocol=self.protocol.value,
             language=self.language,
-            **{name: value for name, value in given.items() if value is not None},
+            **{name: value for name, value in options.items() if value is not None},
             **more,
         )
 
 
 def with_agent_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Give a command all of these flags, gathered in its `agent` argument."""
+    """Add the flags of `AgentOptions` to a command, which receives them as its `agent` argument."""
     shared = inspect.signature(AgentOptions).parameters
     own = [p for p in inspect.signature(command).parameters.values() if p.name != "agent"]
 
     @wraps(command)
-    def gathering(**flags: Any) -> None:
+    def wrapper(**flags: Any) -> None:
         command(agent=AgentOptions(**{name: flags.pop(name) for name in shared}), **flags)
 
+    # Typer reads a command's flags from its signature.
     parameters = [*own, *shared.values()]
-    gathering.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-    gathering.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
-    return gathering
+    wrapper.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    wrapper.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return wrapper
 
 
-def _rates(text: str) -> tuple[float, float]:
+def _parse_price(text: str) -> tuple[float, float]:
     try:
         price_in, price_out = map(float, text.replace("$", "").split(","))
     except ValueError:

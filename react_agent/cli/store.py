@@ -24,6 +24,7 @@ def default_db() -> Path:
 
 
 def open_monitor(db: str | None, *, store_text: bool = True) -> "TerminationMonitor":
+    """Open `db`, or else the default database. If the default is unusable, record in memory."""
     from react_agent.monitoring.monitor import TerminationMonitor
 
     try:

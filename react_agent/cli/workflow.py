@@ -1,4 +1,4 @@
-"""`react-agent workflow`"""
+"""The `workflow` commands: validate, draw, run, resume, status and pause."""
 
 import runpy
 import sys
@@ -25,7 +25,7 @@ workflow = typer.Typer(help="Validate, draw, run and resume workflows.", no_args
 
 File = Annotated[Path, typer.Argument(help="A YAML or JSON definition.")]
 RunId = Annotated[str, typer.Argument(help="The id that `run` printed.")]
-Model = Annotated[str | None, typer.Option(help="For the nodes that name no model.")]
+Model = Annotated[str | None, typer.Option(help="The model for nodes that do not name one.")]
 Tools = Annotated[list[Path] | None, typer.Option(help="Tools that nodes may name.")]
 Nodes = Annotated[Path | None, typer.Option(help="A Python file that calls register_node.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object only.")]
@@ -58,7 +58,9 @@ def run(
     file: File,
     task: Annotated[str, typer.Argument(help="The workflow's input.")],
     id: Annotated[str | None, typer.Option(help="A name for this run.")] = None,
-    more: Annotated[list[str] | None, typer.Option("--set", help="A further KEY=VALUE.")] = None,
+    more: Annotated[
+        list[str] | None, typer.Option("--set", help="An extra input, as KEY=VALUE.")
+    ] = None,
     db: Db = None,
     model: Model = None,
     tools: Tools = None,
@@ -77,7 +79,9 @@ def run(
 @workflow.command()
 def resume(
     run_id: RunId,
-    decision: Annotated[Decision | None, typer.Argument(help="For a suspended run.")] = None,
+    decision: Annotated[
+        Decision | None, typer.Argument(help="Your decision, if the run is suspended.")
+    ] = None,
     text: Annotated[str | None, typer.Argument(help="The edited text, or feedback.")] = None,
     file: Annotated[Path | None, typer.Option(help="The definition, if it has moved.")] = None,
     db: Db = None,

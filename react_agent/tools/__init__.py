@@ -1,1 +1,1 @@
-"""Built-in tools, and the ways to plug in your own."""
+"""Built-in tools, and the loading of users' own tools."""

@@ -1,4 +1,4 @@
-"""Turns whatever a user offers as tools into LangChain tools."""
+"""Converts functions, toolkits and lists of them into LangChain tools."""
 
 import inspect
 from collections.abc import Iterable
@@ -9,17 +9,17 @@ from langchain_core.tools import BaseTool, StructuredTool
 from react_agent.errors import SetupError
 
 
-def as_tools(offered: Any) -> list[BaseTool]:
-    """Flatten tools, plain functions, toolkits and lists of them."""
-    if isinstance(offered, BaseTool):
-        return [offered]
-    if inspect.isroutine(offered):
-        return [_from_function(offered)]
-    if hasattr(offered, "get_tools") and not isinstance(offered, type):
-        return as_tools(offered.get_tools())
-    if isinstance(offered, Iterable) and not isinstance(offered, str | dict):
-        return [tool for one in offered for tool in as_tools(one)]
-    raise SetupError(f"{offered!r} is not a tool. Give a function, a BaseTool or a toolkit.")
+def as_tools(source: Any) -> list[BaseTool]:
+    """Make a flat list of tools from a tool, a function, a toolkit or a nested list of those."""
+    if isinstance(source, BaseTool):
+        return [source]
+    if inspect.isroutine(source):
+        return [_from_function(source)]
+    if hasattr(source, "get_tools") and not isinstance(source, type):
+        return as_tools(source.get_tools())
+    if isinstance(source, Iterable) and not isinstance(source, str | dict):
+        return [tool for item in source for tool in as_tools(item)]
+    raise SetupError(f"{source!r} is not a tool. Give a function, a BaseTool or a toolkit.")
 
 
 def _from_function(function: Any) -> BaseTool:

@@ -1,4 +1,4 @@
-"""The built-in date and time."""
+"""The built-in tool that tells the date and time."""
 
 from datetime import datetime
 from zoneinfo import ZoneInfo, available_timezones
@@ -8,24 +8,26 @@ from langchain_core.tools import StructuredTool, ToolException
 
 def _now(time_zone: str | None = None) -> str:
     """The date and time now. The time zone, such as Asia/Tokyo, is optional."""
-    now = datetime.now().astimezone(_zone(time_zone or ""))
+    now = datetime.now().astimezone(_find_zone(time_zone or ""))
     return f"{now:%A} {now.isoformat(' ', 'seconds')} ({now:%Z})"
 
 
-def _zone(name: str) -> ZoneInfo | None:
-    """By its name or its city, in any case. `None` is the machine's own."""
+def _find_zone(name: str) -> ZoneInfo | None:
+    """Find a time zone by its name or city, ignoring case. None means the machine's own zone."""
     wanted = name.strip().replace(" ", "_").casefold()
     if wanted in ("", "local", "none", "now"):
         return None
     for key in sorted(available_timezones(), key=lambda key: (len(key), key)):
-        if wanted in (key.casefold(), key.casefold().rpartition("/")[2]) and _is_plain(key):
+        if wanted in (key.casefold(), key.casefold().rpartition("/")[2]) and not _has_inverted_sign(
+            key
+        ):
             return ZoneInfo(key)
     raise ToolException(f"Unknown time zone {name[:60]!r}. Use a name such as Europe/Paris or UTC.")
 
 
-def _is_plain(key: str) -> bool:
-    """Etc/GMT+8 is eight hours behind Greenwich, which nobody who writes GMT+8 means."""
-    return not key.startswith(("Etc/GMT+", "Etc/GMT-"))
+def _has_inverted_sign(key: str) -> bool:
+    """Whether this is a zone like Etc/GMT+8, which is UTC-8: the opposite of what users mean."""
+    return key.startswith(("Etc/GMT+", "Etc/GMT-"))
 
 
 current_time = StructuredTool.from_function(_now, name="current_time", handle_tool_error=True)

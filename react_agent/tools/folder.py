@@ -1,4 +1,4 @@
-"""Built-in tools that list, read and search the files of one folder, and of no other."""
+"""Built-in tools that list, read and search files, confined to one folder."""
 
 import os
 from collections import deque
@@ -20,18 +20,18 @@ MAX_LISTED = 200
 MAX_MATCHES = 50
 MAX_SEARCHED_ENTRIES = 5000
 MAX_SEARCHED_BYTES = 20 * 2**20
-_EXCERPT = 200
+_EXCERPT_LENGTH = 200
 
 
 def file_tools(folder: str | Path) -> list[BaseTool]:
     """`list_files`, `read_file` and `search_files`, for the text files within `folder`.
 
-    They only read. No `..`, absolute path or symlink leads out, and hidden files stay hidden.
+    The tools are read-only. They refuse hidden files, and any path or symlink that leaves `folder`.
     """
     root = Path(folder).expanduser().resolve()
     if not root.is_dir():
         raise SetupError(f"{folder} is not a folder. Give file_tools one that exists.")
-    files = _Files(root)
+    files = _FileTools(root)
     make = partial(StructuredTool.from_function, handle_tool_error=True)
     place = f"the folder {root.name}"
     return [
@@ -42,21 +42,21 @@ def file_tools(folder: str | Path) -> list[BaseTool]:
 
 
 @dataclass(frozen=True)
-class _Files:
+class _FileTools:
     root: Path
 
     def list_files(self, path: str = ".") -> str:
-        folder = self._find(path)
+        folder = self._resolve(path)
         if not folder.is_dir():
             raise ToolException(f"{path} is a file. Use read_file.")
-        entries = list(islice(filter(self._admits, _entries(folder)), MAX_LISTED + 1))
+        entries = list(islice(filter(self._is_allowed, _entries(folder)), MAX_LISTED + 1))
         names = sorted(self._name(entry) + "/" * entry.is_dir() for entry in entries[:MAX_LISTED])
         if len(entries) > MAX_LISTED:
             names.append(f"[Only {MAX_LISTED} entries are shown.]")
         return "\n".join(names) or "The folder is empty."
 
     def read_file(self, path: str, start_line: int = 1) -> str:
-        lines = self._text(self._find(path)).removesuffix("\n").split("\n")
+        lines = self._read_text(self._resolve(path)).removesuffix("\n").split("\n")
         if not 1 <= start_line <= len(lines):
             raise ToolException(f"start_line must be from 1 to {len(lines)}.")
         rest = "\n".join(lines[start_line - 1 :])
@@ -72,15 +72,15 @@ class _Files:
             raise ToolException("Give some text to search for.")
         matches: list[str] = []
         notes: list[str] = []
-        spent = skipped = 0
-        for seen, entry in enumerate(self._walk(self._find(path))):
-            if seen >= MAX_SEARCHED_ENTRIES or spent >= MAX_SEARCHED_BYTES:
+        bytes_read = skipped = 0
+        for seen, entry in enumerate(self._walk(self._resolve(path))):
+            if seen >= MAX_SEARCHED_ENTRIES or bytes_read >= MAX_SEARCHED_BYTES:
                 notes.append("[Not all files were searched. Name a subfolder.]")
                 break
-            if not self._admits(entry) or not entry.is_file():
+            if not self._is_allowed(entry) or not entry.is_file():
                 continue
             size = entry.stat().st_size
-            spent += size if size <= MAX_FILE_BYTES else 0
+            bytes_read += size if size <= MAX_FILE_BYTES else 0
             try:
                 matches += islice(self._matches(entry, text), MAX_MATCHES + 1)
             except ToolException:
@@ -92,13 +92,14 @@ class _Files:
             notes.append(f"[Files skipped as too large or not text: {skipped}.]")
         return "\n".join([*(matches[:MAX_MATCHES] or ["No matches."]), *notes])
 
-    def _find(self, path: str) -> Path:
-        """One message for all refusals, which thus tell nothing of what lies outside."""
-        if not self._admits(self.root / path):
+    def _resolve(self, path: str) -> Path:
+        """Resolve a path. All refusals share one message, so none reveals what exists outside."""
+        if not self._is_allowed(self.root / path):
             raise ToolException(f"There is no {path[:200]!r} in this folder. Use list_files.")
         return (self.root / path).resolve()
 
-    def _admits(self, path: Path) -> bool:
+    def _is_allowed(self, path: Path) -> bool:
+        """Whether the path exists, resolves to somewhere inside the root, and is not hidden."""
         try:
             parts = path.resolve(strict=True).relative_to(self.root).parts
         except (OSError, ValueError, RuntimeError):  # Missing, outside, or a loop of links.
@@ -106,23 +107,24 @@ class _Files:
         return not any(part.startswith(".") for part in parts)
 
     def _walk(self, start: Path) -> Iterator[Path]:
-        """Nearest first. Links to folders are not followed, since they may form a loop."""
+        """Walk breadth-first. Links to folders are not followed, since they may form a loop."""
         yield start
         folders = deque([start])
         while folders:
             for entry in sorted(islice(_entries(folders.popleft()), MAX_SEARCHED_ENTRIES)):
                 yield entry
-                if not entry.is_symlink() and self._admits(entry) and entry.is_dir():
+                if not entry.is_symlink() and self._is_allowed(entry) and entry.is_dir():
                     folders.append(entry)
 
     def _matches(self, file: Path, text: str) -> Iterator[str]:
         wanted = text.lower()
-        for number, line in enumerate(self._text(file).split("\n"), 1):
+        for number, line in enumerate(self._read_text(file).split("\n"), 1):
             if (at := line.lower().find(wanted)) >= 0:
-                start = max(0, min(at - _EXCERPT // 2, len(line) - _EXCERPT))
-                yield f"{self._name(file)}:{number}: {line[start : start + _EXCERPT].strip()}"
+                start = max(0, min(at - _EXCERPT_LENGTH // 2, len(line) - _EXCERPT_LENGTH))
+                excerpt = line[start : start + _EXCERPT_LENGTH].strip()
+                yield f"{self._name(file)}:{number}: {excerpt}"
 
-    def _text(self, file: Path) -> str:
+    def _read_text(self, file: Path) -> str:
         name = self._name(file)
         if not file.is_file():  # Reading a pipe or a device might never end.
             raise ToolException(f"{name} is not a file. Use list_files.")
@@ -138,6 +140,6 @@ class _Files:
 
 
 def _entries(folder: Path) -> Iterator[Path]:
-    """Lazily, unlike `Path.iterdir`: a folder may hold millions."""
+    """List a folder lazily, unlike `Path.iterdir`, since it may hold millions of entries."""
     with suppress(OSError), os.scandir(folder) as entries:
         yield from map(Path, entries)

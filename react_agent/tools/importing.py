@@ -1,4 +1,4 @@
-"""Runs a user's Python files as modules that see their siblings and shadow nothing."""
+"""Imports a user's tool files, which can import each other but never shadow other modules."""
 
 import sys
 import traceback
@@ -17,10 +17,11 @@ from react_agent.errors import SetupError
 from react_agent.redaction import describe_error
 
 
-class Folder(MetaPathFinder, Loader):
-    """A folder as a package with a name of its own, so that each load runs the files afresh.
+class FolderImporter(MetaPathFinder, Loader):
+    """Imports a folder as a package with a unique name, so that each load runs its files again.
 
-    While it is open, `import helpers` finds a sibling if nothing else has that name.
+    Inside the `with` block, `import helpers` finds the folder's `helpers.py`, unless an installed
+    module has that name.
     """
 
     def __init__(self, path: Path) -> None:
@@ -32,7 +33,8 @@ class Folder(MetaPathFinder, Loader):
         spec = ModuleSpec(self._package, None, is_package=True)
         spec.submodule_search_locations = [str(self._path)]
         package = sys.modules[self._package] = module_from_spec(spec)
-        with suppress(ImportError):  # No other process could import the package by its name.
+        # Other processes cannot import this package, so its code must be pickled with its tools.
+        with suppress(ImportError):
             import_module("cloudpickle").register_pickle_by_value(package)
         PathFinder.invalidate_caches()
         sys.meta_path.append(self)
@@ -44,8 +46,8 @@ class Folder(MetaPathFinder, Loader):
             if name.partition(".")[0] in self._aliases:
                 del sys.modules[name]
 
-    def run(self, file: Path) -> ModuleType:
-        """The module of one of the folder's files, which a sibling may have imported already."""
+    def import_file(self, file: Path) -> ModuleType:
+        """Import one of the folder's files, unless another of them has already imported it."""
         name = f"{self._package}.{file.stem.replace('.', '_')}"
         if name not in sys.modules:
             spec = spec_from_file_location(name, self._path / file.name)
@@ -55,8 +57,8 @@ class Folder(MetaPathFinder, Loader):
         return sys.modules[name]
 
     @contextmanager
-    def blaming(self, file: Path) -> Iterator[None]:
-        """Turn whatever goes wrong into one line that names the user's file and line."""
+    def reporting_errors(self, file: Path) -> Iterator[None]:
+        """Turn any error into a one-line `SetupError` that names the user's file and line."""
         try:
             yield
         except (Exception, SystemExit) as error:
@@ -68,7 +70,7 @@ class Folder(MetaPathFinder, Loader):
                 cause = f"{type(error).__name__}: {error.msg}"
             where = str(file)
             for name, line in places:
-                if self._holds(Path(name)):
+                if self._is_user_code(Path(name)):
                     where = f"{file.parent / Path(name).relative_to(self._path)}, line {line}"
             raise SetupError(f"Cannot load {where}: {' '.join(cause.split())}") from error
 
@@ -78,17 +80,17 @@ class Folder(MetaPathFinder, Loader):
         return None
 
     def exec_module(self, module: ModuleType) -> None:
-        """Make `helpers` another name for `.helpers`, so that its state exists only once."""
+        """Make `helpers` an alias of `.helpers`, so that both imports give the same module."""
         name = module.__name__
         self._aliases.add(name)
-        del sys.modules[name]  # Or a circular import would get this empty stand-in.
+        del sys.modules[name]  # Otherwise a circular import would get this empty placeholder.
         sys.modules[name] = import_module(f"{self._package}.{name}")
 
-    def _holds(self, file: Path) -> bool:
+    def _is_user_code(self, file: Path) -> bool:
         """Whether this is the user's code, rather than a library installed below the folder."""
-        ours = Path(__file__).parents[1]
+        this_package = Path(__file__).parents[1]
         return (
             file.is_relative_to(self._path)
-            and not file.is_relative_to(ours)
+            and not file.is_relative_to(this_package)
             and "site-packages" not in file.relative_to(self._path).parts
         )

@@ -9,7 +9,7 @@ from langchain_core.tools import BaseTool
 
 from react_agent.errors import SetupError
 from react_agent.tools.adapt import as_tools
-from react_agent.tools.importing import Folder
+from react_agent.tools.importing import FolderImporter
 from react_agent.tools.mcp import MCPTools
 
 
@@ -39,26 +39,28 @@ def load_tools(path: str | Path) -> list[BaseTool]:
 
 def _from_files(parent: Path, files: list[Path]) -> list[BaseTool]:
     found: dict[str, tuple[BaseTool, Path]] = {}
-    with Folder(parent) as folder:
+    with FolderImporter(parent) as importer:
         for file in files:
-            with folder.blaming(file):
-                tools = as_tools(_offered(folder.run(file)))
+            with importer.reporting_errors(file):
+                tools = as_tools(_exported(importer.import_file(file)))
             # A file may hold both a toolkit and that toolkit's tools.
             for tool in {(tool.name, tool.description): tool for tool in tools}.values():
-                first, home = found.setdefault(tool.name, (tool, file))
+                first, first_file = found.setdefault(tool.name, (tool, file))
                 if first is not tool:
                     raise SetupError(
-                        f"Two tools are named {tool.name}, in {home} and {file}. Rename one."
+                        f"Two tools are named {tool.name}, in {first_file} and {file}. Rename one."
                     )
     return [tool for tool, _ in found.values()]
 
 
-def _offered(module: ModuleType) -> list[Any]:
+def _exported(module: ModuleType) -> list[Any]:
+    """The values that `load_tools` takes from a module, as its docstring describes."""
     if hasattr(module, "__all__"):
         return [getattr(module, name) for name in module.__all__]
     public = [value for name, value in vars(module).items() if not name.startswith("_")]
-    ready = as_tools(filter(_is_ready, public))
-    wrapped = {id(getattr(tool, slot, None)) for tool in ready for slot in ("func", "coroutine")}
+    tools = as_tools(filter(_holds_tools, public))
+    # A function that one of these tools wraps must not become a second tool.
+    wrapped = {id(getattr(tool, slot, None)) for tool in tools for slot in ("func", "coroutine")}
     functions = [
         value
         for value in public
@@ -67,10 +69,10 @@ def _offered(module: ModuleType) -> list[Any]:
         and inspect.getdoc(value)
         and id(value) not in wrapped
     ]
-    return [*functions, *ready]
+    return [*functions, *tools]
 
 
-def _is_ready(value: Any) -> bool:
+def _holds_tools(value: Any) -> bool:
     """Whether this is a tool, a toolkit or a list of tools."""
     if isinstance(value, list | tuple):
         return all(isinstance(item, BaseTool) for item in value)

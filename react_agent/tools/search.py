@@ -15,7 +15,7 @@ def _search(query: str) -> str:
     try:
         results = ddgs.DDGS().text(query, max_results=MAX_RESULTS)
     except Exception as error:
-        if not str(error).startswith("No results"):  # Which ddgs reports as a failure.
+        if not str(error).startswith("No results"):  # ddgs raises when it finds nothing.
             raise ToolException(f"The search failed. {describe_error(error)}") from error
         results = []
     return "\n\n".join(map(_describe, results)) or "No results. Try other words."

@@ -27,7 +27,7 @@ def test_typing_a_reply_erases_no_earlier_step(capsys, monkeypatch):
     def typed():
         for chunk in chunks:
             if "steps" not in chunk:
-                terminal.type(replies.pop(0))
+                terminal.show_token(replies.pop(0))
             yield chunk
 
     terminal.follow(typed())

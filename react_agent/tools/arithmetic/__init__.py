@@ -1,4 +1,4 @@
-"""Arithmetic as people and models write it: exact where it can be, and bounded in its work."""
+"""Evaluates arithmetic as people and models write it, exactly where possible, in bounded time."""
 
 from react_agent.tools.arithmetic.grammar import evaluate
 from react_agent.tools.arithmetic.numbers import CalculationError, format_number

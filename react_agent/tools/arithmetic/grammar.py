@@ -7,7 +7,7 @@ from react_agent.tools.arithmetic.operations import CONSTANTS, FUNCTIONS, apply
 from react_agent.tools.arithmetic.tokens import Token
 
 MAX_DEPTH = 50
-"""Of brackets, signs and powers within one another."""
+"""The deepest allowed nesting of brackets, signs and powers."""
 
 _END = Token("")
 _CLOSERS = {"(": ")", "[": "]"}
@@ -56,18 +56,20 @@ class _Evaluator:
         self._position += 1
 
     def _term(self) -> tuple[Number, bool]:
-        """A product, and whether it is nothing but a percentage."""
+        """Evaluate a product. Also return whether it is a bare percentage, such as `15%`."""
         value = self._signed()
         is_percentage = self._tokens[self._position - 1].text == "%"
-        while operator := self._accept("*", "/", "//", "mod", "of", "off") or self._implied():
+        while (
+            operator := self._accept("*", "/", "//", "mod", "of", "off") or self._implied_operator()
+        ):
             if operator == "off":
                 value = apply("-", Fraction(1), value)
             value = apply("*" if operator in ("of", "off") else operator, value, self._signed())
             is_percentage = False
         return value, is_percentage
 
-    def _implied(self) -> str | None:
-        """The multiplication in `2(3 + 4)`, `2pi` and `(1 + 2)3`, but not in `2 3`."""
+    def _implied_operator(self) -> str | None:
+        """Return `*` where it is implied, as in `2(3 + 4)`, `2pi` and `(1 + 2)3`, but not `2 3`."""
         text = self._next.text
         after_bracket = self._next.is_number and self._tokens[self._position - 1].text == ")"
         return (
@@ -116,7 +118,7 @@ class _Evaluator:
     def _arguments(self, function: str) -> list[Number]:
         if not self._accept("("):
             return [self._signed()]  # as in √16
-        in_list = FUNCTIONS[function].most is None and self._accept("[")
+        in_list = FUNCTIONS[function].max_args is None and self._accept("[")
         arguments = [self.sum()]
         while self._accept(","):
             arguments.append(self.sum())

@@ -7,15 +7,15 @@ from fractions import Fraction
 Number = Fraction | float
 
 MAX_DIGITS = 4000
-"""Of any value, final or not. Python itself refuses to print more than 4,300."""
+"""The most digits in a result or an intermediate value. Python will not print more than 4,300."""
 SIGNIFICANT_DIGITS = 12
-"""Of a result that must be rounded: few enough to hide the noise of floats."""
+"""The digits shown of a rounded result, which are few enough to hide floating-point error."""
 _EXACT_DECIMALS = 30
 _BOUND = 10**MAX_DIGITS
 
 
 class CalculationError(ValueError):
-    """An expression has no value. The message says why, for a model to put it right."""
+    """An expression cannot be evaluated. The message says why, so that a model can correct it."""
 
 
 def out_of_range() -> CalculationError:
@@ -27,7 +27,7 @@ def out_of_range() -> CalculationError:
 
 
 def bounded(value: Number | int) -> Number:
-    """`value`, if it is within the limits. A fraction with too many digits is rounded."""
+    """Return `value`, or raise if it is out of range. A very long fraction becomes a float."""
     if isinstance(value, float):
         if not math.isfinite(value):
             raise out_of_range()
@@ -49,11 +49,11 @@ def read_number(text: str) -> Number:
 
 
 def format_number(value: Number) -> str:
-    """Integers and short decimals in full, and all else rounded."""
+    """Format integers and short decimals in full, and round everything else."""
     if isinstance(value, Fraction) and 10**_EXACT_DECIMALS % value.denominator == 0:
         return f"{_to_decimal(value, MAX_DIGITS + _EXACT_DECIMALS):f}"
     exact = Fraction(value)
-    # Rounding must not eat into the units or the cents of a large amount.
+    # A large amount gets extra digits, so that its units and cents are not rounded away.
     whole_digits = len(str(abs(int(exact))))
     reliable_digits = 15 if isinstance(value, float) else _EXACT_DECIMALS
     digits = min(max(SIGNIFICANT_DIGITS, whole_digits + 2), reliable_digits)

@@ -1,4 +1,4 @@
-"""The operators, functions and constants. Each checks the size of its work before doing it."""
+"""The operators, functions and constants. Costly ones check their operands' size first."""
 
 import math
 import operator
@@ -18,28 +18,28 @@ from react_agent.tools.arithmetic.numbers import (
 )
 
 MAX_FACTORIAL = 1400
-"""About the largest whose factorial has no more than `MAX_DIGITS` digits."""
+"""Roughly the largest number whose factorial fits in `MAX_DIGITS` digits."""
 
 
 @dataclass(frozen=True, slots=True)
 class Operation:
-    """A function and how many arguments it takes. `most` is None if there is no limit."""
+    """A function and how many arguments it takes. `max_args` is None if there is no limit."""
 
     function: Callable[..., Number | int]
-    least: int = 1
-    most: int | None = 1
+    min_args: int = 1
+    max_args: int | None = 1
 
     @property
     def takes_list(self) -> bool:
         """Whether a call with one argument would be wrong or pointless."""
-        return self.least > 1 or self.most is None
+        return self.min_args > 1 or self.max_args is None
 
 
 def apply(name: str, *arguments: Number) -> Number:
-    """Apply an operator or a function, putting any failure into words."""
+    """Apply an operator or a function, and turn any failure into a `CalculationError`."""
     operation = _OPERATORS.get(name) or FUNCTIONS[name]
-    if not operation.least <= len(arguments) <= (operation.most or len(arguments)):
-        counts = " or ".join(map(str, sorted({operation.least, operation.most or 1})))
+    if not operation.min_args <= len(arguments) <= (operation.max_args or len(arguments)):
+        counts = " or ".join(map(str, sorted({operation.min_args, operation.max_args or 1})))
         raise CalculationError(f"{name} takes {counts} argument(s), not {len(arguments)}.")
     try:
         return bounded(operation.function(*arguments))
@@ -54,7 +54,7 @@ def apply(name: str, *arguments: Number) -> Number:
         raise CalculationError(f"{name} has no real value for {shown}.") from None
 
 
-def _whole(value: Number) -> int:
+def _as_integer(value: Number) -> int:
     if value != int(value):
         raise CalculationError(f"A whole number is needed, not {format_number(value)[:30]}.")
     return int(value)
@@ -97,18 +97,18 @@ def _sqrt(value: Number) -> Number:
 def _factorial(value: Number) -> int:
     if value > MAX_FACTORIAL:
         raise CalculationError(f"That factorial is too large. The limit is {MAX_FACTORIAL}!.")
-    return math.factorial(_whole(value))
+    return math.factorial(_as_integer(value))
 
 
 def _comb(total: Number, chosen: Number) -> int:
-    n, k = _whole(total), _whole(chosen)
+    n, k = _as_integer(total), _as_integer(chosen)
     if 0 <= k <= n:
         _check_product(n, min(k, n - k))
     return math.comb(n, k)
 
 
 def _perm(total: Number, chosen: Number) -> int:
-    n, k = _whole(total), _whole(chosen)
+    n, k = _as_integer(total), _as_integer(chosen)
     if 0 <= k <= n:
         _check_product(n, k)
     return math.perm(n, k)
@@ -123,7 +123,7 @@ def _round(value: Number, places: Number = Fraction(0)) -> Number:
     """Round halves away from zero, as at school."""
     if abs(Fraction(places)) > MAX_DIGITS:
         raise CalculationError(f"That is too many decimal places. The limit is {MAX_DIGITS}.")
-    scale = Fraction(10) ** _whole(places)
+    scale = Fraction(10) ** _as_integer(places)
     rounded = math.floor(abs(Fraction(value)) * scale + Fraction(1, 2)) / scale
     return -rounded if value < 0 else rounded
 
@@ -138,16 +138,16 @@ def _log(value: Number, base: Number | None = None) -> float:
     return float(round(result)) if math.isclose(result, round(result), rel_tol=4e-16) else result
 
 
-def _snapped(function: Callable[[float], float], angle: Number) -> float:
-    """Make sin(pi) zero, though the float nearest to pi is a little off."""
+def _snap_to_zero(function: Callable[[float], float], angle: Number) -> float:
+    """Round a tiny result to zero, so that sin(pi) is 0 although the float pi is inexact."""
     result = function(float(angle))
     return 0.0 if abs(result) < 1e-15 * min(abs(float(angle)), 1000) else result
 
 
 def _tan(angle: Number) -> float:
-    if _snapped(math.cos, angle) == 0:
+    if _snap_to_zero(math.cos, angle) == 0:
         raise ValueError("a pole")
-    return _snapped(math.tan, angle)
+    return _snap_to_zero(math.tan, angle)
 
 
 def _fold(function: Callable[[Number, Number], Number | int]) -> Callable[..., Number]:
@@ -156,7 +156,7 @@ def _fold(function: Callable[[Number, Number], Number | int]) -> Callable[..., N
 
 
 _sum = _fold(operator.add)
-_mean = Operation(lambda *values: _sum(*values) / len(values), most=None)
+_mean = Operation(lambda *values: _sum(*values) / len(values), max_args=None)
 
 _OPERATORS = {
     "+": Operation(operator.add, 2, 2),
@@ -173,25 +173,25 @@ FUNCTIONS = {
     "pow": Operation(_power, 2, 2),
     "mod": Operation(operator.mod, 2, 2),
     "abs": Operation(abs),
-    "round": Operation(_round, most=2),
+    "round": Operation(_round, max_args=2),
     "floor": Operation(math.floor),
     "ceil": Operation(math.ceil),
     "trunc": Operation(math.trunc),
     "int": Operation(math.trunc),
-    "min": Operation(lambda *values: min(values), most=None),
-    "max": Operation(lambda *values: max(values), most=None),
-    "sum": Operation(_sum, most=None),
+    "min": Operation(lambda *values: min(values), max_args=None),
+    "max": Operation(lambda *values: max(values), max_args=None),
+    "sum": Operation(_sum, max_args=None),
     "mean": _mean,
     "avg": _mean,
     "average": _mean,
-    "median": Operation(lambda *values: statistics.median(values), most=None),
+    "median": Operation(lambda *values: statistics.median(values), max_args=None),
     "exp": Operation(math.exp),
     "ln": Operation(_log),
-    "log": Operation(_log, most=2),
+    "log": Operation(_log, max_args=2),
     "log2": Operation(lambda value: _log(value, 2)),
     "log10": Operation(lambda value: _log(value, 10)),
-    "sin": Operation(lambda angle: _snapped(math.sin, angle)),
-    "cos": Operation(lambda angle: _snapped(math.cos, angle)),
+    "sin": Operation(lambda angle: _snap_to_zero(math.sin, angle)),
+    "cos": Operation(lambda angle: _snap_to_zero(math.cos, angle)),
     "tan": Operation(_tan),
     "asin": Operation(math.asin),
     "acos": Operation(math.acos),
@@ -200,14 +200,14 @@ FUNCTIONS = {
     "sinh": Operation(math.sinh),
     "cosh": Operation(math.cosh),
     "tanh": Operation(math.tanh),
-    "hypot": Operation(math.hypot, most=None),
+    "hypot": Operation(math.hypot, max_args=None),
     "radians": Operation(math.radians),
     "degrees": Operation(math.degrees),
     "factorial": Operation(_factorial),
     "comb": Operation(_comb, 2, 2),
     "perm": Operation(_perm, 2, 2),
-    "gcd": Operation(_fold(lambda a, b: math.gcd(_whole(a), _whole(b))), most=None),
-    "lcm": Operation(_fold(lambda a, b: math.lcm(_whole(a), _whole(b))), most=None),
+    "gcd": Operation(_fold(lambda a, b: math.gcd(_as_integer(a), _as_integer(b))), max_args=None),
+    "lcm": Operation(_fold(lambda a, b: math.lcm(_as_integer(a), _as_integer(b))), max_args=None),
 }
 
 CONSTANTS = {"pi": math.pi, "e": math.e, "tau": math.tau}

@@ -1,4 +1,4 @@
-"""Split an expression into tokens, bringing its many spellings down to one."""
+"""Split an expression into tokens, and normalise the many ways to write each operator."""
 
 import re
 from collections.abc import Iterator
@@ -8,7 +8,7 @@ from react_agent.tools.arithmetic.numbers import CalculationError
 from react_agent.tools.arithmetic.operations import FUNCTIONS
 
 MAX_LENGTH = 2000
-"""Of an expression, in characters."""
+"""The most characters in an expression."""
 
 _FULL_WIDTH = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)}
 _SYMBOLS = str.maketrans("×✕✖·⋅∗÷∕−–—[]{}【】", "******//---[]()()")
@@ -29,12 +29,12 @@ _SPELLINGS = {
     r"π|\\pi": " pi ",
     r"\bdeg(?:rees?)?\b(?! *\()": "°",
     r"\barc(?=sin|cos|tan)": "a",
-    # Not the x of algebra, as in `2x + 3`, nor that of `0xff`.
+    # An x means multiplication in `2 x 3`, but not in `2x + 3` or `0xff`.
     r"(?<![a-z])(?<!\b0)x(?= *[\d.(])|(?<= )x(?= +(?:-[\d.(]|[a-z]))": "*",
     # `10 % 3` and `10 % -3` are remainders, while `10% - 3` has a percentage.
     r"%(?= *[\d.(])|(?<= )%(?= *(?:-[\d.(]|(?!of)[a-z]))": " mod ",
 }
-_REWRITES = [(re.compile(pattern), plain) for pattern, plain in _SPELLINGS.items()]
+_REWRITES = [(re.compile(pattern), replacement) for pattern, replacement in _SPELLINGS.items()]
 _TOKEN = re.compile(
     r"""(?P<number> 0x[0-9a-f]+
           | (?: (?:[1-9]\d{0,2}(?:,\d{3})+(?!\d) | \d+(?:_\d+)*) (?:\.\d*)? | \.\d+ )
@@ -42,7 +42,8 @@ _TOKEN = re.compile(
       | log10 | log2 | atan2 | [a-z_]+ | // | !! | ,\s | \S""",
     re.VERBOSE | re.ASCII,
 )
-_SEPARATING_COMMA = re.compile(r",(?!0)")  # nobody writes 000 or 050 as an argument
+# A comma before a zero groups thousands, since nobody writes 000 or 050 as an argument.
+_SEPARATING_COMMA = re.compile(r",(?!0)")
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,29 +58,31 @@ def tokenize(expression: str) -> list[Token]:
     """The tokens of `expression`, in lower case and with ASCII operators."""
     if len(expression) > MAX_LENGTH:
         raise CalculationError(f"The expression is too long. The limit is {MAX_LENGTH} characters.")
-    matches = list(_TOKEN.finditer(_plain(expression)))
+    matches = list(_TOKEN.finditer(_normalise(expression)))
     if not matches:
         raise CalculationError("The expression is empty. Give one such as (2 + 3) * 4.")
     return list(_tokens(matches))
 
 
-def _plain(expression: str) -> str:
+def _normalise(expression: str) -> str:
     text = " ".join(expression.translate(_FULL_WIDTH).translate(_SYMBOLS).lower().split())
     text = text.strip("`'\"= ").rstrip("=? ")
     text = _SUPERSCRIPT_RUN.sub(lambda run: f"^({run[0].translate(_SUPERSCRIPTS)})", text)
-    for pattern, plain in _REWRITES:
-        text = pattern.sub(plain, text)
+    for pattern, replacement in _REWRITES:
+        text = pattern.sub(replacement, text)
     return text
 
 
 def _tokens(matches: list[re.Match[str]]) -> Iterator[Token]:
-    commas_separate = [False]  # for each open bracket
+    commas_separate = [False]  # A stack, with one entry for each open bracket.
     texts = [match[0] for match in matches]
     for index, match in enumerate(matches):
         text = match[0]
         if text in ("(", "["):
             in_list = text == "[" and index > 1 and texts[index - 1] == "("
-            commas_separate.append(_is_tight_list(texts, index - 1 if in_list else index))
+            commas_separate.append(
+                _commas_separate_arguments(texts, index - 1 if in_list else index)
+            )
         elif text in (")", "]") and len(commas_separate) > 1:
             commas_separate.pop()
         if match["number"] and commas_separate[-1]:
@@ -91,8 +94,11 @@ def _tokens(matches: list[re.Match[str]]) -> Iterator[Token]:
             yield Token(text.strip() or text, is_number=bool(match["number"]))
 
 
-def _is_tight_list(texts: list[str], bracket: int) -> bool:
-    """Whether every comma in a bracket parts arguments: `max(1,234)`, not `max(1,234, 5)`."""
+def _commas_separate_arguments(texts: list[str], bracket: int) -> bool:
+    """Whether the commas inside numbers separate a function's arguments, not thousands.
+
+    They do in `max(1,234)`. They do not in `max(1,234, 5)`, where a comma and a space do that.
+    """
     function = FUNCTIONS.get(texts[bracket - 1]) if bracket else None
     if not function or not function.takes_list:
         return False

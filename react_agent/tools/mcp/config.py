@@ -27,7 +27,7 @@ _SHORTEST_MASKED = 4  # Masking a value such as "1" would garble every message.
 
 
 def _expand(value: Any) -> Any:
-    """Text with its `${VARIABLE}`s filled in. Paths, numbers and booleans count as text."""
+    """Substitute each `${VARIABLE}` in a value. Paths, numbers and booleans become strings."""
 
     def fill(match: re.Match[str]) -> str:
         found = os.environ.get(match[1], match[2])
@@ -44,7 +44,7 @@ _Text = Annotated[str, BeforeValidator(_expand)]
 
 
 class Server(BaseModel):
-    """One entry. Keys that only other clients know are ignored."""
+    """One server's entry under `mcpServers`. Keys that only other clients use are ignored."""
 
     model_config = ConfigDict(frozen=True, hide_input_in_errors=True)
 
@@ -62,7 +62,8 @@ class Server(BaseModel):
             raise ValueError('give either a "command" or a "url"')
         if self.url and not self.url.startswith(("http://", "https://")):
             raise ValueError('the "url" must start with http:// or https://')
-        for name, value in self.headers.items():  # The HTTP client's own error would quote it.
+        # Check headers here, because the HTTP client's own error would reveal their values.
+        for name, value in self.headers.items():
             if not (value.isascii() and value.isprintable() and value == value.strip()):
                 raise ValueError(f"the header {name} must be one line of ASCII, with no padding")
         return self
@@ -74,7 +75,7 @@ class Server(BaseModel):
         return [value.rpartition(" ")[2] for name, value in named if _CREDENTIAL.search(name)]
 
     def mask(self, message: str) -> str:
-        """An error's text without the address, or any value of `env` or `headers`."""
+        """Redact the server's URL and the values of its `env` and `headers` from a message."""
         values = [self.url, *self.env.values(), *self.headers.values(), *self.credentials]
         for value in sorted(values, key=len, reverse=True):
             if len(value) >= _SHORTEST_MASKED:
@@ -85,7 +86,7 @@ class Server(BaseModel):
 def read_servers(config: str | Path | Mapping[str, Any]) -> dict[str, Server]:
     """The servers that are not disabled, by name. A file's `cwd` is relative to that file."""
     if isinstance(config, Mapping):
-        return _servers(config, "The MCP configuration", Path.cwd())
+        return _parse_servers(config, "The MCP configuration", Path.cwd())
     path = Path(config).expanduser()
     try:
         document = json.loads(read_text(path))
@@ -94,10 +95,10 @@ def read_servers(config: str | Path | Mapping[str, Any]) -> dict[str, Server]:
             f"{path}, line {error.lineno}, is not valid JSON: {error.msg}. "
             "JSON allows no comments or trailing commas, and needs each backslash doubled."
         ) from None
-    return _servers(document, str(path), path.resolve().parent)
+    return _parse_servers(document, str(path), path.resolve().parent)
 
 
-def _servers(document: Any, source: str, home: Path) -> dict[str, Server]:
+def _parse_servers(document: Any, source: str, base_folder: Path) -> dict[str, Server]:
     entries = isinstance(document, Mapping) and document.get("mcpServers", document.get("servers"))
     if not isinstance(entries, Mapping):
         raise SetupError(f'{source} must look like {{"mcpServers": {{"name": {{"command": ...')
@@ -111,7 +112,7 @@ def _servers(document: Any, source: str, home: Path) -> dict[str, Server]:
             server = Server.model_validate({k: v for k, v in entry.items() if v is not None})
         except ValidationError as error:
             raise SetupError(f"{source}, server {name!r}: {explain_invalid(error)}.") from None
-        cwd = server.cwd and str(home / Path(server.cwd).expanduser())
+        cwd = server.cwd and str(base_folder / Path(server.cwd).expanduser())
         servers[name] = server.model_copy(update={"cwd": cwd})
     if not servers:
         raise SetupError(f"{source} has no enabled servers. Add one under mcpServers.")

@@ -1,4 +1,4 @@
-"""The connection to one server: starting it, calling it, and saying what went wrong."""
+"""Starts one MCP server, calls its tools and explains its failures."""
 
 import asyncio
 import os
@@ -17,11 +17,13 @@ from react_agent.errors import SetupError
 from react_agent.redaction import describe_error
 from react_agent.tools.mcp.config import Server
 
-_CALL_SECONDS = 600  # Frees the thread of a sync call that its run has abandoned.
-_STDERR_TAIL = 8000
+_CALL_TIMEOUT = 600  # Without a timeout, an abandoned sync call would block its thread forever.
+_STDERR_TAIL_BYTES = 8000
 
 
 class Connection:
+    """A client of one server. It must be used on the event loop that opened it."""
+
     def __init__(self, name: str, server: Server) -> None:
         self.name = name
         self.tools: list[Tool] = []
@@ -29,21 +31,23 @@ class Connection:
 
     async def open(self, stack: AsyncExitStack, timeout: float) -> None:
         """Connect and list the tools. Closing `stack` ends the server, even if this fails."""
-        # Not our own stderr, which in a notebook is no real file, and may be logged.
+        # The server does not share our stderr, which may be logged and in a notebook is not a file.
         stderr = stack.enter_context(TemporaryFile("a+", encoding="utf-8", errors="replace"))  # noqa: SIM115
         try:
-            self._client = Client(self._transport(cast(TextIO, stderr)), log_handler=_ignore)
+            self._client = Client(
+                self._transport(cast(TextIO, stderr)), log_handler=_drop_log_message
+            )
             stack.push_async_callback(self._close)
             async with asyncio.timeout(timeout):
                 await self._client.__aenter__()
                 self.tools = await self._client.list_tools()
         except Exception as error:
-            cause = self._explain(error, timeout, _last_words(cast(TextIO, stderr)))
+            cause = self._explain(error, timeout, _stderr_summary(cast(TextIO, stderr)))
             raise SetupError(f"The MCP server {self.name!r} did not start. {cause}") from None
 
     async def call(self, tool: str, arguments: dict[str, Any]) -> str:
         try:
-            result = await self._client.call_tool_mcp(tool, arguments, timeout=_CALL_SECONDS)
+            result = await self._client.call_tool_mcp(tool, arguments, timeout=_CALL_TIMEOUT)
         except Exception as error:
             cause = self._server.mask(describe_error(error))
             raise ToolException(f"The MCP server {self.name!r} failed. {cause}") from None
@@ -53,7 +57,7 @@ class Connection:
         return text
 
     async def _close(self) -> None:
-        with suppress(Exception):  # A broken connection raises its old error again.
+        with suppress(Exception):  # Closing a broken connection raises its last error again.
             await self._client.close()
         await self._client.transport.close()
 
@@ -62,11 +66,11 @@ class Connection:
         if server.url:
             remote = RemoteMCPServer(url=server.url, headers=server.headers, type=server.type)
             return remote.to_transport()
-        # The PATH's python is another one in a kernel, or in an environment that is not activated.
+        # In a Jupyter kernel or an unactivated venv, the `python` on the PATH is not this one.
         command = sys.executable if server.command == "python" else server.command
         return StdioTransport(command, server.args, server.env, server.cwd, log_file=stderr)
 
-    def _explain(self, error: BaseException, timeout: float, last_words: str) -> str:
+    def _explain(self, error: BaseException, timeout: float, stderr_summary: str) -> str:
         server = self._server
         if isinstance(error, TimeoutError):
             cause = f"It gave no answer in {timeout:g} s. Raise start_timeout if it is only slow."
@@ -74,16 +78,19 @@ class Connection:
             cause = f"{missing.filename} was not found. Install it, or give its full path."
         else:
             settings = "url and headers" if server.url else "command, args and env"
-            cause = f"Check its {settings}. {server.mask(last_words or describe_error(error))}"
+            cause = f"Check its {settings}. {server.mask(stderr_summary or describe_error(error))}"
         return " ".join(cause.split())[:500]
 
 
-def _last_words(stderr: TextIO) -> str:
-    """The last line that names an error, since Node ends with its version; or else the last."""
-    stderr.seek(max(0, os.fstat(stderr.fileno()).st_size - _STDERR_TAIL))
+def _stderr_summary(stderr: TextIO) -> str:
+    """Quote the last line that mentions an error, or else the last line.
+
+    The very last line is not always the cause: Node ends a crash report with its version.
+    """
+    stderr.seek(max(0, os.fstat(stderr.fileno()).st_size - _STDERR_TAIL_BYTES))
     lines = [line for line in stderr.read().splitlines() if line.strip()]
-    telling = [line for line in lines if "error" in line.lower()] or lines
-    return f"It said: {telling[-1]}" if telling else ""
+    candidates = [line for line in lines if "error" in line.lower()] or lines
+    return f"It said: {candidates[-1]}" if candidates else ""
 
 
 def _as_text(block: Any) -> str:
@@ -93,5 +100,5 @@ def _as_text(block: Any) -> str:
     return f"[{getattr(part, 'uri', block.type)}: not text, so not shown]"
 
 
-async def _ignore(message: Any) -> None:
-    """A server's log messages may quote its keys, so they stay out of ours."""
+async def _drop_log_message(message: Any) -> None:
+    """Drop a server's log message, since it may contain keys."""

@@ -21,6 +21,8 @@ _CLOSED = "The MCP server was closed."
 
 
 class Host:
+    """Runs the connections' event loop. `started` completes when all are open or one has failed."""
+
     def __init__(self, connections: Sequence[Connection], timeout: float) -> None:
         self.connections = {connection.name: connection for connection in connections}
         self.started: Future[None] = Future()
@@ -32,11 +34,11 @@ class Host:
         self._thread.start()
 
     def call(self, server: str, tool: str, arguments: dict[str, Any]) -> Future[str]:
-        """Cancelling the future cancels the call."""
+        """Call a tool from any thread. Cancelling the returned future cancels the call."""
         return asyncio.run_coroutine_threadsafe(self._call(server, tool, arguments), self._loop)
 
     def stop(self) -> None:
-        """Begin to close, from any thread."""
+        """Ask the loop to shut down, without waiting. This is safe from any thread."""
         with suppress(RuntimeError):  # The loop has closed already.
             self._loop.call_soon_threadsafe(self._stopping.set)
 
@@ -73,6 +75,7 @@ class Host:
         try:
             return await self.connections[server].call(tool, arguments)
         except asyncio.CancelledError:
-            if self._stopping.is_set():  # The caller's own task must not look cancelled.
+            # At shutdown, a CancelledError would look as if the caller's own task was cancelled.
+            if self._stopping.is_set():
                 raise ToolException(_CLOSED) from None
             raise

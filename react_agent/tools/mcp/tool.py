@@ -25,7 +25,7 @@ class RemoteTool(BaseTool):
         return await asyncio.wrap_future(self.send(arguments))
 
     def _parse_input(self, tool_input: str | dict[str, Any], tool_call_id: str | None) -> Any:
-        """A stock ReAct agent sends text, which LangChain refuses for a JSON schema."""
+        """Turn a stock ReAct agent's text input into the dict that a JSON-schema tool requires."""
         if not isinstance(tool_input, str):
             return tool_input
         with suppress(ValueError):

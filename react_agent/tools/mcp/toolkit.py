@@ -1,4 +1,4 @@
-"""The toolkit that starts MCP servers and ends them."""
+"""The toolkit that starts and stops MCP servers."""
 
 import asyncio
 import threading
@@ -47,11 +47,11 @@ class MCPTools:
         except BaseException:
             self.close()
             raise
-        offered = [(name, tool) for name, one in host.connections.items() for tool in one.tools]
-        uses = Counter(tool.name for _, tool in offered)
+        offered = [(c.name, tool) for c in host.connections.values() for tool in c.tools]
+        name_counts = Counter(tool.name for _, tool in offered)
         return [
             RemoteTool(
-                name=tool.name if uses[tool.name] == 1 else f"{server}_{tool.name}",
+                name=tool.name if name_counts[tool.name] == 1 else f"{server}_{tool.name}",
                 description=tool.description or "",
                 args_schema={"properties": {}, **tool.input_schema},
                 handle_tool_error=True,
