@@ -1,6 +1,8 @@
 # Each target does its own set-up, from nothing but Python 3.11+ and make.
 PYTHON ?= python3
 VENV ?= .venv
+# Test processes: one for each CPU, or 0 to run the tests serially.
+WORKERS ?= logical
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python
 
@@ -13,7 +15,7 @@ notebook: $(VENV)/.notebook
 	$(BIN)/jupyter lab notebooks/01_first_chat.ipynb --ServerApp.root_dir=. $(ARGS)
 
 test: $(VENV)/.dev
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest --numprocesses=$(WORKERS) --maxprocesses=8 --dist=worksteal $(ARGS)
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

@@ -1,3 +1,4 @@
+import gc
 import shutil
 
 import pytest
@@ -6,8 +7,17 @@ from tests import postgres as postgres_server
 from tests.server import Server
 
 
+def pytest_collection_finish():
+    # A full garbage collection would scan all imported modules, and pause a test for 0.2 s.
+    gc.collect()
+    gc.freeze()
+
+
 @pytest.fixture
-def server():
+def server(tmp_path, monkeypatch):
+    # Each new HTTP client would spend 70 ms loading certificates, which plain HTTP does not need.
+    monkeypatch.delenv("SSL_CERT_FILE", raising=False)
+    monkeypatch.setenv("SSL_CERT_DIR", str(tmp_path))
     with Server() as running:
         yield running
 

@@ -1,8 +1,6 @@
 import json
 import os
 import signal
-import subprocess
-import sys
 import time
 from collections import Counter
 from decimal import Decimal
@@ -10,6 +8,7 @@ from pathlib import Path
 
 from distributed import LocalCluster
 
+from tests.forks import Fork
 from tests.server import Reply, parrot, question_of
 
 
@@ -29,7 +28,7 @@ BATCH = ["batch", "questions.csv", "--db", "runs.db", "--out", "out.jsonl", "--c
 def test_a_killed_batch_resumes_and_pays_twice_only_for_rows_in_flight(cli, server):
     server.script = parrot
     questions = write_questions(600)
-    with subprocess.Popen([sys.executable, "-m", "react_agent", *BATCH]) as process:
+    with Fork("-m", "react_agent", *BATCH) as process:
         while len(server.requests) < 250 and process.poll() is None:
             time.sleep(0.005)
         process.kill()

@@ -1,23 +1,12 @@
 import json
-import subprocess
-import sys
 import time
-from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
 
+from tests.forks import Fork
 from tests.server import Reply, prompt_of
 from tests.workflow.graphs import HUMAN, agent, looping, vote
-
-
-@contextmanager
-def killed_afterwards(*arguments):
-    with subprocess.Popen([sys.executable, *arguments], stdout=subprocess.PIPE) as process:
-        try:
-            yield process
-        finally:
-            process.kill()
 
 
 def obliging(request):
@@ -34,8 +23,8 @@ workflow = Workflow("flow.json", checkpoints="runs.workflows.db")
 print(workflow.run("Write", run_id="a").status, flush=True)
 time.sleep(600)
 """
-    with killed_afterwards("-c", program) as process:
-        assert process.stdout.readline().strip() == b"suspended"
+    with Fork("-c", program) as process:
+        assert process.stdout.readline().strip() == "suspended"
     assert "person suspended" in cli("workflow", "status", "a", "--db", "runs.db").stdout
     done = cli("workflow", "resume", "a", "edit", "My poem", "--db", "runs.db", "--json")
     result = json.loads(done.stdout)
@@ -48,9 +37,7 @@ def test_a_run_killed_inside_a_node_resumes_with_its_spending(cli, server):
     server.script = ["A poem", Reply("Score: 1", stall="hang"), "Score: 95"]
     graph = looping(agent(), vote()) | {"limits": {"max_cost": 1}}
     Path("flow.json").write_text(json.dumps(graph))
-    with killed_afterwards(
-        "-m", "react_agent", "workflow", "run", "flow.json", "Write", "--id", "a"
-    ) as run:
+    with Fork("-m", "react_agent", "workflow", "run", "flow.json", "Write", "--id", "a") as run:
         while len(server.requests) < 2:
             assert run.poll() is None
             time.sleep(0.05)

@@ -1,9 +1,7 @@
 import asyncio
 import json
 import sqlite3
-import subprocess
-import sys
-from contextlib import closing
+from contextlib import ExitStack, closing
 from decimal import Decimal
 
 import pytest
@@ -16,6 +14,7 @@ from react_agent.monitoring import schema
 from react_agent.testing import ScriptedModel, answer
 from tests.agents import enter, own
 from tests.dumps import restored
+from tests.forks import Fork, output_of
 
 WRITER = """
 import sys
@@ -32,28 +31,24 @@ while True:
 
 
 def test_four_writers_of_a_new_database_are_killed_and_lose_nothing(db):
-    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
-    command = [sys.executable, "-c", WRITER, db]
-    writers = [subprocess.Popen(command, text=True, **pipes) for _ in range(4)]
-    try:
+    with ExitStack() as stack:
+        writers = [stack.enter_context(Fork("-c", WRITER, db)) for _ in range(4)]
         for writer in writers:
             writer.stdout.readline()
         for writer in writers:
             print(file=writer.stdin, flush=True)
         returned = {writer.stdout.readline().strip() for writer in writers for _ in range(25)}
-    finally:
         for writer in writers:
             writer.kill()
-    for writer in writers:
-        with writer:
+        for writer in writers:
             returned.update(line.strip() for line in writer.stdout if line.endswith("\n"))
             assert writer.stderr.read() == ""
     with TerminationMonitor(db) as monitor:
         stored = {record.id for record in monitor.runs()}
     assert len(returned) >= 100
     assert returned <= stored
-    report = [sys.executable, "-m", "react_agent", "report", "--json", "--db", db]
-    assert json.loads(subprocess.check_output(report))["total_runs"] == len(stored)
+    report = output_of("-m", "react_agent", "report", "--json", "--db", db)
+    assert json.loads(report)["total_runs"] == len(stored)
 
 
 @pytest.fixture
