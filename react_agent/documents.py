@@ -50,6 +50,7 @@ def without_text(record: RunRecord) -> RunRecord:
             action=step.action and replace(step.action, tool_input=None),
             observation=None if step.observation is None else "",
             error=None,
+            note=None,
         )
 
     details = record.details if isinstance(record.details, dict) else {}

@@ -146,6 +146,7 @@ class Step:
     """One reply and what came of it. A reply with several tool calls makes a step for each.
 
     `usage` is what was used since the step before; `elapsed` is the run's clock at the step's end.
+    `note` is what the model was told about the call, such as that a person edited its input.
     """
 
     iteration: int
@@ -157,6 +158,7 @@ class Step:
     usage: Usage = NO_USAGE
     elapsed: float = 0.0
     confidence: float | None = None
+    note: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -177,8 +179,17 @@ class Progress:
     answer: str | None = None
 
 
+class _WithState:
+    """Gives a record a place for its run's unmasked state, which `resume=` goes on from.
+
+    It is not a dataclass field, so it is never compared, shown, copied, pickled or stored.
+    """
+
+    __slots__ = ("_state",)
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
-class RunRecord:
+class RunRecord(_WithState):
     """Everything that is known of one run. It never changes once the run has stopped."""
 
     reason: str

@@ -48,7 +48,7 @@ def redact_record(record: RunRecord) -> RunRecord:
     """The record with keys masked in its input, output, details and steps."""
     texts = [record.input, record.output, record.details]
     for step in record.steps:
-        texts += (step.reply, step.observation, step.error, step.action and step.action.tool_input)
+        texts += _texts_of(step)
     if not _may_hold_a_key(texts):
         return record
     return replace(
@@ -80,14 +80,20 @@ def _may_hold_a_key(values: list[Any]) -> bool:
     return redact(text) != text or _redact_data(data) is not data
 
 
+def _texts_of(step: Step) -> tuple[Any, ...]:
+    tool_input = step.action and step.action.tool_input
+    return step.reply, step.observation, step.error, step.note, tool_input
+
+
 def _redact_step(step: Step) -> Step:
-    action = step.action
-    texts = (step.reply, step.observation, step.error, action and action.tool_input)
+    texts = _texts_of(step)
     if (masked := _redact_data(texts)) is texts:
         return step
-    reply, observation, error, tool_input = masked
-    action = action and replace(action, tool_input=tool_input)
-    return replace(step, reply=reply, observation=observation, error=error, action=action)
+    reply, observation, error, note, tool_input = masked
+    action = step.action and replace(step.action, tool_input=tool_input)
+    return replace(
+        step, reply=reply, observation=observation, error=error, note=note, action=action
+    )
 
 
 def _redact_data(value: Any) -> Any:

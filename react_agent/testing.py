@@ -103,7 +103,7 @@ class ScriptedModel(BaseChatModel):
 
 def _play(line: Line, prompt: list[BaseMessage], max_tokens: int | None) -> ChatResult:
     """The reply, with its usage counted at four characters a token."""
-    while callable(line):
+    while callable(line) and not isinstance(line, str):  # A message's `.text` is both.
         line = line(prompt)
     if isinstance(line, BaseException):
         raise line

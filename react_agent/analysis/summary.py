@@ -24,7 +24,7 @@ def binned(value: float | Decimal) -> float:
 def own_cost(record: RunRecord) -> float:
     """Return what the run's priced calls cost, excluding nested runs that have their own record."""
     # A record from an earlier release has no partial cost, so the difference can be negative.
-    return float(max((record.usage - record.nested_usage).known_cost, 0))
+    return max(float((record.usage - record.nested_usage).known_cost), 0.0)
 
 
 def gave_answer(record: RunRecord) -> bool:

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import math
 import os
 from collections.abc import Iterable
 from contextlib import closing
 from decimal import Decimal
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -19,11 +21,12 @@ from react_agent.batch.tables import as_table
 from react_agent.batch.workers import Factory, Job, ThreadWorkers, Workers
 from react_agent.errors import SetupError, require
 from react_agent.execution.executor import ReActExecutor
+from react_agent.execution.scope import Scope, open_scope
 from react_agent.metering.budget import Budget
 from react_agent.metering.meter import Unpriced
 from react_agent.metering.prices import find_tariff
 from react_agent.monitoring.monitor import TerminationMonitor
-from react_agent.records import Usage
+from react_agent.records import RunRecord, Usage
 from react_agent.termination.conditions import any_of
 from react_agent.termination.limits import Limits, check_limit
 from react_agent.views.text import plain
@@ -77,14 +80,24 @@ def run_batch(
         earlier = monitor.get(row.answer.run_id) if row.answer and continues else None
         return Job(row.inputs, [f"batch:{batch_id}"], Limits(max_cost=row_cap), earlier)
 
+    scope = open_scope(throttled=True, rate=rate)
     store = store_for(monitor, batch_id)
     total = Budget(Limits(max_cost=budget), spent=Usage(cost=store.open(rows)))
-    with closing(store), closing(_start_workers(agent, executor, scheduler, rate)) as workers:
+    start = partial(_start_workers, agent, executor, scope, monitor, scheduler, rate)
+    with closing(store), closing(start()) as workers:
         _regrade(rows, grader, monitor, store)
         pending = [row for row in rows if row.answer is None or row.answer.reason in repeated]
         bar = ProgressBar(rows, len(pending), total, shown=progress)
         dispatcher = Dispatcher(
-            workers, store, total, row_cap or Decimal(0), concurrency, grader, job_for, bar.update
+            workers,
+            store,
+            total,
+            row_cap or Decimal(0),
+            concurrency,
+            grader,
+            job_for,
+            bar.update,
+            partial(_outer_limit, scope, executor),
         )
         with bar.progress:
             stopped = "budget" if dispatcher.run(pending) else dispatcher.stopped
@@ -130,14 +143,35 @@ def _regrade(
 
 
 def _start_workers(
-    agent: Any, executor: ReActExecutor, scheduler: Any, rate: float | None
+    agent: Any,
+    executor: ReActExecutor,
+    scope: Scope,
+    monitor: TerminationMonitor,
+    scheduler: Any,
+    rate: float | None,
 ) -> Workers:
     if scheduler is None:
-        return ThreadWorkers(executor, rate)
+        return ThreadWorkers(executor, scope, monitor)
     require("distributed", extra="cluster")
     from react_agent.batch.cluster import DaskWorkers
 
-    return DaskWorkers(agent, scheduler, rate)
+    return DaskWorkers(agent, scope, monitor, scheduler, rate)
+
+
+def _outer_limit(scope: Scope, executor: ReActExecutor, record: RunRecord) -> str | None:
+    """Which limit of the work around the batch stopped this row, if one did."""
+    if scope.cancellation.cancelled:
+        return "cancelled"
+    if not scope.is_limited or not isinstance(record.details, dict):
+        return None
+    own = executor._current_setup().options(executor, ()).limits
+    for name in ("max_execution_time", *scope.budget.caps):
+        limit, reached = getattr(own, name), record.details.get(name)
+        if reached is not None and (
+            limit is None or not math.isclose(reached, limit, rel_tol=0.01)
+        ):
+            return "timeout" if name == "max_execution_time" else "budget"
+    return None
 
 
 def _parse_reasons(given: str | Iterable[str]) -> set[str]:

@@ -1,8 +1,10 @@
 """Runs rows on Dask distributed."""
 
 import threading
+from collections.abc import Callable
 from concurrent.futures import CancelledError
-from functools import lru_cache
+from dataclasses import dataclass, replace
+from functools import lru_cache, partial
 from typing import Any
 from uuid import uuid4
 
@@ -13,16 +15,43 @@ from react_agent.batch.rows import Outcome
 from react_agent.batch.workers import Factory, Job, JobRunner
 from react_agent.errors import SetupError
 from react_agent.execution.executor import ReActExecutor
+from react_agent.execution.scope import Scope, open_scope
+from react_agent.monitoring.monitor import TerminationMonitor
+from react_agent.records import RunRecord
 
 _BUILD_LOCK = threading.Lock()
+
+
+@dataclass(frozen=True)
+class _Batch:
+    """What a worker process needs to run any of a batch's jobs."""
+
+    id: str
+    agent: bytes
+    rate: float | None
+    location: str
+    """Where the batch's monitor keeps its runs."""
 
 
 class DaskWorkers:
     """Runs jobs on a Dask cluster. Each worker process builds the agent once for the batch."""
 
-    def __init__(self, agent: ReActExecutor | Factory, scheduler: Any, rate: float | None) -> None:
+    def __init__(
+        self,
+        agent: ReActExecutor | Factory,
+        scope: Scope,
+        monitor: TerminationMonitor,
+        scheduler: Any,
+        rate: float | None,
+    ) -> None:
+        if scope.is_limited:
+            raise SetupError(
+                "This batch is inside work that has a time limit, a cap or a cancel token, which "
+                "Dask workers cannot see. Leave out scheduler= to run its rows on threads."
+            )
+        self._adopt = partial(scope.adopt, monitor=monitor)
         try:
-            self._agent = cloudpickle.dumps(agent)
+            pickled = cloudpickle.dumps(agent)
         except Exception as error:
             raise SetupError(
                 f"The agent cannot be sent to workers ({error}). Give a function that builds it."
@@ -34,13 +63,13 @@ class DaskWorkers:
             )
         except (OSError, ValueError) as error:
             raise SetupError(f"Cannot reach the Dask scheduler: {error}") from None
-        self._rate = rate and rate / max(len(self._client.nthreads()), 1)
-        self._batch = uuid4().hex
+        rate = rate and rate / max(len(self._client.nthreads()), 1)
+        self._batch = _Batch(uuid4().hex, pickled, rate, monitor._location)
 
     def submit(self, job: Job) -> Any:
         task_key = f"react-agent-{uuid4().hex}"
-        arguments = (self._batch, self._agent, self._rate, task_key, job)
-        return _JobFuture(self._client.submit(_run_once, *arguments, key=task_key), self._client)
+        future = self._client.submit(_run_once, self._batch, task_key, job, key=task_key)
+        return _JobFuture(future, self._client, self._adopt)
 
     def abort(self) -> bool:
         return False
@@ -53,8 +82,8 @@ class DaskWorkers:
 class _JobFuture:
     """Wraps a Dask future so that its result is `None` if the worker died."""
 
-    def __init__(self, future: Any, client: Any) -> None:
-        self._future, self._client = future, client
+    def __init__(self, future: Any, client: Any, adopt: Callable[[RunRecord], RunRecord]) -> None:
+        self._future, self._client, self._adopt = future, client, adopt
 
     def add_done_callback(self, callback: Any) -> None:
         self._future.add_done_callback(lambda _: callback(self))
@@ -68,17 +97,17 @@ class _JobFuture:
             raise SetupError(f"The cluster was lost: {error}") from None
         Event(self._future.key, self._client).clear()
         self._future.release()
-        return outcome
+        return outcome and replace(outcome, record=self._adopt(outcome.record))
 
 
-def _run_once(batch: str, agent: bytes, rate: float | None, task_key: str, job: Job) -> Any:
+def _run_once(batch: _Batch, task_key: str, job: Job) -> Any:
     """Run the job, or return `None` if it has been started before.
 
     Dask retries the tasks of a worker that died, but no budget is reserved for such a retry. The
     dispatcher submits the row again itself, under a new reservation.
     """
     with _BUILD_LOCK:
-        runner = _cached_runner(batch, agent, rate)
+        runner = _cached_runner(batch)
     started = Event(task_key)
     if started.is_set():
         return None
@@ -87,6 +116,7 @@ def _run_once(batch: str, agent: bytes, rate: float | None, task_key: str, job: 
 
 
 @lru_cache(maxsize=4)
-def _cached_runner(batch: str, agent: bytes, rate: float | None) -> JobRunner:
-    given = cloudpickle.loads(agent)
-    return JobRunner(given if isinstance(given, ReActExecutor) else given(), rate)
+def _cached_runner(batch: _Batch) -> JobRunner:
+    given = cloudpickle.loads(batch.agent)
+    executor = given if isinstance(given, ReActExecutor) else given()
+    return JobRunner(executor, open_scope(throttled=True, rate=batch.rate), batch.location)

@@ -44,10 +44,12 @@ class Dispatcher:
     job_for: Callable[[Row], Job]
     on_answer: Callable[[Answer | None, Answer | None], object]
     """Called with a row's old and new answer whenever that changes."""
+    outer_limit: Callable[[RunRecord], str | None]
+    """Names the limit from outside the batch that stopped a row, if one did."""
 
     def __post_init__(self) -> None:
         self.stopped: str | None = None
-        """The provider's error, if one has stopped the batch."""
+        """The provider's error or the outer limit, if one has stopped the batch."""
         self._pending: deque[Row] = deque()
         self._running: dict[Any, _Submission] = {}
         self._completed: SimpleQueue[Any] = SimpleQueue()
@@ -104,7 +106,7 @@ class Dispatcher:
         """Settle a finished job's cost, then grade its answer or, if it was lost, retry it."""
         submission = self._running.pop(future)
         row, outcome = submission.row, future.result()
-        cost = self.row_cap if outcome is None else outcome.record.usage.cost or Decimal(0)
+        cost = self.row_cap if outcome is None else outcome.record.usage.known_cost
         self.budget.settle(submission.reservation, Usage(cost=cost))
         row.charged += cost - self.row_cap
         self._unsaved_rows.append(row)
@@ -116,7 +118,9 @@ class Dispatcher:
             details = {"error": "Its workers kept dying."}
             outcome = Outcome.failed(RunRecord(reason="error", details=details))
         record = outcome.record
-        if record.reason != StopReason.CANCELLED:
+        if not record.finished and (limit := self.outer_limit(record)):
+            self.stopped = self.stopped or limit  # The row stays undone, so a resume runs it.
+        elif record.reason != StopReason.CANCELLED:
             answer = Answer.of(outcome, row.answer if submission.job.resume else None)
             answer = row.graded(answer, self.grader)
             previous = row.answer

@@ -29,7 +29,7 @@ class BatchResult:
         self.id = batch_id
         """The batch's runs have the tag `batch:<id>`."""
         self.stopped = stopped
-        """Why the batch ended early: `budget`, or the provider's error."""
+        """Why the batch ended early: `budget`, `timeout`, `cancelled` or the provider's error."""
         self._table, self._rows = table, rows
         graded = any(row.expected is not None for row in rows)
         self._result_columns = [name for name in _RESULT_COLUMNS if graded or name != "correct"]

@@ -19,6 +19,7 @@ from react_agent.execution.executor import ReActExecutor
 from react_agent.execution.planning.agent import ReActAgent
 from react_agent.execution.text import as_text
 from react_agent.prompts.signatures import describe_tool
+from react_agent.providers.tools import tool_function
 from react_agent.records import AnswerSource, RunRecord
 from react_agent.redaction import redact_result
 
@@ -134,8 +135,8 @@ def build_rows(table: Table, executor: ReActExecutor, expected: str | None) -> l
 
 def fingerprint(executor: ReActExecutor) -> str:
     """A hash of the agent's model, tools and prompt. Its limits are left out."""
-    agent, model = executor.agent, executor._current_setup()._agent.model
-    parameters = dict(model.request("").parameters) if model else {}
+    agent, model = executor.agent, executor._current_setup().model
+    parameters = model.parameters if model else {}
     prompt: Any
     if isinstance(agent, ReActAgent):
         given = agent.prompt
@@ -164,7 +165,7 @@ def _template(link: Any) -> Any:
 
 def _tool_source(tool: Any) -> str:
     """The source code of a user's tool, or an empty string if it is not available."""
-    function = getattr(tool, "func", None) or getattr(tool, "coroutine", None) or tool._run
+    function = tool_function(tool)
     if getattr(function, "__module__", "").startswith(("react_agent.", "langchain")):
         return ""  # Otherwise, upgrading a library would make every batch run again.
     try:

@@ -3,19 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, Protocol
 
 from react_agent.batch.rows import Outcome
 from react_agent.execution.executor import ReActExecutor
 from react_agent.execution.run import answer_text
-from react_agent.execution.scope import Scope
+from react_agent.execution.scope import Scope, open_scope
 from react_agent.monitoring.monitor import TerminationMonitor
 from react_agent.records import RunRecord
 from react_agent.runtime.cancellation import CancelToken
 from react_agent.runtime.threads import in_thread
-from react_agent.runtime.throttle import Throttle
 from react_agent.termination.limits import Limits
 
 
@@ -40,12 +39,16 @@ class Workers(Protocol):
 class JobRunner:
     """Runs jobs on one executor. The batch, not the executor's monitor, stores their records."""
 
-    def __init__(self, executor: ReActExecutor, rate: float | None) -> None:
-        self._executor = executor.model_copy(update={"monitor": TerminationMonitor(max_runs=1)})
-        self.scope = Scope(throttle=Throttle(rate))
+    def __init__(self, executor: ReActExecutor, scope: Scope, location: str) -> None:
+        # This stands in for the batch's monitor, so that a row's record knows what part of its
+        # usage that monitor also gets from the runs nested in the row.
+        stand_in = TerminationMonitor(max_runs=1)
+        stand_in._location = location
+        self._executor = executor.model_copy(update={"monitor": stand_in})
+        self._scope = scope
 
     def __call__(self, job: Job) -> Outcome:
-        executor, scope = self._executor, self.scope.within(job.limits)
+        executor, scope = self._executor, open_scope(job.limits, parent=self._scope)
         if job.resume and executor.max_iterations is not None:  # The limit is for the whole row.
             left = max(executor.max_iterations - job.resume.iterations, 0)
             executor = executor.model_copy(update={"max_iterations": left})
@@ -68,9 +71,10 @@ class JobRunner:
 class ThreadWorkers:
     """Runs each job on a thread of this process."""
 
-    def __init__(self, executor: ReActExecutor, rate: float | None) -> None:
-        self._runner, self._cancel = JobRunner(executor, rate), CancelToken()
-        self._runner.scope = replace(self._runner.scope, cancel=self._cancel)
+    def __init__(self, executor: ReActExecutor, scope: Scope, monitor: TerminationMonitor) -> None:
+        self._cancel = CancelToken()
+        rows_scope = open_scope(parent=scope, cancel=self._cancel)
+        self._runner = JobRunner(executor, rows_scope, monitor._location)
 
     def submit(self, job: Job) -> Any:
         return in_thread(partial(self._runner, job))

@@ -17,9 +17,10 @@ from react_agent.chat.saving import SavedChat
 from react_agent.chat.turns import Turn
 from react_agent.errors import MissingExtraError, SetupError, require
 from react_agent.execution.acting.approval import Approver
+from react_agent.execution.events import EndEvent, Event
 from react_agent.execution.executor import ReActExecutor
 from react_agent.execution.result import RunResult
-from react_agent.execution.scope import Scope
+from react_agent.execution.scope import open_scope
 from react_agent.metering.budget import Budget
 from react_agent.records import NO_USAGE, RunRecord, Usage
 from react_agent.runtime.cancellation import CancelToken
@@ -34,7 +35,7 @@ class TurnOptions(TypedDict, total=False):
     cancel: CancelToken | None
     """Stops the turn, from any thread."""
     approver: Approver | None
-    """Asks the person about tool calls, if the executor has no approver of its own."""
+    """Asks the person about tool calls, after the executor's own approver. Both must allow."""
     on_token: Callable[[str], object] | None
     """Gets the model's text as it arrives."""
 
@@ -94,7 +95,10 @@ class Chat:
 
     def stream(self, text: str, **options: Unpack[TurnOptions]) -> Iterator[dict[str, Any]]:
         """`send`, as the chunks of the executor's `stream`."""
-        return self._stream(text, options)
+        chunks: Any = self.executor.stream(**self._arguments(text, options))
+        with closing(chunks):
+            for chunk in chunks:
+                yield self._remember(text, chunk)
 
     async def astream(
         self, text: str, **options: Unpack[TurnOptions]
@@ -149,11 +153,12 @@ class Chat:
         self._remember(text, result)
         return result
 
-    def _stream(self, text: str | None, options: TurnOptions) -> Iterator[dict[str, Any]]:
-        chunks: Any = self.executor.stream(**self._arguments(text, options))
-        with closing(chunks):
-            for chunk in chunks:
-                yield self._remember(text, chunk)
+    def _events(self, text: str | None, options: TurnOptions) -> Iterator[Event]:
+        with closing(self.executor.events(**self._arguments(text, options))) as events:
+            for event in events:
+                if isinstance(event, EndEvent):
+                    self._remember(text, event.result)
+                yield event
 
     def _arguments(self, text: str | None, options: TurnOptions) -> dict[str, Any]:
         if unknown := options.keys() - TurnOptions.__annotations__.keys():
@@ -169,8 +174,8 @@ class Chat:
         config: RunnableConfig = {"tags": [*self._tags, f"chat:{self.id}"]}
         if on_token := options.get("on_token"):
             config["callbacks"] = [_TokenHandler(on_token)]
-        scope = Scope(
-            budget=self._budget, cancel=options.get("cancel"), approver=options.get("approver")
+        scope = open_scope(
+            budgets=[self._budget], cancel=options.get("cancel"), approver=options.get("approver")
         )
         inputs = inputs_for(self.executor, text, earlier, self._max_history_chars)
         return {"input": inputs, "config": config, "scope": scope, "resume": resumed}

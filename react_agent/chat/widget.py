@@ -11,12 +11,12 @@ from typing import Any, Protocol
 import ipywidgets as widgets
 
 from react_agent.execution.acting.approval import Approval, edited
+from react_agent.execution.events import EndEvent, Event
 from react_agent.execution.narration import narrate
-from react_agent.execution.scope import current_scope
 from react_agent.models import explain_model_error
 from react_agent.records import Action, RunRecord
 from react_agent.redaction import describe_error
-from react_agent.runtime.cancellation import CancelToken
+from react_agent.runtime.cancellation import CancelToken, current_cancel_scope
 from react_agent.views.html import render
 from react_agent.views.text import plain
 
@@ -32,7 +32,7 @@ class Conversation(Protocol):
     @property
     def can_resume(self) -> bool: ...
 
-    def _stream(self, text: str | None, options: Any) -> Iterator[dict[str, Any]]: ...
+    def _events(self, text: str | None, options: Any) -> Iterator[Event]: ...
 
 
 class ChatWidget:
@@ -94,10 +94,10 @@ class ChatWidget:
             "on_token": self._on_token,
         }
         try:
-            for chunk in self._chat._stream(text, options):
+            for event in self._chat._events(text, options):
                 self._tokens = []
-                self._lines += narrate(chunk)
-                if "output" not in chunk:
+                self._lines += narrate(event)
+                if not isinstance(event, EndEvent):
                     self._draw_turn()
             self._question = None
         except Exception as error:
@@ -140,12 +140,12 @@ class ApprovalPrompt:
         self.box = widgets.VBox(parts, layout={"display": "none", "margin": "0 0 0.8em"})
 
     def ask(self, action: Action) -> Approval:
-        scope = current_scope.get()
-        assert scope is not None and scope.cancel is not None
+        scope = current_cancel_scope.get()
+        assert scope is not None
         with self._lock:
             # A new queue, so that a double click on the previous call does not answer this one.
             answers = self._answers = SimpleQueue()
-            unwatch = scope.cancel.watch(lambda: answers.put(False))
+            unwatch = scope.watch(lambda: answers.put(False))
             self._title.value = f"The agent wants to call {action.tool} with this input:"
             self._input.value = shown = plain(action.tool_input)
             self.box.layout.display = None

@@ -38,6 +38,6 @@ def ask(
         else:
             terminal = Terminal()
             executor = agent.build(approver=terminal.approve if sys.stdin.isatty() else None)
-            record = terminal.follow(executor.stream({"input": question}))
+            record = terminal.follow(executor.events({"input": question}))
     if not record.finished:
         raise typer.Exit(STOPPED_EARLY)

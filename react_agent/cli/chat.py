@@ -65,9 +65,9 @@ def _handle_line(conversation: "Chat", terminal: "Terminal", line: str) -> "Chat
             raise SetupError(f"The commands are {_COMMANDS}.")
         case _:
             text = None if line == "/continue" else line
-            chunks = conversation._stream(
+            events = conversation._events(
                 text, {"approver": terminal.approve, "on_token": terminal.show_token}
             )
-            if not terminal.follow(chunks).finished:
+            if not terminal.follow(events).finished:
                 terminal.console.print("/continue lets it go on.", style="dim")
     return conversation

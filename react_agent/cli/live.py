@@ -1,13 +1,13 @@
 """Shows a run in the terminal as it happens, and asks for approvals there."""
 
 from collections.abc import Iterable
-from typing import Any
 
 from rich.console import Console
 from rich.live import Live
 from rich.text import Text
 
 from react_agent.execution.acting.approval import Approval, edited
+from react_agent.execution.events import EndEvent, Event
 from react_agent.execution.narration import narrate
 from react_agent.parsing import thought_of
 from react_agent.records import Action, RunRecord, StepStatus
@@ -25,16 +25,17 @@ class Terminal:
         self._preview_text = ""
         self._preview = Live(console=self.console, transient=True)
 
-    def follow(self, chunks: Iterable[Any]) -> RunRecord:
-        """Print each chunk of a run's stream, and return the run's record."""
+    def follow(self, events: Iterable[Event]) -> RunRecord:
+        """Show a run's events to its end, and return its record."""
         try:
-            for chunk in chunks:
+            for event in events:
                 self._clear_preview()
-                for label, text in narrate(chunk):
+                for label, text in narrate(event):
                     print_line(self.console, label, text)
         finally:
             self._clear_preview()
-        record: RunRecord = chunk.record
+        assert isinstance(event, EndEvent)
+        record = event.result.record
         last = record.steps[-1] if record.steps else None
         if last and last.status is StepStatus.ANSWER and last.reply.strip() != record.output:
             print_line(self.console, "Thought", thought_of(last.reply))

@@ -1,45 +1,103 @@
-"""The values that pass between the parts of a run."""
+"""The events that a run gives out as it goes.
+
+Stock's `stream` and `iter` chunks, the chat widget and the terminal are all made from them.
+"""
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, ClassVar
 
-from langchain_core.agents import AgentAction, AgentFinish
-from langchain_core.exceptions import OutputParserException
+from langchain_core.agents import AgentAction
 
-from react_agent.records import AnswerSource, Stop
-
-Pair = tuple[AgentAction, Any]
-"""An action and its observation, as in LangChain's `intermediate_steps`."""
-
-
-@dataclass(slots=True)
-class Reply:
-    """What a planning call came to: actions, a finish or an error, and never two of them."""
-
-    text: str
-    actions: list[AgentAction] = field(default_factory=list)
-    finish: AgentFinish | None = None
-    error: OutputParserException | None = None
-    confidence: float | None = None
-    truncated: bool = False
+from react_agent.execution.result import RunResult
+from react_agent.execution.state import Pair
+from react_agent.parsing import thought_of
+from react_agent.records import Step, StepStatus
+from react_agent.redaction import redact_result
+from react_agent.serialising import jsonable
 
 
-@dataclass(slots=True)
-class Observed:
-    action: AgentAction
-    observation: Any
+class Event:
+    """Something that happened in a run. `type` says what."""
 
+    __slots__ = ()
 
-@dataclass(slots=True)
-class IterationEnded:
-    pairs: list[Pair]
-    iterations: int
-    elapsed: float
+    type: ClassVar[str]
+    _fields: ClassVar[tuple[str, ...]] = ()
+
+    def to_dict(self) -> dict[str, Any]:
+        """The type and the event's data, in values that JSON can hold."""
+        data = {name: getattr(self, name) for name in self._fields}
+        return {"type": self.type, **jsonable(data, redact_result)}
 
 
 @dataclass(frozen=True, slots=True)
-class Ending:
-    stop: Stop
-    finish: AgentFinish
-    source: AnswerSource
-    closing_error: str | None = None
+class _CallEvent(Event):
+    action: AgentAction
+    """The call, as LangChain describes it."""
+
+    @property
+    def tool(self) -> str:
+        return self.action.tool
+
+    @property
+    def tool_input(self) -> Any:
+        return self.action.tool_input
+
+    @property
+    def call_id(self) -> str | None:
+        """The id of a native tool call."""
+        return vars(self.action).get("tool_call_id")
+
+
+@dataclass(frozen=True, slots=True)
+class ActionEvent(_CallEvent):
+    """The model asked for a tool call, which has not been approved or run yet."""
+
+    type = "action"
+    _fields = ("tool", "tool_input", "call_id")
+
+    @property
+    def thought(self) -> str:
+        """What the model said before the call."""
+        messages = vars(self.action).get("message_log")
+        return str(messages[0].text) if messages else thought_of(self.action.log)
+
+
+@dataclass(frozen=True, slots=True)
+class ObservationEvent(_CallEvent):
+    """A tool call has its outcome, or a reply was sent back with the `status` `unusable`."""
+
+    step: Step
+    value: Any = field(repr=False)
+    """What the tool returned, of which `observation` is the text."""
+
+    type = "observation"
+    _fields = ("tool", "tool_input", "call_id", "observation", "status")
+
+    @property
+    def observation(self) -> str:
+        return self.step.observation or ""
+
+    @property
+    def status(self) -> StepStatus:
+        return self.step.status
+
+
+@dataclass(frozen=True, slots=True)
+class IterationEvent(Event):
+    """An iteration ended. Only stock's `iter` needs this one, so `events` leaves it out."""
+
+    steps: list[Pair]
+    iterations: int
+    elapsed: float
+
+    type = "iteration"
+
+
+@dataclass(frozen=True, slots=True)
+class EndEvent(Event):
+    """The run ended. It is always the last event."""
+
+    result: RunResult
+
+    type = "end"

@@ -1,34 +1,37 @@
-"""The ReAct loop, written once. It does no I/O: a driver carries out what it yields."""
+"""The ReAct loop, written once for sync and async code. A driver makes the calls that it yields."""
 
-from react_agent.execution.acting.toolbox import Toolbox
-from react_agent.execution.events import Ending, IterationEnded
+from react_agent.execution.acting.actor import Actor
+from react_agent.execution.events import IterationEvent
 from react_agent.execution.planning.planner import NoClosingAnswer, Planner
-from react_agent.execution.run import Run
+from react_agent.execution.run import Ending, Run
 from react_agent.records import AnswerSource, Stop, StopReason
 from react_agent.runtime.effects import Flow
 from react_agent.termination.halt import Halt
 
+_NO_CLOSING_CALL = (StopReason.CANCELLED, StopReason.MODEL_ERROR)
 
-def react(run: Run, planner: Planner, toolbox: Toolbox) -> Flow[Ending]:
+
+def react(run: Run, planner: Planner, actor: Actor) -> Flow[Ending]:
     """Plan and act until there is an answer. Any guard may raise `Halt`, from any depth."""
-    answered = Stop(StopReason.FINAL_ANSWER)
+    state, answered = run.state, Stop(StopReason.FINAL_ANSWER)
     try:
         while True:
-            run.require_room()
+            run.check_limits()
             reply = yield from planner.plan()
 
-            stop = run.judge(reply)
+            stop = run.check_reply(reply)
             if reply.finish is not None:
                 return Ending(stop or answered, reply.finish, AnswerSource.MODEL)
             if stop:
                 raise Halt(stop)
 
-            acted = yield from toolbox.act(run, reply)
-            if acted.direct is not None:
-                return Ending(answered, planner.finish(acted.direct[0]), AnswerSource.TOOL)
-            yield IterationEnded(acted.pairs, run.iterations, run.scope.clock.elapsed())
+            start = len(state.entries)
+            if direct := (yield from actor.act()):
+                return Ending(answered, planner.finish(direct.value), AnswerSource.TOOL)
+            steps = state.intermediate_steps(start)
+            yield IterationEvent(steps, state.iterations, run.scope.clock.elapsed())
 
-            if stop := run.review():
+            if stop := run.check_observations():
                 raise Halt(stop)
     except Halt as halt:
         return (yield from _close(run, planner, halt.stop))
@@ -36,9 +39,9 @@ def react(run: Run, planner: Planner, toolbox: Toolbox) -> Flow[Ending]:
 
 def _close(run: Run, planner: Planner, stop: Stop) -> Flow[Ending]:
     """The best answer that a stopped run can still give."""
-    run.wind_up()
+    run.begin_closing()
     failure = None
-    if run.will_close and stop.reason not in (StopReason.CANCELLED, StopReason.MODEL_ERROR):
+    if run.options.will_close and stop.reason not in _NO_CLOSING_CALL:
         try:
             return Ending(stop, (yield from planner.close()), AnswerSource.GENERATED)
         except NoClosingAnswer as error:

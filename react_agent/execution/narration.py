@@ -1,20 +1,17 @@
-"""Puts the chunks of a stream into labelled lines, for whoever is watching."""
+"""Puts a run's events into labelled lines, for a person who is watching."""
 
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Iterator
 
-from react_agent.execution.text import as_text
-from react_agent.parsing import thought_of
+from react_agent.execution.events import ActionEvent, Event, ObservationEvent
 from react_agent.views.text import call_text
 
 
-def narrate(chunk: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
-    for action in chunk.get("actions", ()):
-        said = getattr(action, "message_log", None)
-        if thought := said[0].text if said else thought_of(action.log):
-            yield "Thought", thought
-        yield "Action", call_text(action.tool, action.tool_input)
-    for step in chunk.get("steps", ()):
-        if step.action.tool == "_Exception":
-            yield "Unusable reply", step.action.log
-        yield "Observation", as_text(step.observation)
+def narrate(event: Event) -> Iterator[tuple[str, str]]:
+    if isinstance(event, ActionEvent):
+        if event.thought:
+            yield "Thought", event.thought
+        yield "Action", call_text(event.tool, event.tool_input)
+    elif isinstance(event, ObservationEvent):
+        if event.step.action is None:
+            yield "Unusable reply", event.action.log
+        yield "Observation", event.observation

@@ -1,7 +1,8 @@
-"""Turns a record's steps back into LangChain's, so that a run can go on from them."""
+"""Finds the state that `resume=record` goes on from."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from itertools import groupby
 
 from langchain_classic.agents.output_parsers.tools import ToolAgentAction
@@ -9,31 +10,68 @@ from langchain_core.agents import AgentAction
 from langchain_core.exceptions import OutputParserException
 from langchain_core.messages import AIMessage
 
-from react_agent.execution.events import Pair
+from react_agent.execution.state import Advice, Entry, RunState, StepTaken
 from react_agent.parsing import ReActOutputParser
-from react_agent.records import Action, RunRecord, Step
+from react_agent.prompts.wording import Wording
+from react_agent.records import Action, RunRecord, Step, StepStatus
 
 
-def steps_to_resume(record: RunRecord | None) -> list[Step]:
-    """The steps of an earlier run that have a result."""
+def with_state(record: RunRecord, state: RunState) -> RunRecord:
+    """A copy of the record for the caller, which can be resumed with its real text."""
+    copy = replace(record)  # The monitor's own must not keep the tools' results alive.
+    object.__setattr__(copy, "_state", state)
+    return copy
+
+
+def state_to_resume(record: RunRecord | None, words: Wording) -> RunState:
+    """The earlier run's calls that have a result or that may have taken effect.
+
+    A record that was stored and read back has no state, so its masked steps have to serve.
+    """
     if record is None:
-        return []
+        return RunState()
+    state: RunState | None = getattr(record, "_state", None)
+    entries = state.entries if state else _entries_of(record, words)
+    return RunState(filter(None, map(_carried_over, entries)))
+
+
+def _carried_over(entry: Entry) -> Entry | None:
+    if isinstance(entry, Advice):
+        return entry
+    if not isinstance(entry, StepTaken) or entry.action is None:
+        return None
+    step = entry.step
+    if step.observation is not None:
+        return entry
+    if step.note is None:  # The call never started.
+        return None
+    return StepTaken(replace(step, observation=step.note, note=None), entry.action, step.note)
+
+
+def _entries_of(record: RunRecord, words: Wording) -> Iterator[Entry]:
     if not record.has_text:
         raise ValueError(
             f"Run {record.id} cannot be resumed: its monitor has store_text=False, "
             "so its steps were not kept."
         )
-    return [step for step in record.steps if step.observation is not None]
+    steps = [_noting_abandonment(step, record, words) for step in record.steps]
+    kept = [step for step in steps if step.observation is not None or step.note]
+    for _, group in groupby(kept, lambda step: step.iteration):
+        yield from _one_reply(list(group))
 
 
-def pairs_from(steps: Sequence[Step]) -> list[Pair]:
-    pairs: list[Pair] = []
-    for _, group in groupby(steps, lambda step: step.iteration):
-        together = list(group)
-        calls = [_tool_call(s.action) for s in together if s.action and s.action.call_id]
-        message = AIMessage(together[0].reply, tool_calls=calls)
-        pairs += [(_action(step, message), step.observation) for step in together]
-    return pairs
+def _noting_abandonment(step: Step, record: RunRecord, words: Wording) -> Step:
+    """Records from release 0.1 have no notes, but they name the calls that were under way."""
+    abandoned = step.action is not None and step.action.tool in record.abandoned
+    if step.status is StepStatus.UNFINISHED and abandoned and not step.note:
+        return replace(step, note=words.say("outcome_unknown"))
+    return step
+
+
+def _one_reply(steps: Sequence[Step]) -> Iterator[Entry]:
+    calls = [_tool_call(step.action) for step in steps if step.action and step.action.call_id]
+    message = AIMessage(steps[0].reply, tool_calls=calls)
+    return (StepTaken(step, _action(step, message), step.observation) for step in steps)
 
 
 def _tool_call(action: Action) -> dict[str, object]:

@@ -1,242 +1,258 @@
-"""All the state of one run. None lives on the executor, so one executor serves many at once."""
+"""One run: its state, and the guards that decide whether it may go on."""
 
 from __future__ import annotations
 
 import logging
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from langchain_core.agents import AgentAction
+from langchain_core.agents import AgentAction, AgentFinish
 
-from react_agent.execution.callbacks import RunCallbacks
-from react_agent.execution.events import Pair, Reply
-from react_agent.execution.resuming import pairs_from
+from react_agent.execution.closing_time import set_closing_time_aside
+from react_agent.execution.options import RunOptions
+from react_agent.execution.resuming import with_state
 from react_agent.execution.scope import Scope
+from react_agent.execution.state import Advice, Reply, RunState, StepTaken, as_recorded
 from react_agent.execution.text import RECORDED_CHARACTERS, as_text
-from react_agent.metering.meter import Meter
 from react_agent.providers.connections import ConnectionGuard
-from react_agent.records import NO_USAGE, Action, Progress, Step, StepStatus, Stop, StopReason
-from react_agent.runtime.effects import Alarm, Call, Do, Flow, Perform, T
+from react_agent.records import (
+    Action,
+    AnswerSource,
+    Progress,
+    RunRecord,
+    Step,
+    StepStatus,
+    Stop,
+    StopReason,
+)
+from react_agent.runtime.effects import Call, Flow, T, Timer
 from react_agent.termination.caps import MaxIterationsCallback, TimeoutCallback
-from react_agent.termination.conditions import Condition
 from react_agent.termination.confidence import confidence_source
 from react_agent.termination.halt import Halt
-
-if TYPE_CHECKING:
-    from react_agent.execution.executor import ReActExecutor
-    from react_agent.execution.setup import Setup
 
 logger = logging.getLogger("react_agent")
 
 _WARN_AT = 0.8
-_CLOSING_SHARE = 0.2
+_NO_CONNECTIONS = ConnectionGuard()
+
+
+@dataclass(frozen=True, slots=True)
+class Ending:
+    """Why a run stopped, its answer, and how that answer was made."""
+
+    stop: Stop
+    finish: AgentFinish
+    source: AnswerSource
+    closing_error: str | None = None
 
 
 class Run:
-    """Keeps the steps, asks the conditions, and knows how much room is left."""
+    """Adds to the state, asks the conditions, and makes the record.
+
+    Nothing about a run is kept on the executor, so one executor can serve many runs at once.
+    """
 
     def __init__(
-        self,
-        executor: ReActExecutor,
-        inputs: dict[str, Any],
-        condition: Condition,
-        scope: Scope,
-        manager: Any,
-        setup: Setup,
-        *,
-        is_async: bool,
-        earlier: Sequence[Step] = (),
-        configurable: dict[str, Any],
+        self, options: RunOptions, scope: Scope, state: RunState, *, is_async: bool
     ) -> None:
-        self.executor = executor
-        self.inputs = inputs
+        self.options = options
         self.scope = scope
-        self.words = setup.words
+        self.state = state
         self.is_async = is_async
-        self.configurable = configurable
-        self.will_close = executor.early_stopping_method == "generate"
-        self.meter = Meter(scope, executor.prices, will_close=self.will_close)
-        self.callbacks = RunCallbacks(manager, self.meter, is_async=is_async, is_chat=setup.is_chat)
-        self.confidence_source = confidence_source(condition)
+        self.confidence_source = confidence_source(options.condition)
+        self.error_reason = "error"
+        """The reason to record if the exception that is being raised ends the run."""
+        self.closing = False
+        self.connections = _NO_CONNECTIONS
+        """Guards the HTTP clients of the run's model. The planner sets it."""
 
-        self.steps = list(earlier)
-        self.pairs: list[Pair] = pairs_from(earlier)
-        """The steps as callers get them."""
-        self.shown: list[Pair] = list(self.pairs)
-        """The steps as the model gets them: with our notes, and with unfinished calls."""
-        self.iterations = self._earlier_iterations = earlier[-1].iteration if earlier else 0
-        self.reply = Reply("")
-        self.abandoned: list[str] = []
-        self.connections = ConnectionGuard()
-        self.blame = "error"
-        """The reason to record if the exception now on its way ends the run."""
-
-        self._condition = condition
-        self._actions: tuple[Action, ...] = ()
-        self._waiting: list[AgentAction] = []
-        self._charged = NO_USAGE
+        self._earlier_iterations = state.iterations
+        self._spent_by_last_step = scope.budget.spent
         self._slowest_reply = 0.0
-        self._closing = False
-        self._warns = {type(leaf) for leaf in condition.leaves()}
-        self._alarm = self._time_warning()
-        self._set_closing_time_aside()
+        self._condition_types = {type(leaf) for leaf in options.condition.leaves()}
+        self._time_warning = self._new_time_warning()
+        if options.will_close:
+            scope.meter.keep_back_for_closing()
+            set_closing_time_aside(scope.clock, options.closing_time, 0)
 
-    def require_room(self) -> None:
+    def check_limits(self) -> None:
         """Raise `Halt` unless there is time, and an iteration, for another planning call."""
-        limits, done = self.scope.budget.limits, self.iterations - self._earlier_iterations
+        limits, done = self.options.limits, self.state.iterations - self._earlier_iterations
         if stop := self.scope.interruption() or limits.out_of_iterations(done):
             raise Halt(stop)
-        limit = limits.max_iterations
-        if MaxIterationsCallback in self._warns and limit and done < _WARN_AT * limit <= done + 1:
+        limit, warns = limits.max_iterations, MaxIterationsCallback in self._condition_types
+        if warns and limit and done < _WARN_AT * limit <= done + 1:
             logger.warning("The run is at iteration %d of at most %d.", done + 1, limit)
 
-    def judge(self, reply: Reply) -> Stop | None:
-        """Take in a reply, and say whether it ends the run before anything is done about it."""
-        self.reply, self._waiting = reply, list(reply.actions)
-        self._actions = tuple([as_recorded(action) for action in reply.actions])
+    def check_reply(self, reply: Reply) -> Stop | None:
+        """Add a reply to the state. Returns a stop if the run must end without acting on it."""
+        self.state.append(reply)
         if callable(self.confidence_source):
-            reply.confidence = self._consult(self.confidence_source, self._progress())
-        stop = self._truncation() or self._consult(self._condition.check, self._progress())
+            reply.confidence = self._ask(self.confidence_source, self._progress())
+        stop = self._truncation() or self._ask(self.options.condition.check, self._progress())
         if reply.finish is not None:
-            self._add(None, None, StepStatus.ANSWER, None)
+            self.add_step(None, StepStatus.ANSWER)
         elif stop and reply.error:
-            self._add(None, None, StepStatus.UNUSABLE, str(reply.error))
+            self.add_step(None, StepStatus.UNUSABLE, error=str(reply.error))
         return stop
 
-    def review(self) -> Stop | None:
-        """Say whether the latest observations end the run, and pass any advice to the model."""
-        progress = self._progress()
-        if note := self._consult(self._condition.advise, progress):
-            self.tell(self.words.texts.get(note, note))
-        return self._consult(self._condition.check, progress)
+    def check_observations(self) -> Stop | None:
+        """Returns a stop if the latest observations end the run. The model gets any advice."""
+        condition, progress = self.options.condition, self._progress()
+        if note := self._ask(condition.advise, progress):
+            self.state.append(Advice(self.options.words.texts.get(note, note)))
+        return self._ask(condition.check, progress)
 
-    def tell(self, note: str) -> None:
-        """Add a note to the latest observation, for the model's eyes only."""
-        action, observation = self.shown[-1]
-        self.shown[-1] = action, f"{as_text(observation)}\n\n{note}"
+    def add_step(
+        self,
+        action: AgentAction | None,
+        status: StepStatus,
+        *,
+        value: Any = None,
+        observation: str | None = None,
+        error: str | None = None,
+        note: str | None = None,
+        shown: bool = True,
+    ) -> StepTaken:
+        """Add the step of the first pending action, or of a reply that asked for none."""
+        reply, spent = self.state.reply, self.scope.budget.spent
+        step = Step(
+            self.state.iterations,
+            reply.text,
+            as_recorded(action) if action and not reply.error else None,
+            observation,
+            status,
+            error,
+            spent - self._spent_by_last_step,
+            self.scope.clock.elapsed(),
+            reply.confidence,
+            note,
+        )
+        self._spent_by_last_step = spent
+        entry = StepTaken(step, action if shown else None, value)
+        self.state.append(entry)
+        return entry
 
-    def observe(self, pair: Pair, text: str, status: StepStatus, error: str | None = None) -> None:
-        """Keep the result of the first action that is still waiting, or of an unusable reply."""
-        if self._waiting:
-            self._waiting.pop(0)
-        self.shown.append(pair)
-        self.pairs.append(pair)
-        self._add(None if self.reply.error else as_recorded(pair[0]), text, status, error)
+    def leave_unfinished(
+        self, *, started: bool = False, error: str | None = None, note: str | None = None
+    ) -> None:
+        """Add a step with no result for the first pending action.
 
-    def leave_unfinished(self, error: str | None = None) -> None:
-        """Keep the first action that is still waiting, as one that has no result."""
-        action = self._waiting.pop(0)
-        if not self.reply.truncated:
-            self.shown.append((action, self.words.say("unfinished")))
-        status = StepStatus.FAILED if error else StepStatus.UNFINISHED
-        self._add(as_recorded(action), None, status, error)
-
-    def wind_up(self) -> None:
-        """Ordinary work is over: hand the time and money that were kept back to the closing."""
-        while self._waiting:
-            self.leave_unfinished()
-        if self._alarm:
-            self._alarm.check(self.scope.clock.elapsed())
-        self.scope.clock.set_aside = 0.0
-        self._closing = True
-        self.meter.begin_closing()
+        If the call had `started`, the model is told that it may have taken effect, and any `note`.
+        """
+        words = self.options.words
+        notes = filter(None, [words.say("outcome_unknown"), note])
+        self.add_step(
+            self.state.pending[0],
+            StepStatus.FAILED if error else StepStatus.UNFINISHED,
+            value=words.say("unfinished"),
+            error=error,
+            note="\n\n".join(notes) if started else None,
+            shown=not self.state.reply.truncated,
+        )
 
     def perform(self, calls: list[Call]) -> Flow[None]:
-        if stop := self.scope.interruption():
-            raise Halt(stop)
         for call in calls:
             if call.name:  # A model or tool call, as opposed to a wait.
                 call.function = self.connections.wrap(call.function, is_async=call.is_async)
-        try:
-            yield Perform(calls, self.scope, self._alarm)
-        finally:
-            self.abandoned += [call.name for call in calls if call.abandoned and call.name]
+        return self.scope.perform(calls, self._time_warning)
 
-    def notify(self, event: str, *args: Any, **kwargs: Any) -> Flow[None]:
-        """Tell the run's callbacks."""
-        manager = self.callbacks.manager
-        if manager.handlers:
-            yield Do(partial(getattr(manager, event), *args, **kwargs))
-
-    def replied_in(self, seconds: float) -> None:
-        if seconds > self._slowest_reply:
+    def note_reply_time(self, seconds: float) -> None:
+        """Learn from a model call's duration how much time the closing call will need."""
+        if seconds > self._slowest_reply and self.options.will_close and not self.closing:
             self._slowest_reply = seconds
-            self._set_closing_time_aside()
+            set_closing_time_aside(self.scope.clock, self.options.closing_time, seconds)
 
-    def _set_closing_time_aside(self) -> None:
-        clock, aside = self.scope.clock, self.executor.closing_time
-        if not self.will_close or self._closing or clock.limit == math.inf:
-            return
-        if aside is None:
-            aside = clock.limit * _CLOSING_SHARE
-            if self._slowest_reply:  # An answer tends to be longer than a step, hence the slack.
-                aside = min(aside, 3 * self._slowest_reply + 0.25)
-        clock.set_aside = aside
+    def begin_closing(self) -> None:
+        """End ordinary work, and release the time and money that were kept for closing."""
+        while self.state.pending:
+            self.leave_unfinished()
+        if self._time_warning:
+            self._time_warning.check(self.scope.clock.elapsed())
+        self.closing = True
+        self.scope.clock.set_aside = 0.0
+        self.scope.meter.begin_closing()
 
-    def _time_warning(self) -> Alarm | None:
+    def forced_answer(self, stop: Stop) -> str:
+        """The answer that needs no call: why the run stopped, and the last thing it learned."""
+        words = self.options.words
+        text = words.say("stopped", reason=stop.reason)
+        seen = [step for step in self.state.steps if step.action and step.observation is not None]
+        if seen := [step for step in seen if step.status is StepStatus.OK] or seen:
+            text += "\n" + words.say("last_observation", observation=seen[-1].observation)
+        return text
+
+    def record(self, ending: Ending, **fields: Any) -> Flow[RunRecord]:
+        """Seal and store the record. `fields` are those of its fields that only callers know."""
+        record = yield from self.scope.close(
+            ending.stop,
+            is_async=self.is_async,
+            answer_source=ending.source,
+            output=answer_text(ending.finish.return_values),
+            closing_error=ending.closing_error,
+            **self._record_fields(fields),
+        )
+        return with_state(record, self.state)
+
+    def record_error(self, error: BaseException, **fields: Any) -> Flow[None]:
+        """`record`, for a run that raised. The record becomes the exception's `.record`."""
+        self.begin_closing()
+        record = yield from self.scope.close_with_error(
+            error, self.error_reason, is_async=self.is_async, **self._record_fields(fields)
+        )
+        error.__dict__["record"] = with_state(record, self.state)
+
+    def _record_fields(self, given: dict[str, Any]) -> dict[str, Any]:
+        return given | {
+            "iterations": self.state.iterations,
+            "steps": tuple(self.state.steps),
+            "confidence": self.state.reply.confidence,
+            "model": given.get("model") or self.scope.meter.model,
+            "preset": self.options.preset,
+        }
+
+    def _new_time_warning(self) -> Timer | None:
         limit = self.scope.clock.limit
-        if TimeoutCallback not in self._warns or limit == math.inf:
+        if TimeoutCallback not in self._condition_types or limit == math.inf:
             return None
         message = "The run has used 80%% of its time limit of %g s."
-        return Alarm(_WARN_AT * limit, partial(logger.warning, message, limit))
+        return Timer(_WARN_AT * limit, partial(logger.warning, message, limit))
 
     def _truncation(self) -> Stop | None:
-        if not self.reply.truncated:
+        reply, cap = self.state.reply, self.scope.meter.limiting_cap
+        if not reply.truncated:
             return None
-        cap = self.meter.squeezed_by
-        if cap and self.reply.finish is None:
+        if cap and reply.finish is None:
             return cap
         details = {"error": "The reply was cut off by its token limit."}
         return Stop(StopReason.TRUNCATED, details | (cap.details if cap else {}))
 
-    def _consult(self, question: Callable[[Progress], T], progress: Progress) -> T:
+    def _ask(self, condition: Callable[[Progress], T], progress: Progress) -> T:
         try:
-            return question(progress)
+            return condition(progress)
         except Exception:
-            self.blame = "condition_error"
+            self.error_reason = "condition_error"
             raise
 
     def _progress(self) -> Progress:
-        reply = self.reply
+        state, reply = self.state, self.state.reply
+        actions: tuple[Action, ...] = tuple([as_recorded(action) for action in reply.actions])
         return Progress(
-            self.iterations,
+            state.iterations,
             self.scope.clock.elapsed(),
             self.scope.budget.spent,
-            tuple(self.steps),
+            tuple(state.steps),
             reply.text,
             reply.confidence,
-            self._actions,
+            actions,
             None if reply.finish is None else answer_text(reply.finish.return_values),
         )
-
-    def _add(
-        self, action: Action | None, observation: str | None, status: StepStatus, error: str | None
-    ) -> None:
-        spent = self.scope.budget.spent
-        self.steps.append(
-            Step(
-                self.iterations,
-                self.reply.text,
-                action,
-                observation,
-                status,
-                error,
-                spent - self._charged,
-                self.scope.clock.elapsed(),
-                self.reply.confidence,
-            )
-        )
-        self._charged = spent
 
 
 def answer_text(values: dict[str, Any]) -> str:
     """The answer among an agent's return values, as text."""
     answer = values["output"] if "output" in values else next(iter(values.values()), "")
     return as_text(answer, RECORDED_CHARACTERS)
-
-
-def as_recorded(action: AgentAction) -> Action:
-    # Through `vars`, because asking a pydantic model for what it lacks is slow.
-    return Action(action.tool, action.tool_input, vars(action).get("tool_call_id"))

@@ -1,71 +1,182 @@
-"""What a piece of work shares with the work around it: a clock, a budget and a way to cancel."""
+"""The one way to begin a piece of work: `open_scope`.
+
+A run, a chat's turn, a review loop, a workflow and a batch each open a scope. It joins their limits
+to those of the work around them, meters their calls, and seals their record.
+"""
 
 from __future__ import annotations
 
-import math
+from collections.abc import Callable, Iterable, Mapping
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING
+from typing import Any
 
+from langchain_core.utils.uuid import uuid7
+
+from react_agent.execution.recording import Recorder
 from react_agent.metering.budget import Budget
-from react_agent.records import Stop, StopReason
-from react_agent.runtime.cancellation import CancelToken
+from react_agent.metering.meter import Meter, current_meter
+from react_agent.metering.prices import Price
+from react_agent.monitoring.monitor import TerminationMonitor
+from react_agent.providers.callback import MeterCallback
+from react_agent.providers.failures import error_details, is_interruption
+from react_agent.records import Action, RunRecord, Stop, StopReason, Usage
+from react_agent.redaction import redact_record
+from react_agent.runtime.cancellation import CancelScope, CancelToken, current_cancel_scope
 from react_agent.runtime.clock import Clock
+from react_agent.runtime.effects import Call, Flow, Perform, Timer
 from react_agent.runtime.throttle import Throttle
-from react_agent.termination.limits import Limits
-
-if TYPE_CHECKING:
-    from react_agent.execution.acting.approval import Approver
-    from react_agent.execution.recording import Recorder
+from react_agent.termination.halt import Halt
+from react_agent.termination.limits import NO_LIMITS, Limits
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True, eq=False)
 class Scope:
-    """Handed down from a chat, loop or batch to its runs, and from a run to its calls."""
+    """The limits that some work is under, and what it has used. Only `open_scope` makes one."""
 
-    clock: Clock = field(default_factory=Clock)
-    budget: Budget = field(default_factory=Budget)
-    cancel: CancelToken | None = None
-    recorder: Recorder | None = None
-    approver: Approver | None = None
-    throttle: Throttle | None = None
-
-    @property
-    def bounded(self) -> bool:
-        """Whether a call might have to be abandoned."""
-        return self.cancel is not None or self.clock.limit < math.inf
+    cancellation: CancelScope
+    meter: Meter
+    recorder: Recorder | None
+    """That of the nearest scope, this one or one above, that has a record."""
+    approvers: tuple[Callable[[Action], Any], ...]
+    throttle: Throttle | None
+    abandoned: list[str] = field(default_factory=list)
+    """The names of the calls that this scope stopped waiting for."""
 
     @property
-    def does_own_retries(self) -> bool:
-        """A client's retries would be neither metered nor paced."""
-        return bool(self.budget.caps or self.throttle)
+    def clock(self) -> Clock:
+        return self.cancellation.clock
 
     @property
-    def cancelled(self) -> bool:
-        return self.cancel is not None and self.cancel.cancelled
+    def budget(self) -> Budget:
+        return self.meter.budget
 
-    @classmethod
-    def inside(
-        cls, outer: Scope | None, limits: Limits, recorder: Recorder, cancel: CancelToken | None
-    ) -> Scope:
-        """The scope of a new run, which may be part of other work."""
-        if outer is None:
-            return cls(Clock(limits.max_execution_time), Budget(limits), cancel, recorder)
-        return replace(outer.within(limits), recorder=recorder, cancel=cancel or outer.cancel)
-
-    def within(self, limits: Limits) -> Scope:
-        """A scope inside this one, with further limits of its own."""
-        clock = Clock(limits.max_execution_time, self.clock)
-        return replace(self, clock=clock, budget=Budget(limits, self.budget))
+    @property
+    def is_limited(self) -> bool:
+        """Whether any deadline, cap or cancel token applies, from this scope or one above."""
+        return bool(self.budget.caps) or self.cancellation.limited_by_user
 
     def interruption(self) -> Stop | None:
         """The stop for work that has been cancelled or is out of time."""
-        if self.cancelled:
-            return Stop(StopReason.CANCELLED)
-        if self.clock.remaining() <= 0:
-            return Stop(StopReason.TIMEOUT, {"max_execution_time": round(self.clock.limit, 3)})
-        return None
+        return self.cancellation.interruption()
+
+    def perform(self, calls: list[Call], timer: Timer | None = None) -> Flow[None]:
+        """Make calls inside this scope, at the same time. Raises `Halt` if it is too late to."""
+        if stop := self.cancellation.interruption():
+            raise Halt(stop)
+        variables: Any = {_current_scope: self, current_meter: self.meter}
+        try:
+            yield Perform(calls, self.cancellation, variables, timer)
+        finally:
+            self.abandoned += [call.name for call in calls if call.abandoned and call.name]
+
+    def resume(self, spent: Usage, elapsed: float) -> None:
+        """Start from what this same work had used when it was suspended."""
+        self.clock.advance(elapsed)
+        self.budget.spent = spent
+        if self.recorder:
+            self.recorder.resume(spent)
+
+    def adopt(self, record: RunRecord, monitor: TerminationMonitor) -> RunRecord:
+        """Charge for a run that another process made for this scope, and that `monitor` gets."""
+        self.budget.settle(None, record.usage)
+        if self.recorder is None:
+            return record
+        self.recorder.count_nested(monitor._location, record.usage)
+        return replace(record, parent_id=self.recorder.id)
+
+    def close(self, stop: Stop, *, is_async: bool, **fields: Any) -> Flow[RunRecord]:
+        """Seal the record of a scope that has a monitor, and store it. `fields` go into it."""
+        recorder = self.recorder
+        assert recorder is not None
+        record = RunRecord(
+            id=recorder.id,
+            parent_id=recorder.parent.id if recorder.parent else None,
+            reason=stop.reason,
+            details=stop.details,
+            usage=self.meter.seal(),
+            elapsed=self.clock.elapsed(),
+            abandoned=tuple(self.abandoned),
+            **fields,
+        )
+        record = redact_record(record)
+        yield from recorder.store(record, is_async=is_async)
+        return record
+
+    def close_with_error(
+        self, error: BaseException, reason: str, *, is_async: bool, **fields: Any
+    ) -> Flow[RunRecord]:
+        """`close`, for work that raised. The record also becomes the exception's `.record`."""
+        stop = Stop(
+            StopReason.CANCELLED if is_interruption(error) else reason, error_details(error)
+        )
+        # A cancelled task or a closed generator cannot wait for anything more.
+        can_wait = is_async and isinstance(error, Exception)
+        record = yield from self.close(stop, is_async=can_wait, **fields)
+        error.__dict__["record"] = record
+        return record
 
 
-current_scope: ContextVar[Scope | None] = ContextVar("react_agent_scope", default=None)
-"""The scope of the call that this code runs in, which is how a nested run finds its parent."""
+class ScopeCallback(MeterCallback):
+    """Meters the calls that LangChain reports to it, and leads nested work to its scope."""
+
+    def __init__(self, scope: Scope) -> None:
+        super().__init__(scope.meter, throttled=scope.throttle is not None)
+        self.scope = scope
+
+
+_current_scope: ContextVar[Scope | None] = ContextVar("react_agent_scope", default=None)
+
+
+def open_scope(
+    limits: Limits = NO_LIMITS,
+    *,
+    parent: Scope | None = None,
+    handlers: Iterable[Any] = (),
+    cancel: CancelToken | None = None,
+    budgets: Iterable[Budget] = (),
+    prices: Mapping[str, Price] | None = None,
+    approver: Callable[[Action], Any] | None = None,
+    throttled: bool = False,
+    rate: float | None = None,
+    monitor: TerminationMonitor | None = None,
+    run_id: str | None = None,
+    records_nested_runs: bool = False,
+) -> Scope:
+    """A scope with these limits, inside whatever work is around the caller.
+
+    That work is `parent` if one is given. Otherwise it is found in the context, or on a thread
+    that was started without one, among the callback `handlers`. Every deadline, cap and cancel
+    token above applies here too, and prices, approvers and the rate limit are inherited.
+
+    `budgets` are further budgets to draw on, which outlive the scope, such as a conversation's.
+    A `throttled` scope waits out rate limits, and makes at most `rate` model calls a minute.
+    A scope with a `monitor` has a record of its own, which `close` seals.
+    """
+    parent, around = (parent, parent.cancellation) if parent else _find_parent(handlers)
+    cancellation = around.child(limits.max_execution_time, cancel)
+    budget = Budget(limits, *budgets, *([parent.budget] if parent else []))
+    recorder = parent.recorder if parent else None
+    if monitor is not None:
+        run_id = run_id or str(uuid7())
+        recorder = Recorder(run_id, recorder, monitor, takes_nested=records_nested_runs)
+    throttle = parent.throttle if parent else None
+    if throttled:
+        throttle = Throttle(rate, parent=throttle, clock=cancellation.clock)
+    return Scope(
+        cancellation,
+        Meter(budget, prices or {}, parent.meter if parent else None),
+        recorder,
+        (*(parent.approvers if parent else ()), *([approver] if approver else [])),
+        throttle,
+    )
+
+
+def _find_parent(handlers: Iterable[Any]) -> tuple[Scope | None, CancelScope]:
+    """The scope around the caller, and the cancel scope of the call in it that we are part of."""
+    if parent := _current_scope.get():
+        return parent, current_cancel_scope.get() or parent.cancellation
+    for handler in handlers:
+        if isinstance(handler, ScopeCallback):
+            return handler.scope, handler.scope.cancellation
+    return None, CancelScope()

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
-
-from langchain_core.callbacks import BaseCallbackHandler
+from typing import Any
 
 from react_agent.execution.acting.toolbox import Toolbox
+from react_agent.execution.callbacks import RunCallbacks
+from react_agent.execution.compat.private import output_key, step_trimmer, tool_logging_options
 from react_agent.execution.compat.stock_planner import StockAgent, StockPlanner
+from react_agent.execution.fields import ExecutorFields, is_condition
+from react_agent.execution.options import RunOptions
 from react_agent.execution.planning.agent import ReActAgent
 from react_agent.execution.planning.own_planner import OwnPlanner
 from react_agent.execution.planning.planner import Planner
@@ -17,43 +19,45 @@ from react_agent.metering.prices import find_tariff
 from react_agent.prompts.wording import wording
 from react_agent.records import StepStatus, StopReason
 from react_agent.redaction import remember_secrets
-from react_agent.termination.conditions import Condition, any_of, as_conditions
+from react_agent.termination.conditions import any_of, as_conditions
 from react_agent.termination.limits import Limits
 from react_agent.termination.streaks import ErrorStreak
 
-if TYPE_CHECKING:
-    from react_agent.execution.executor import ReActExecutor
-
 
 class Setup:
-    def __init__(self, executor: ReActExecutor) -> None:
+    def __init__(self, executor: ExecutorFields) -> None:
         agent = executor.agent
         self._built_from = _parts(executor)
         self._agent: ReActAgent | StockAgent
         if isinstance(agent, ReActAgent):
             self._agent, self.words = agent, agent.prompt.words
             limit = min(executor.max_observation_chars, agent.window // 2)
+            self.toolbox = Toolbox(executor.tools, observation_limit=limit)
         else:
-            self._agent, self.words, limit = StockAgent(agent), wording("en"), None
-        self.toolbox = Toolbox(executor.tools, limit=limit)
-        model = self._agent.model
+            self._agent, self.words = StockAgent(agent), wording("en")
+            self.toolbox = Toolbox(executor.tools, stock_options=tool_logging_options(executor))
+        self.model = model = self._agent.model
+        """`None` if the agent hides it."""
         self.model_name = model.name if model and not model.is_configurable else None
         self.is_chat = model is not None and model.is_chat
         # The price list takes half a second to load, which must not come out of a run's time.
         find_tariff(model.name if model else None, executor.prices)
         remember_secrets()
 
-    def suits(self, executor: ReActExecutor) -> bool:
+    def is_current(self, executor: ExecutorFields) -> bool:
         """False once the user has swapped the executor's agent or tools, as stock lets them."""
         return list(map(id, self._built_from)) == list(map(id, _parts(executor)))
 
-    def planner(self, run: Run) -> Planner:
+    def planner(
+        self, executor: ExecutorFields, run: Run, callbacks: RunCallbacks, inputs: dict[str, Any]
+    ) -> Planner:
+        trim = step_trimmer(executor)
         if isinstance(self._agent, ReActAgent):
-            return OwnPlanner(run, self._agent)
-        return StockPlanner(run, self._agent)
+            return OwnPlanner(run, callbacks, self._agent, inputs, trim)
+        return StockPlanner(run, callbacks, self._agent, inputs, trim)
 
-    def rules(self, executor: ReActExecutor, callbacks: Iterable[Any]) -> tuple[Condition, Limits]:
-        """One run's conditions, with any among its callbacks, and the limits that they come to."""
+    def options(self, executor: ExecutorFields, callbacks: Iterable[Any]) -> RunOptions:
+        """One run's settings: the executor's, with any conditions among the run's callbacks."""
         streaks = [
             ErrorStreak(status, length, reason)
             for status, length, reason in (
@@ -63,27 +67,29 @@ class Setup:
             if length is not None
         ]
         given = as_conditions(executor.termination)
-        condition = any_of([*streaks, *given, *filter(_is_condition, callbacks)])
-        limits = Limits(executor.max_iterations, executor.max_execution_time)
-        return condition, limits & condition.limits
+        condition = any_of([*streaks, *given, *filter(is_condition, callbacks)])
+        return RunOptions(
+            condition=condition,
+            limits=Limits(executor.max_iterations, executor.max_execution_time) & condition.limits,
+            monitor=executor.monitor,
+            words=self.words,
+            will_close=executor.early_stopping_method == "generate",
+            prices=executor.prices,
+            preset=executor.preset,
+            closing_time=executor.closing_time,
+            tool_timeout=executor.tool_timeout,
+            output_ceiling=executor.output_ceiling,
+            handle_parsing_errors=executor.handle_parsing_errors,
+            handle_tool_errors=executor.handle_tool_errors,
+            handle_model_errors=executor.handle_model_errors,
+            require_approval=executor.require_approval,
+            approver=executor.approver,
+            verbose=executor.verbose,
+            output_key=output_key(executor),
+        )
 
 
-def split_callbacks(callbacks: Any) -> tuple[Any, list[Any]]:
-    """LangChain's handlers, and apart from them the conditions that are not handlers too."""
-    if not isinstance(callbacks, list):
-        return callbacks, []
-    conditions = [
-        c for c in callbacks if _is_condition(c) and not isinstance(c, BaseCallbackHandler)
-    ]
-    return [c for c in callbacks if not any(c is found for found in conditions)], conditions
-
-
-def _is_condition(candidate: Any) -> bool:
-    is_function = callable(candidate) and not hasattr(candidate, "on_chain_start")
-    return is_function or hasattr(candidate, "should_terminate")
-
-
-def _parts(executor: ReActExecutor) -> list[Any]:
+def _parts(executor: ExecutorFields) -> list[Any]:
     agent = executor.agent
     options = (getattr(agent, "runnable", None), executor.max_observation_chars)
     return [agent, *options, *executor.tools]

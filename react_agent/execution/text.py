@@ -32,6 +32,11 @@ def as_text(value: Any, room: int | None = None) -> str:
         return f"<{type(value).__name__} that cannot be shown: {describe_error(error)}>"
 
 
+def sendable(text: str) -> str:
+    """The text without lone surrogates, which no HTTP client will encode."""
+    return text if text.isascii() else text.encode(errors="replace").decode()
+
+
 def _head(value: Any, room: int) -> tuple[Any, int]:
     """The start of some data, and the room left after it, which is negative if it did not fit."""
     if isinstance(value, str | bytes | bytearray):

@@ -18,7 +18,8 @@ from typing import Any, TypeVar
 
 from langchain_core.language_models import BaseLanguageModel
 
-from react_agent.execution.scope import current_scope
+from react_agent.metering.meter import current_meter
+from react_agent.runtime.cancellation import current_cancel_scope
 from react_agent.termination.halt import Halt
 
 M = TypeVar("M", bound=BaseLanguageModel[Any])
@@ -132,7 +133,7 @@ def _hooks_for(model: Any) -> Iterable[_HttpxHooks]:
 
 def _limit_to_deadline(request: Any) -> None:
     """Refuse a request of an abandoned call, and make any other time out with its call."""
-    scope = current_scope.get()
+    scope = current_cancel_scope.get()
     if scope is None or not scope.bounded:
         return
     if stop := scope.interruption():
@@ -156,8 +157,8 @@ async def _on_async_response(response: Any) -> None:
 
 def _close_when_abandoned(response: Any) -> None:
     """A reply that keeps dripping never times out, so its socket has to be shut down."""
-    scope, stream = current_scope.get(), response.extensions.get("network_stream")
-    if scope is None or scope.cancel is None or stream is None:
+    scope, stream = current_cancel_scope.get(), response.extensions.get("network_stream")
+    if scope is None or stream is None:
         return
     if response.http_version == "HTTP/2":  # Other calls share that socket.
         return
@@ -167,13 +168,11 @@ def _close_when_abandoned(response: Any) -> None:
             with suppress(OSError):
                 stream.get_extra_info("socket").shutdown(socket.SHUT_RDWR)
 
-    scope.cancel.watch(hang_up)
-    if scope.cancelled:
-        hang_up()
+    scope.on_abandon(hang_up)
 
 
 def _forbid_retry(response: Any) -> None:
     """Under a cap, a tool's own model that shares this client must not retry unmetered."""
-    scope = current_scope.get()
-    if scope is not None and scope.budget.caps:
+    meter = current_meter.get()
+    if meter is not None and meter.budget.caps:
         response.headers["x-should-retry"] = "false"

@@ -1,33 +1,28 @@
-"""Calls a LangChain model on a run's terms: within its budget, and without what it rejects."""
+"""What is known about a LangChain model, however it is bound, wrapped or configured."""
 
 from __future__ import annotations
 
-import inspect
-import re
-from collections.abc import AsyncIterator, Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
-from functools import cache, cached_property
+from functools import cached_property
 from typing import Any
 
-from langchain_core.callbacks import Callbacks
 from langchain_core.language_models import BaseChatModel, BaseLanguageModel
 from langchain_core.messages import BaseMessage
-from langchain_core.prompt_values import PromptValue
-from langchain_core.runnables import Runnable, RunnableConfig, RunnableWithFallbacks
+from langchain_core.runnables import Runnable, RunnableWithFallbacks
 from langchain_core.runnables.base import RunnableBindingBase
 from langchain_core.runnables.configurable import DynamicRunnable
 from langchain_core.tools import BaseTool
 from pydantic import SecretStr
 
 from react_agent.errors import SetupError
-from react_agent.metering.meter import Meter, MeteredCall
-from react_agent.metering.requests import LIMIT_NAMES, Request
+from react_agent.metering.requests import Request
 from react_agent.providers.connections import ConnectionGuard, sdk_client, without_retries
-from react_agent.providers.failures import rejects
+from react_agent.providers.requests import read_request
 from react_agent.redaction import remember_secrets
 
 AnyRunnable = Runnable[Any, Any]
-_Base = BaseLanguageModel[Any]
+LanguageModel = BaseLanguageModel[Any]
 _BASE_MODULES = (
     "langchain_core.language_models.chat_models",
     "langchain_core.language_models.llms",
@@ -54,8 +49,9 @@ class Model:
         self.window: int | None = profile.get("max_input_tokens")
         self.largest_output: int | None = profile.get("max_output_tokens")
         self.retries: int = getattr(sdk_client(self.base) or self.base, "max_retries", 0) or 0
-        self._parameters, self._metadata = _describe(self.base, self.bound)
-        self.name = self.request("").model
+        self.parameters, metadata = _describe(self.base, self.bound)
+        self._request = read_request("", self.parameters, metadata)
+        self.name = self._request.model
         models = list(_models_in(runnable))
         self.connections = ConnectionGuard(models)
         for model in models:
@@ -68,110 +64,20 @@ class Model:
         return self
 
     def request(self, prompt: str | Sequence[BaseMessage]) -> Request:
-        return Request.of(prompt, self._parameters, self._metadata)
+        known = self._request
+        return Request(
+            prompt, known.model, known.schemas, known.tier, known.choices, known.output_limit
+        )
 
     @cached_property
     def reporting(self) -> AnyRunnable:
         """The model, made to report its usage when it streams."""
-        return _rebuild(self.runnable, _with_streamed_usage)
+        return rebuild(self.runnable, _with_streamed_usage)
 
     @cached_property
     def trying_once(self) -> AnyRunnable:
         """`reporting`, with the client's own retries off."""
-        return _rebuild(self.reporting, without_retries)
-
-
-class GuardedModel(AnyRunnable):
-    """Stands where the model stood, for one run. It adds no run of its own to a trace."""
-
-    def __init__(
-        self, model: Model, meter: Meter, *, ceiling: int, report_usage: bool, **extra: Any
-    ) -> None:
-        self.model = model
-        self.meter = meter
-        self.extra = extra
-        """Arguments for every call, such as `stop` or `logprobs`."""
-        self._ceiling = ceiling
-        self._cut_at: Sequence[str] = ()
-        self._runnable = model.reporting if report_usage else model.runnable
-        if meter.scope.does_own_retries:
-            self._runnable = model.trying_once
-        meter.output_maxima[model.name] = model.largest_output
-
-    def drop_rejected(self, error: BaseException) -> bool:
-        """Go on without an optional argument that this error is about. False if there is none."""
-        stop = self.extra.get("stop") or self.model.request("").parameters.get("stop")
-        if stop and not self._cut_at and rejects(error, "stop"):
-            self._cut_at = [stop] if isinstance(stop, str) else stop
-            self.extra.pop("stop", None)
-            self._runnable = _rebuild(self._runnable, _without_stop, drop=["stop"])
-            return True
-        return rejects(error, "logprobs") and self.extra.pop("logprobs", None) is not None
-
-    def forbid_tools(self) -> None:
-        """Make the next call answer in words."""
-        if self.model.bound.get("tools"):
-            anthropic = "anthropic" in self.model.request("").parameters.get("_type", "")
-            self.extra["tool_choice"] = {"type": "none"} if anthropic else "none"
-
-    @property
-    def is_bare(self) -> bool:
-        """Whether `generate` can stand in for `invoke`, which checks each message again."""
-        plain = not (self.meter.clamps or self._cut_at or vars(self._runnable).get("streaming"))
-        return plain and _invokes_as_usual(type(self._runnable))
-
-    def generate(self, messages: list[BaseMessage], callbacks: Callbacks) -> Any:
-        """For a bare model. It tells the meter itself, which is cheaper than a callback."""
-        model: Any = self._runnable
-        with MeteredCall(self.meter, self.model.request(messages)) as call:
-            return call.settle(model.generate([messages], callbacks=callbacks, **self.extra))
-
-    async def agenerate(self, messages: list[BaseMessage], callbacks: Callbacks) -> Any:
-        model: Any = self._runnable
-        with MeteredCall(self.meter, self.model.request(messages)) as call:
-            return call.settle(await model.agenerate([messages], callbacks=callbacks, **self.extra))
-
-    def invoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Any:
-        return self._cut(self._clamped(input).invoke(input, config, **self.extra, **kwargs))
-
-    async def ainvoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Any:
-        return self._cut(await self._clamped(input).ainvoke(input, config, **self.extra, **kwargs))
-
-    def stream(
-        self, input: Any, config: RunnableConfig | None = None, **kwargs: Any
-    ) -> Iterator[Any]:
-        if self._cut_at:
-            yield self.invoke(input, config, **kwargs)
-        else:
-            yield from self._clamped(input).stream(input, config, **self.extra, **kwargs)
-
-    async def astream(
-        self, input: Any, config: RunnableConfig | None = None, **kwargs: Any
-    ) -> AsyncIterator[Any]:
-        if self._cut_at:
-            yield await self.ainvoke(input, config, **kwargs)
-        else:
-            async for chunk in self._clamped(input).astream(input, config, **self.extra, **kwargs):
-                yield chunk
-
-    def _clamped(self, prompt: Any) -> AnyRunnable:
-        if not self.meter.clamps or self.model.base is None:
-            return self._runnable
-        if isinstance(prompt, PromptValue):
-            prompt = prompt.to_messages() if self.model.is_chat else prompt.to_string()
-        request = self.model.request(prompt)
-        ceiling = min(
-            filter(None, (request.output_limit, self.model.largest_output, self._ceiling))
-        )
-        limit = self.meter.output_limit(request, ceiling)
-        return _rebuild(self._runnable, lambda base: _limited(base, limit), drop=LIMIT_NAMES)
-
-    def _cut(self, reply: Any) -> Any:
-        if not self._cut_at:
-            return reply
-        whole = reply if isinstance(reply, str) else reply.text
-        text = re.split("|".join(map(re.escape, self._cut_at)), whole, maxsplit=1)[0]
-        return text if isinstance(reply, str) else reply.model_copy(update={"content": text})
+        return rebuild(self.reporting, without_retries)
 
 
 def is_model(runnable: AnyRunnable) -> bool:
@@ -179,7 +85,7 @@ def is_model(runnable: AnyRunnable) -> bool:
     return unwrap(chosen)[0] is not None
 
 
-def unwrap(runnable: AnyRunnable) -> tuple[_Base | None, dict[str, Any]]:
+def unwrap(runnable: AnyRunnable) -> tuple[LanguageModel | None, dict[str, Any]]:
     """The model inside `bind`, `with_retry` and `with_fallbacks`, and the arguments bound to it."""
     bound: dict[str, Any] = {}
     while not isinstance(runnable, BaseLanguageModel):
@@ -193,8 +99,10 @@ def unwrap(runnable: AnyRunnable) -> tuple[_Base | None, dict[str, Any]]:
     return runnable, bound
 
 
-def _rebuild(
-    runnable: AnyRunnable, change: Callable[[_Base], AnyRunnable], drop: Collection[str] = ()
+def rebuild(
+    runnable: AnyRunnable,
+    change: Callable[[LanguageModel], AnyRunnable],
+    drop: Collection[str] = (),
 ) -> AnyRunnable:
     """The same wrappers round changed models, less the bound arguments in `drop`."""
     if isinstance(runnable, BaseLanguageModel):
@@ -202,11 +110,11 @@ def _rebuild(
     update: dict[str, Any]
     if isinstance(runnable, RunnableBindingBase):
         update = {
-            "bound": _rebuild(runnable.bound, change, drop),
-            "kwargs": _without(runnable.kwargs, drop),
+            "bound": rebuild(runnable.bound, change, drop),
+            "kwargs": without(runnable.kwargs, drop),
         }
     elif isinstance(runnable, RunnableWithFallbacks):
-        first, *others = (_rebuild(one, change, drop) for one in runnable.runnables)
+        first, *others = (rebuild(one, change, drop) for one in runnable.runnables)
         update = {"runnable": first, "fallbacks": others}
     else:
         return runnable
@@ -216,7 +124,8 @@ def _rebuild(
 def _is_configurable(runnable: AnyRunnable) -> bool:
     if isinstance(runnable, RunnableBindingBase):
         return _is_configurable(runnable.bound)
-    # The second is what `init_chat_model` gives; importing it would load all of `langchain`.
+    # `init_chat_model` gives the second kind. It is known by name, since its class is private, and
+    # importing that would load all of `langchain`.
     return isinstance(runnable, DynamicRunnable) or type(runnable).__name__ == "_ConfigurableModel"
 
 
@@ -228,7 +137,7 @@ def _configured(runnable: Any, configurable: dict[str, Any]) -> AnyRunnable:
         return runnable.model_copy(update={"bound": _configured(runnable.bound, settings)})
     if isinstance(runnable, DynamicRunnable):
         chosen = runnable.prepare({"configurable": configurable})[0]
-        own: Any = _without(runnable.config or {}, ["configurable"])
+        own: Any = without(runnable.config or {}, ["configurable"])
         return chosen.with_config(own) if any(own.values()) else chosen
     with suppress(TypeError):  # It has no default model, and none is named yet.
         chosen = runnable._model({"configurable": configurable})
@@ -245,10 +154,10 @@ def _with_tools(runnable: Any, tools: Sequence[BaseTool]) -> AnyRunnable:
             ) from None
         return bound
 
-    return bind(runnable) if unwrap(runnable)[0] is None else _rebuild(runnable, bind)
+    return bind(runnable) if unwrap(runnable)[0] is None else rebuild(runnable, bind)
 
 
-def _models_in(runnable: AnyRunnable) -> Iterator[_Base]:
+def _models_in(runnable: AnyRunnable) -> Iterator[LanguageModel]:
     """Every model that a call may reach, including fallbacks."""
     if isinstance(runnable, BaseLanguageModel):
         yield runnable
@@ -259,43 +168,18 @@ def _models_in(runnable: AnyRunnable) -> Iterator[_Base]:
             yield from _models_in(choice)
 
 
-def _remember_keys(base: _Base) -> None:
+def _remember_keys(base: LanguageModel) -> None:
     """Register the model's keys for masking, so that they are never recorded."""
     settings = vars(base).values()
     remember_secrets(*(v.get_secret_value() for v in settings if isinstance(v, SecretStr)))
 
 
-def _limited(base: _Base, tokens: int) -> AnyRunnable:
-    fields = type(base).model_fields
-    name = next((name for name in LIMIT_NAMES if name in fields), None)
-    home_made = name is None or (name == "max_tokens" and "max_retries" not in fields)
-    if home_made and _takes_a_limit(base):
-        return base.bind(max_tokens=tokens)  # A copy would lose the model's state.
-    if name is None:
-        return base  # The meter refuses the call, unless it is free or the model has a maximum.
-    overrides = {
-        place: _without(arguments, LIMIT_NAMES)
-        for place in ("model_kwargs", "extra_body")
-        if (arguments := getattr(base, place, None))
-    }
-    return base.model_copy(update={name: tokens, **overrides})
-
-
-def _takes_a_limit(base: Any) -> bool:
-    call = inspect.getfullargspec(getattr(base, "_call", base._generate))
-    return call.varkw is not None or "max_tokens" in (*call.args, *call.kwonlyargs)
-
-
-def _with_streamed_usage(base: _Base) -> _Base:
+def _with_streamed_usage(base: LanguageModel) -> LanguageModel:
     silent = getattr(base, "stream_usage", True) is not True
     return base.model_copy(update={"stream_usage": True}) if silent else base
 
 
-def _without_stop(base: _Base) -> _Base:
-    return base.model_copy(update={"stop": None}) if getattr(base, "stop", None) else base
-
-
-def _without(arguments: Any, names: Collection[str]) -> dict[str, Any]:
+def without(arguments: Any, names: Collection[str]) -> dict[str, Any]:
     return {name: value for name, value in arguments.items() if name not in names}
 
 
@@ -310,13 +194,7 @@ def _describe(base: Any, bound: dict[str, Any]) -> tuple[dict[str, Any], dict[st
     return parameters, dict(base._get_ls_params(**bound))
 
 
-@cache
-def _invokes_as_usual(kind: type) -> bool:
-    names = ("invoke", "ainvoke", "generate_prompt", "agenerate_prompt")
-    return all(getattr(kind, name, None) is getattr(BaseChatModel, name) for name in names)
-
-
-def _has_async_api(base: _Base) -> bool:
+def _has_async_api(base: LanguageModel) -> bool:
     """False if LangChain would use the event loop's own threads, which it waits for at exit."""
     return any(
         not vars(cls).keys().isdisjoint(("_agenerate", "_acall"))

@@ -27,7 +27,7 @@ class Clock:
         self._own_limit = math.inf if limit is None else limit
         self.limit: float = min(self._own_limit, parent.remaining() if parent else math.inf)
         self.set_aside = 0.0
-        """Seconds at the end that ordinary work may not use."""
+        """Seconds at the end that are kept for the closing call, and not counted as remaining."""
 
     def elapsed(self) -> float:
         with self._lock:
@@ -44,19 +44,21 @@ class Clock:
         self._started -= seconds
 
     @contextmanager
-    def paused(self) -> Iterator[None]:
-        """Stop this clock and those above it, while a person decides."""
-        self._pause(+1)
+    def paused(self, below: Clock | None = None) -> Iterator[None]:
+        """Stop this clock and those above it. If `below` is given, it and its parents run on."""
+        self._pause(+1, below)
         try:
             yield
         finally:
-            self._pause(-1)
+            self._pause(-1, below)
 
-    def _pause(self, change: int) -> None:
+    def _pause(self, change: int, below: Clock | None) -> None:
+        if self is below:
+            return
         with self._lock:
             if self._pauses:
                 self._started += self._now() - self._paused_at
             self._paused_at = self._now()
             self._pauses += change
         if self._parent:
-            self._parent._pause(change)
+            self._parent._pause(change, below)

@@ -5,20 +5,19 @@ import inspect
 from collections.abc import AsyncGenerator, Callable, Generator
 from concurrent.futures import Future
 from contextlib import suppress
-from dataclasses import replace
+from contextvars import ContextVar
 from functools import partial
 from queue import Empty, SimpleQueue
 from typing import Any
 
-from react_agent.execution.scope import Scope, current_scope
-from react_agent.runtime.cancellation import CancelToken
-from react_agent.runtime.clock import Clock
+from react_agent.runtime.cancellation import CallToken, CancelScope, current_cancel_scope
 from react_agent.runtime.effects import Call, Do, Flow, Perform, T
 from react_agent.runtime.threads import in_background_loop, in_thread
 
 _Outcome = tuple[Any, BaseException | None]
 _Handle = Future[_Outcome] | asyncio.Future[_Outcome]
-_LONGEST_WAIT = 60.0
+_Variables = list[tuple[ContextVar[Any], Any]]
+_SHORTEST_WAIT, _LONGEST_WAIT = 0.001, 60.0
 
 
 def drive(flow: Flow[Any]) -> Generator[Any, None, None]:
@@ -95,25 +94,27 @@ def _giving_out(flow: Flow[Any]) -> Flow[None]:
 
 
 def _perform(effect: Perform) -> None:
-    if (call := _needs_no_watching(effect)) and not call.is_async:
-        call.value, call.error = _attempt(call, effect.scope)
-        return
+    if (call := _needs_no_supervision(effect)) and not call.is_async:
+        call.value, call.error = _attempt(call.function, effect, effect.scope)
+        if not _is_awaitable(call.value):
+            return
+        _await_next(call)
     woken: SimpleQueue[None] = SimpleQueue()
-    flight = _Flight(effect, lambda *_: woken.put(None))
+    group = _CallGroup(effect, in_background_loop, lambda *_: woken.put(None))
     try:
-        flight.launch(in_background_loop)
-        while wait := flight.sweep():
+        group.start()
+        while wait := group.poll():
             with suppress(Empty):
                 woken.get(timeout=wait)
     finally:
-        flight.land()
+        group.close()
 
 
 async def _aperform(effect: Perform) -> None:
-    if (call := _needs_no_watching(effect)) and call.is_async:
+    if (call := _needs_no_supervision(effect)) and call.is_async:
         task = asyncio.current_task()
         requests = task.cancelling() if task else 0
-        call.value, call.error = await _aattempt(call, effect.scope)
+        call.value, call.error = await _aattempt(call.function, effect, effect.scope)
         if task and task.cancelling() > requests:  # Even if the call swallowed the cancellation.
             error = call.error
             raise error if isinstance(error, asyncio.CancelledError) else asyncio.CancelledError
@@ -124,10 +125,10 @@ async def _aperform(effect: Perform) -> None:
         with suppress(RuntimeError):  # An abandoned call may outlive the loop.
             loop.call_soon_threadsafe(woken.set)
 
-    flight = _Flight(effect, wake)
+    group = _CallGroup(effect, loop.create_task, wake)
     try:
-        flight.launch(loop.create_task)
-        while wait := flight.sweep():
+        group.start()
+        while wait := group.poll():
             timer = loop.call_later(wait, woken.set)
             try:
                 await woken.wait()
@@ -135,83 +136,118 @@ async def _aperform(effect: Perform) -> None:
                 timer.cancel()
                 woken.clear()
     finally:
-        flight.land()
+        group.close()
 
 
-def _needs_no_watching(effect: Perform) -> Call | None:
+def _needs_no_supervision(effect: Perform) -> Call | None:
+    """The effect's only call, if nothing could ever make the driver give up on it."""
     call, *others = effect.calls
     return None if others or effect.scope.bounded or call.timeout is not None else call
 
 
-def _attempt(call: Call, scope: Scope) -> _Outcome:
-    token = current_scope.set(scope)
+def _attempt(function: Callable[[], Any], effect: Perform, scope: CancelScope) -> _Outcome:
+    previous = _enter(effect, scope)
     try:
-        return call.function(), None
+        return function(), None
     except BaseException as error:
         return None, error
     finally:
-        current_scope.reset(token)
+        _restore(previous)
 
 
-async def _aattempt(call: Call, scope: Scope) -> _Outcome:
-    outer = current_scope.get()
-    current_scope.set(scope)
+async def _aattempt(function: Callable[[], Any], effect: Perform, scope: CancelScope) -> _Outcome:
+    previous = _enter(effect, scope)
     try:
-        return await call.function(), None
+        value = await function()
+        return await value if _is_awaitable(value) else value, None
     except BaseException as error:
         return None, error
     finally:
-        current_scope.set(outer)  # Not `reset`, which fails if a closed loop's task is collected.
+        _restore(previous)
 
 
-class _Flight:
-    """Calls under way. Only the driver reads their results, so a late one changes nothing."""
+def _enter(effect: Perform, scope: CancelScope) -> _Variables:
+    previous: _Variables = []
+    for variable, value in ((current_cancel_scope, scope), *effect.variables.items()):
+        previous.append((variable, variable.get()))
+        variable.set(value)
+    return previous
 
-    def __init__(self, effect: Perform, wake: Callable[..., None]) -> None:
+
+def _restore(previous: _Variables) -> None:
+    for variable, value in previous:
+        variable.set(value)  # Not `reset`, which fails when a closed loop's task is collected.
+
+
+def _is_awaitable(value: Any) -> bool:
+    return hasattr(type(value), "__await__")
+
+
+def _await_next(call: Call) -> None:
+    """Turn a call that returned an awaitable into the async call that awaits it."""
+    awaitable = call.value
+    call.function, call.value = lambda: awaitable, None
+    call.is_async, call.inline = True, False
+
+
+class _CallGroup:
+    """Calls that are under way. Only the driver reads results, so a late one changes nothing."""
+
+    def __init__(
+        self, effect: Perform, start_task: Callable[[Any], _Handle], wake: Callable[..., None]
+    ) -> None:
         self._effect = effect
+        self._start_task = start_task
         self._wake = wake
-        self._pending: list[tuple[Call, Scope, _Handle]] = []
-        self._unwatch = effect.scope.cancel.watch(wake) if effect.scope.cancel else None
+        self._running: list[tuple[Call, CancelScope, _Handle]] = []
+        self._unwatch = effect.scope.watch(wake)
 
-    def launch(self, start_coroutine: Callable[[Any], _Handle]) -> None:
-        outer = self._effect.scope
-        for call in sorted(self._effect.calls, key=lambda call: call.inline):
+    def start(self) -> None:
+        effect = self._effect
+        for call in sorted(effect.calls, key=lambda call: call.inline):
             if call.inline:
-                call.value, call.error = _attempt(call, outer)
-                continue
-            scope = replace(outer, clock=Clock(call.timeout, outer.clock), cancel=CancelToken())
-            if call.is_async:
-                handle = start_coroutine(_aattempt(call, scope))
-            else:
-                handle = in_thread(partial(_attempt, call, scope))
-            handle.add_done_callback(self._wake)
-            self._pending.append((call, scope, handle))
+                call.value, call.error = _attempt(call.function, effect, effect.scope)
+                if not _is_awaitable(call.value):
+                    continue
+                _await_next(call)
+            self._start(call, effect.scope.child(call.timeout, CallToken()))
 
-    def sweep(self) -> float | None:
+    def poll(self) -> float | None:
         """Collect what is done and abandon what is late. Returns how long to wait for the rest."""
-        outer, alarm = self._effect.scope, self._effect.alarm
-        waits, pending = [alarm.check(outer.clock.elapsed())] if alarm else [], []
-        for call, scope, handle in self._pending:
+        outer, timer = self._effect.scope, self._effect.timer
+        wait = min(timer.check(outer.clock.elapsed()), _LONGEST_WAIT) if timer else _LONGEST_WAIT
+        for running in list(self._running):
+            call, scope, handle = running
             left = 0 if outer.cancelled else scope.clock.remaining()
             if handle.done():
                 call.value, call.error = handle.result()
+                self._running.remove(running)
+                if not call.is_async and _is_awaitable(call.value):
+                    _await_next(call)
+                    self._start(call, scope)
+                    wait = min(wait, max(left, _SHORTEST_WAIT))
             elif left <= 0:
-                _abandon(call, scope, handle)
+                _abandon(*running)
+                self._running.remove(running)
             else:
-                pending.append((call, scope, handle))
-                waits.append(left)
-        self._pending = pending
-        return min(_LONGEST_WAIT, *waits) if pending else None
+                wait = min(wait, left)
+        return wait if self._running else None
 
-    def land(self) -> None:
-        for flying in self._pending:
-            _abandon(*flying)
-        if self._unwatch:
-            self._unwatch()
+    def close(self) -> None:
+        for running in self._running:
+            _abandon(*running)
+        self._unwatch()
+
+    def _start(self, call: Call, scope: CancelScope) -> None:
+        if call.is_async:
+            handle = self._start_task(_aattempt(call.function, self._effect, scope))
+        else:
+            handle = in_thread(partial(_attempt, call.function, self._effect, scope))
+        handle.add_done_callback(self._wake)
+        self._running.append((call, scope, handle))
 
 
-def _abandon(call: Call, scope: Scope, handle: _Handle) -> None:
+def _abandon(call: Call, scope: CancelScope, handle: _Handle) -> None:
     call.abandoned = True
-    assert scope.cancel is not None
-    scope.cancel.cancel()
+    scope.tokens[-1].cancel()
     handle.cancel()

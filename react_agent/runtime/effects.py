@@ -1,15 +1,16 @@
-"""What a flow may ask of a driver.
+"""The effects that a flow may ask a driver to carry out.
 
-A flow is a generator that holds logic and does no I/O, so one flow serves sync and async code.
+A flow is a generator that leaves all waiting to a driver, so one flow serves sync and async code.
 It yields an effect and is sent the result. Anything else that it yields goes out to the caller.
 """
 
 import math
-from collections.abc import Callable, Generator
-from dataclasses import dataclass
+from collections.abc import Callable, Generator, Mapping
+from contextvars import ContextVar
+from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
-from react_agent.execution.scope import Scope
+from react_agent.runtime.cancellation import CancelScope
 
 T = TypeVar("T")
 Flow = Generator[Any, Any, T]
@@ -22,15 +23,19 @@ class Do:
     function: Callable[[], Any]
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class Call:
-    """Work that may hang. The driver fills in how it went."""
+    """Work that may hang. The driver fills in `value`, `error` or `abandoned`.
+
+    If the function returns an awaitable, the driver awaits that too, within the same limits.
+    """
 
     name: str
     function: Callable[[], Any]
     is_async: bool = False
+    """The function returns an awaitable without blocking, so it needs no thread."""
     inline: bool = False
-    """It must run on the driver's own thread, and so cannot be cut short."""
+    """The function must run on the driver's own thread, and so cannot be cut short."""
     timeout: float | None = None
 
     value: Any = None
@@ -39,19 +44,19 @@ class Call:
 
 
 @dataclass(slots=True)
-class Alarm:
-    """Something to do, once, when the scope's clock shows `at`."""
+class Timer:
+    """A function to call, once, when the scope's clock reaches `at`."""
 
     at: float
-    ring: Callable[[], object]
-    rung: bool = False
+    function: Callable[[], object]
+    fired: bool = False
 
     def check(self, elapsed: float) -> float:
-        """Ring if it is time. Returns how long until it will be."""
-        if not self.rung and elapsed >= self.at:
-            self.rung = True
-            self.ring()
-        return math.inf if self.rung else self.at - elapsed
+        """Call the function if it is due. Returns the seconds until it will be."""
+        if not self.fired and elapsed >= self.at:
+            self.fired = True
+            self.function()
+        return math.inf if self.fired else self.at - elapsed
 
 
 @dataclass(slots=True)
@@ -59,5 +64,7 @@ class Perform:
     """Make these calls at the same time, and wait for them as long as `scope` allows."""
 
     calls: list[Call]
-    scope: Scope
-    alarm: Alarm | None = None
+    scope: CancelScope = field(default_factory=CancelScope)
+    variables: Mapping[ContextVar[Any], Any] = field(default_factory=dict)
+    """Context variables to set for each call."""
+    timer: Timer | None = None

@@ -10,7 +10,7 @@ from react_agent.metering.prices import Price
 from react_agent.monitoring.monitor import TerminationMonitor
 from react_agent.processes import this_process
 from react_agent.prompts.wording import wording
-from react_agent.records import NO_USAGE, RunRecord, Stop, StopReason
+from react_agent.records import RunRecord, Stop, StopReason
 from react_agent.runtime.cancellation import CancelToken
 from react_agent.runtime.drivers import result_of
 from react_agent.termination.conditions import Condition
@@ -20,7 +20,7 @@ from react_agent.workflow.definition import Definition
 from react_agent.workflow.graph import GraphContext, State, rounds_of
 from react_agent.workflow.nodes.control import LoopNode
 from react_agent.workflow.results import Listener, WorkflowEvent
-from react_agent.workflow.stage_runner import StageRunner
+from react_agent.workflow.stage_runner import StageRunner, record_fields
 from react_agent.workflow.stages import Stage
 
 
@@ -63,13 +63,9 @@ class WorkflowExecution:
             cancel=cancel,
         )
         scope = self.runner.scope
-        scope.clock.advance(status.elapsed)
-        scope.budget.spent = status.usage
+        scope.resume(status.usage, status.elapsed)
         # Usage is saved before each call, so a call in flight still counts if the process dies.
         scope.budget.on_change = lambda usage: self._save_status(usage=usage)
-        if status.usage.model_calls:
-            earlier = (child.usage for child in workflow.monitor.runs(parent_id=status.id))
-            self.runner.recorder.nested[workflow.monitor] = sum(earlier, NO_USAGE)
 
     def run(self, given: Any) -> RunRecord | None:
         """Run nodes one by one, and return the record if the run finishes.
@@ -78,7 +74,7 @@ class WorkflowExecution:
         checkpoint.
         """
         workflow, run_id = self._workflow, self.status.id
-        config = {"configurable": {"thread_id": run_id}, "callbacks": [self.runner.meter]}
+        config = {"configurable": {"thread_id": run_id}, "callbacks": [self.runner.callback]}
         self._save_status(status="running", message=None, process=this_process())
         try:
             while True:
@@ -115,10 +111,8 @@ class WorkflowExecution:
         stop = stop or Stop(**state["stop"] or {"reason": StopReason.FINAL_ANSWER})
         question = as_text(state["inputs"].get("input", state["inputs"]))
         tags = (f"workflow:{self._workflow.definition.name}",)
-        record = self.runner.seal(
-            stop, rounds, final["output"], kind="workflow", input=question, tags=tags
-        )
-        result_of(self.runner.recorder.file(record, is_async=False))
+        fields = record_fields(rounds, final["output"]) | {"input": question, "tags": tags}
+        record = result_of(self.runner.scope.close(stop, is_async=False, kind="workflow", **fields))
         self._save_status(status="finished", reason=str(record.reason), usage=record.usage, **final)
         return record
 

@@ -17,8 +17,7 @@ from react_agent.execution.text import as_text
 from react_agent.metering.prices import Price
 from react_agent.monitoring.monitor import TerminationMonitor
 from react_agent.prompts.wording import wording
-from react_agent.providers.failures import error_details, is_interruption
-from react_agent.records import RunRecord, Stop, StopReason
+from react_agent.records import RunRecord, Stop
 from react_agent.runtime.cancellation import CancelToken
 from react_agent.runtime.drivers import aresult_of, result_of
 from react_agent.runtime.effects import Call, Flow
@@ -36,7 +35,7 @@ from react_agent.workflow.iteration import (
 )
 from react_agent.workflow.reviews import Review, read_review
 from react_agent.workflow.rules import Round
-from react_agent.workflow.stage_runner import StageRunner, stage_error
+from react_agent.workflow.stage_runner import StageRunner, record_fields, stage_error
 from react_agent.workflow.stages import Stage, content_of
 
 
@@ -135,7 +134,7 @@ class _ReviewRun:
             cancel=cancel,
         )
         self.graph_config: RunnableConfig = {
-            "callbacks": [self._runner.meter],
+            "callbacks": [self._runner.callback],
             "recursion_limit": 2 * config.max_reviews + 2,
         }
         self.stop: Stop | None = None
@@ -181,21 +180,19 @@ class _ReviewRun:
         try:
             yield
         except BaseException as error:
-            reason = StopReason.CANCELLED if is_interruption(error) else "condition_error"
-            self.stop, self._is_async = Stop(reason, error_details(error)), False
-            error.__dict__["record"] = result_of(self.finish()).record
+            close = self._runner.scope.close_with_error
+            record = result_of(close(error, "condition_error", is_async=False, **self._fields()))
+            self.stop = Stop(record.reason)
+            self._update_status(self._phase)
             raise
 
     def finish(self) -> Flow[ReviewResult]:
         assert self.stop is not None
-        best = self._rules.best(self._rounds)
-        text = best.output if best else next(iter(self._drafts), None)
-        fields = {"kind": "review_loop", "input": as_text(self._task), "tags": self._loop._tags}
-        record = self._runner.seal(self.stop, self._rounds, text, **fields)
-        yield from self._runner.recorder.file(record, is_async=self._is_async)
+        best, fields = self._rules.best(self._rounds), self._fields()
+        record = yield from self._runner.scope.close(self.stop, is_async=self._is_async, **fields)
         return ReviewResult(
             reason=record.reason,
-            best=text,
+            best=fields["output"],
             best_score=best.score if best else None,
             drafts=tuple(self._drafts),
             reviews=tuple(self._reviews),
@@ -203,6 +200,12 @@ class _ReviewRun:
             status=self._update_status(self._phase),
             record=record,
         )
+
+    def _fields(self) -> dict[str, Any]:
+        best = self._rules.best(self._rounds)
+        text = best.output if best else next(iter(self._drafts), None)
+        fields = {"kind": "review_loop", "input": as_text(self._task), "tags": self._loop._tags}
+        return fields | record_fields(self._rounds, text)
 
     def _add_draft(self, call: Call) -> Flow[None]:
         text = content_of((yield from self._runner.run_stage(call)))

@@ -3,18 +3,16 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from react_agent.execution.recording import Recorder
 from react_agent.execution.result import RunResult
-from react_agent.execution.scope import Scope, current_scope
-from react_agent.metering.meter import Meter
+from react_agent.execution.scope import ScopeCallback, open_scope
 from react_agent.metering.prices import Price
 from react_agent.monitoring.monitor import TerminationMonitor
 from react_agent.prompts.wording import Wording
 from react_agent.providers.failures import error_details, is_interruption
 from react_agent.records import AnswerSource, Progress, RunRecord, Step, Stop, StopReason
-from react_agent.redaction import redact_record, remember_secrets
+from react_agent.redaction import remember_secrets
 from react_agent.runtime.cancellation import CancelToken
-from react_agent.runtime.effects import Call, Flow, Perform, T
+from react_agent.runtime.effects import Call, Flow, T
 from react_agent.termination.conditions import Condition
 from react_agent.termination.halt import Halt
 from react_agent.termination.limits import Limits
@@ -29,7 +27,7 @@ _PROPAGATED_REASONS = (*_CAPS, StopReason.TIMEOUT, StopReason.CANCELLED, StopRea
 
 
 class StageRunner:
-    """Holds the scope, meter and recorder of one workflow run or review loop run."""
+    """Holds the scope of one workflow run or review loop run."""
 
     def __init__(
         self,
@@ -44,16 +42,20 @@ class StageRunner:
         cancel: CancelToken | None = None,
     ) -> None:
         remember_secrets()
-        around = current_scope.get()
-        self.recorder = Recorder(run_id, around.recorder if around else None, monitor, shared=True)
-        self.scope = Scope.inside(around, limits & condition.limits, self.recorder, cancel)
-        self.meter = Meter(self.scope, prices, will_close=False)
+        self.scope = open_scope(
+            limits & condition.limits,
+            cancel=cancel,
+            prices=prices,
+            monitor=monitor,
+            run_id=run_id,
+            records_nested_runs=True,
+        )
+        self.callback = ScopeCallback(self.scope)
         """Meters the model calls that a stage makes outside a `ReActExecutor`."""
-        self.meter.run_inline = True
+        self.callback.run_inline = True
         self.words = words
         self._condition = condition
         self._stage_timeout = stage_timeout
-        self._abandoned: list[str] = []
 
     def run_stage(self, call: Call) -> Flow[Any]:
         """Run one stage and return its result. Raises `Halt` if it fails or is stopped."""
@@ -67,12 +69,9 @@ class StageRunner:
 
         Raises `Halt` if the whole run hits its deadline or a cap, or is cancelled.
         """
-        if stop := self.scope.interruption():
-            raise Halt(stop)
         for call in calls:
             call.timeout = self._stage_timeout
-        yield Perform(calls, self.scope)
-        self._abandoned += [call.name for call in calls if call.abandoned]
+        yield from self.scope.perform(calls)
         outcomes = [self._outcome(call) for call in calls]
         for outcome in outcomes:
             if isinstance(outcome, Halt):
@@ -118,25 +117,6 @@ class StageRunner:
         if stop := self._condition.check(progress):
             raise Halt(stop)
 
-    def seal(
-        self, stop: Stop, rounds: Sequence[Round], output: str | None, **fields: Any
-    ) -> RunRecord:
-        record = RunRecord(
-            id=self.recorder.id,
-            parent_id=self.recorder.parent.id if self.recorder.parent else None,
-            reason=stop.reason,
-            details=stop.details,
-            output=output,
-            answer_source=None if output is None else AnswerSource.MODEL,
-            iterations=len(rounds),
-            steps=_steps(rounds),
-            usage=self.meter.seal(),
-            elapsed=self.scope.clock.elapsed(),
-            abandoned=tuple(self._abandoned),
-            **fields,
-        )
-        return redact_record(record)
-
     def _outcome(self, call: Call) -> Any:
         """A finished call's value, or a `Halt` that says why it has none."""
         stage = {"stage": call.name}
@@ -159,6 +139,13 @@ class StageRunner:
                 reason = next(caps, reason)
             return Halt(Stop(reason, {**stage, "run": record.id, record.reason: record.details}))
         return call.value
+
+
+def record_fields(rounds: Sequence[Round], output: str | None) -> dict[str, Any]:
+    """How a loop's rounds and output appear in its record."""
+    source = None if output is None else AnswerSource.MODEL
+    steps = _steps(rounds)
+    return {"output": output, "answer_source": source, "iterations": len(steps), "steps": steps}
 
 
 def stage_error(message: str) -> Halt:

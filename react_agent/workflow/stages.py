@@ -1,6 +1,5 @@
 """Adapts an executor, a model, a runnable or a function to be called as a stage."""
 
-import inspect
 from collections.abc import Callable, Mapping
 from contextlib import closing
 from functools import partial
@@ -12,9 +11,10 @@ from langchain_core.messages import BaseMessage
 from langchain_core.runnables import Runnable, RunnableLambda, RunnableSequence
 
 from react_agent.errors import SetupError
+from react_agent.execution.events import EndEvent
 from react_agent.execution.executor import ReActExecutor
 from react_agent.execution.narration import narrate
-from react_agent.execution.scope import current_scope
+from react_agent.execution.scope import open_scope
 from react_agent.providers.model import is_model
 from react_agent.runtime.effects import Call
 from react_agent.termination.limits import NO_LIMITS, Limits
@@ -70,8 +70,7 @@ class Stage:
             is_async = _is_async(worker, is_async)
             run = worker.ainvoke if is_async else worker.invoke
             return Call(self.name, partial(run, given), is_async)
-        is_async = any(map(inspect.iscoroutinefunction, (worker, type(worker).__call__)))
-        return Call(self.name, partial(worker, *arguments.values()), is_async)
+        return Call(self.name, partial(worker, *arguments.values()))
 
 
 def content_of(value: Any) -> Any:
@@ -86,9 +85,7 @@ def _as_agent_finish(value: Any) -> AgentFinish:
 
 
 def _run_with_share(share: Limits, run: Callable[..., Any], inputs: dict[str, Any]) -> Any:
-    scope = current_scope.get()
-    assert scope is not None
-    return run(inputs, scope=scope.within(share))
+    return run(inputs, scope=open_scope(share))
 
 
 def _invoke_reporting_steps(
@@ -96,12 +93,12 @@ def _invoke_reporting_steps(
 ) -> Any:
     if on_step is None:
         return executor.invoke(inputs, **options)
-    chunks: Any = executor.stream(inputs, **options)
-    with closing(chunks):
-        for chunk in chunks:
-            for label, text in narrate(chunk):
+    with closing(executor.events(inputs, **options)) as events:
+        for event in events:
+            for label, text in narrate(event):
                 on_step(label, text)
-    return chunk
+    assert isinstance(event, EndEvent)
+    return event.result
 
 
 def _is_async(runnable: Runnable[Any, Any], preferred: bool) -> bool:

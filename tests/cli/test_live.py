@@ -1,6 +1,6 @@
 import re
 
-from react_agent import Chat, ReActExecutor, calculator
+from react_agent import ReActExecutor, calculator
 from react_agent.cli.live import Terminal
 from react_agent.testing import ScriptedModel, action, answer
 
@@ -22,13 +22,13 @@ def test_typing_a_reply_erases_no_earlier_step(capsys, monkeypatch):
     monkeypatch.setenv("TERM", "xterm")
     terminal = Terminal()
     replies = [action("calculator", "1 + 1"), answer("2")]
-    chunks = Chat(ReActExecutor.from_llm(ScriptedModel(replies), [calculator])).stream("Add")
+    events = ReActExecutor.from_llm(ScriptedModel(replies), [calculator]).events("Add")
 
     def typed():
-        for chunk in chunks:
-            if "steps" not in chunk:
+        for event in events:
+            if event.type != "observation":
                 terminal.show_token(replies.pop(0))
-            yield chunk
+            yield event
 
     terminal.follow(typed())
     labels = [line.split(":")[0] for line in on_screen(capsys.readouterr().out)]

@@ -3,7 +3,7 @@ import time
 
 import pytest
 
-from react_agent import Approval
+from react_agent import Approval, Chat
 from react_agent.testing import ScriptedModel, action, answer, tool_calls
 from tests.agents import echo, enter, own, own_native, stock
 
@@ -20,6 +20,7 @@ async def allow_later(call):
     [
         (lambda call: call.tool_input == "a", "a", 1),
         (allow_later, "a", 1),
+        (lambda call: allow_later(call), "a", 1),
         (lambda call: Approval(True, "b"), "b\n\nThe user changed the input to: b", 1),
         (lambda call: False, "did not allow", 0),
         (lambda call: Approval(False, reason="Too risky."), "Too risky.", 0),
@@ -64,3 +65,11 @@ def test_a_misspelt_name_or_an_unclear_verdict_never_lets_a_call_through():
         own(model, [echo], require_approval=["ecko"])
     with pytest.raises(TypeError, match="'no'"):
         enter(own(model, [echo], require_approval=["echo"], approver=lambda call: "no"))
+
+
+@pytest.mark.parametrize(("executors", "chats"), [(True, False), (False, True), (True, True)])
+def test_the_executors_approver_and_the_chats_must_both_allow(executors, chats):
+    model = ScriptedModel([action("echo", "a"), answer("done")])
+    chat = Chat(own(model, [echo], require_approval=[echo], approver=lambda call: executors))
+    record = chat.send("Why?", approver=lambda call: chats).record
+    assert record.usage.tool_calls == (executors and chats)

@@ -12,9 +12,9 @@ from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.language_models import LLM, BaseChatModel, BaseLLM, SimpleChatModel
 from langchain_openai import AzureChatOpenAI, OpenAI
 
-from react_agent.metering.requests import largest_output
 from react_agent.providers.connections import sdk_client
 from react_agent.providers.model import _BASE_MODULES, Model
+from react_agent.providers.requests import largest_output
 from tests.server import Reply
 
 
@@ -72,9 +72,9 @@ def test_a_call_is_described_beforehand_as_callbacks_will_see_it(server, build):
     model.invoke("Hello", {"callbacks": [seen]})
     request = Model(model).request("Hello")
     assert request.model == seen.metadata["ls_model_name"] == model.model_name
-    assert request.traced_limit == seen.metadata["ls_max_tokens"] == 77
-    assert request.parameters["_type"] == seen.parameters["_type"]
-    assert request.parameters.items() <= seen.parameters.items()
+    assert request.output_limit == seen.metadata["ls_max_tokens"] == 77
+    assert Model(model).parameters["_type"] == seen.parameters["_type"]
+    assert Model(model).parameters.items() <= seen.parameters.items()
 
 
 def test_a_configurable_model_is_known_by_its_class_name_and_resolved_by_model(server):
@@ -115,4 +115,4 @@ def test_anthropics_model_builds_its_clients_lazily(server, resource):
     model = anthropic.ChatAnthropic(model="claude-sonnet-4-5", base_url=server.url, api_key="key")
     assert isinstance(getattr(type(model), f"_{resource}"), cached_property)
     assert set(sdk_client(model, resource)._client.event_hooks) == {"request", "response"}
-    assert "anthropic" in Model(model).request("").parameters["_type"]
+    assert "anthropic" in Model(model).parameters["_type"]

@@ -1,21 +1,18 @@
-"""Asks a person before chosen tools run. The run's clock stands still meanwhile."""
+"""Asks a person before chosen tools run. The run's clock is paused meanwhile."""
 
 from __future__ import annotations
 
-import inspect
 import json
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from react_agent.execution.run import Run
 from react_agent.records import Action, Stop, StopReason
 from react_agent.runtime.effects import Call, Flow
 from react_agent.termination.halt import Halt
-
-if TYPE_CHECKING:
-    from react_agent.execution.run import Run
 
 
 @dataclass(frozen=True)
@@ -32,15 +29,27 @@ ALLOWED = Approval(True)
 
 
 def seek_approval(run: Run, action: Action) -> Flow[Approval]:
-    approver = run.executor.approver or run.scope.approver
-    if approver is None:
-        return Approval(False, reason=run.words.say("nobody"))
-    is_async = inspect.iscoroutinefunction(approver)
-    # A plain approver stays on the caller's thread, where `input()` and Ctrl-C work.
-    call = Call("", partial(approver, action), is_async, inline=not (is_async or run.is_async))
+    """Ask the executor's approver, and then those of the work around the run. All must allow."""
+    approvers = [run.options.approver, *reversed(run.scope.approvers)]
+    approval = Approval(False, reason=run.options.words.say("nobody"))
+    for number, approver in enumerate(filter(None, approvers)):
+        edit = approval.tool_input if number else None
+        if edit is not None:
+            action = replace(action, tool_input=edit)
+        approval = yield from _ask(run, approver, action)
+        if not approval.allowed:
+            break
+        if approval.tool_input is None:
+            approval = replace(approval, tool_input=edit)
+    return approval
+
+
+def _ask(run: Run, approver: Approver, action: Action) -> Flow[Approval]:
+    # In sync code the approver stays on the caller's thread, where `input()` and Ctrl-C work.
+    call = Call("", partial(approver, action), inline=not run.is_async)
     with run.scope.clock.paused():
         yield from run.perform([call])
-    if call.abandoned or run.scope.cancelled:
+    if call.abandoned or run.scope.cancellation.cancelled:
         raise Halt(run.scope.interruption() or Stop(StopReason.CANCELLED))
     if call.error:
         raise call.error

@@ -3,82 +3,105 @@
 import inspect
 import json
 import types
-from collections.abc import Callable, Coroutine, Generator
+from collections.abc import Callable, Coroutine, Generator, Mapping
 from contextlib import suppress
 from contextvars import Context, copy_context
 from functools import cached_property, partial
 from typing import Any
 from uuid import uuid4
 
-from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import var_child_runnable_config
-from langchain_core.tools import BaseTool, StructuredTool, Tool
+from langchain_core.tools import BaseTool, InjectedToolCallId, StructuredTool, Tool
 
+from react_agent.execution.callbacks import RunCallbacks
 from react_agent.execution.run import Run
-from react_agent.metering.meter import NOT_REAL_TOOLS
+from react_agent.metering.meter import Meter
 from react_agent.prompts.signatures import parameters
+from react_agent.providers.callback import NOT_REAL_TOOLS
+from react_agent.providers.tools import tool_methods
 from react_agent.runtime.effects import Call
+from react_agent.termination.halt import Halt
 from react_agent.termination.limits import check_limit
 
 _Function = Callable[[], Any]
 
 
+class NotStarted(Halt):
+    """A cap refused a tool call, so the tool did not run at all."""
+
+
 class ToolCaller:
-    def __init__(self, tool: BaseTool, color: str | None, *, as_stock: bool) -> None:
+    """With `stock_options`, it calls the tool just as `AgentExecutor` does."""
+
+    def __init__(
+        self, tool: BaseTool, color: str | None, stock_options: Mapping[str, Any] | None
+    ) -> None:
         self.tool = tool
         self._color = color
-        self._as_stock = as_stock
+        self._stock_options = stock_options
         metadata = tool.metadata or {}
         self._inline = bool(metadata.get("inline"))
         self._timeout = metadata.get("timeout")
         check_limit(f"The timeout of the tool {tool.name}", self._timeout)
-        if isinstance(tool, Tool | StructuredTool):
-            self._has_sync, self._has_async = tool.func is not None, tool.coroutine is not None
-        else:
-            self._has_async = type(tool)._arun is not BaseTool._arun
-            self._has_sync = not (self._has_async and _is_stub(tool._run))
+        self._has_sync, self._has_async = tool_methods(tool)
 
-    def call(self, run: Run, given: Any, call_id: str | None = None) -> Call:
-        tool, executor = self.tool, run.executor
-        timeout = executor.tool_timeout if self._timeout is None else self._timeout
+    def call(
+        self, run: Run, callbacks: RunCallbacks, given: Any, call_id: str | None = None
+    ) -> Call:
+        tool = self.tool
+        timeout = run.options.tool_timeout if self._timeout is None else self._timeout
         if not run.is_async:
-            is_async = not self._has_sync
+            is_async = self._has_sync is False
         else:  # `arun` puts a sync tool on the loop's own threads, which cannot be abandoned.
-            unwatched = self._as_stock and not run.scope.bounded and timeout is None
-            is_async = self._has_async or (unwatched and not self._inline)
+            unbounded = not run.scope.cancellation.bounded and timeout is None
+            as_stock = self._stock_options is not None and unbounded and not self._inline
+            is_async = self._has_async or as_stock
 
-        if isinstance(given, str) and run.callbacks.is_silent and self._is_bare:
-            function = self._direct(run, given, is_async)
+        if isinstance(given, str) and callbacks.is_silent and self._is_bare:
+            function = self._direct(callbacks, given, is_async)
         else:
-            function = self._usual(run, given, call_id, is_async)
+            usual = partial(self._usual, run, callbacks, given, call_id)
+            function = usual(is_async)
+            if self._has_sync is None and not is_async:
+                function = partial(self._sync_or_async, function, usual(True))
         if tool.name not in NOT_REAL_TOOLS:
-            function = partial(run.meter.counting, function)
+            function = partial(_counted, run.scope.meter, function)
         return Call(tool.name, function, is_async, self._inline and not is_async, timeout)
 
-    def _usual(self, run: Run, given: Any, call_id: str | None, is_async: bool) -> _Function:
-        tool, executor = self.tool, run.executor
-        options = executor._action_agent.tool_run_logging_kwargs() if self._as_stock else {}
+    def _usual(
+        self, run: Run, callbacks: RunCallbacks, given: Any, call_id: str | None, is_async: bool
+    ) -> _Function:
+        tool, options = self.tool, dict(self._stock_options or {})
         if tool.return_direct:
             options["llm_prefix"] = ""
-        if not self._as_stock:
+        if self._stock_options is None:
             given = self._arguments(given)
-            options["config"] = {"configurable": run.configurable}
+            options["config"] = {"configurable": callbacks.configurable}
             if self._needs_call_id:
                 options["tool_call_id"] = call_id or str(uuid4())
         return partial(
             tool.arun if is_async else tool.run,
             given,
-            verbose=executor.verbose,
+            verbose=run.options.verbose,
             color=self._color,
-            callbacks=run.callbacks.child(is_async=is_async, metered=False),
+            callbacks=callbacks.child(is_async=is_async, metered=False),
             **options,
         )
 
-    def _direct(self, run: Run, text: str, is_async: bool) -> _Function:
+    def _sync_or_async(self, run_sync: _Function, run_async: _Function) -> Any:
+        """`BaseTool` demands a sync method, so an async-only subclass has one that only raises."""
+        try:
+            value = run_sync()
+        except NotImplementedError:
+            self._has_sync = False
+            return run_async()
+        self._has_sync = True
+        return value
+
+    def _direct(self, callbacks: RunCallbacks, text: str, is_async: bool) -> _Function:
         """The tool's own function. Models that it calls still find the run's meter."""
         tool: Any = self.tool
-        callbacks = run.callbacks.child(is_async=is_async)
-        config: RunnableConfig = {"callbacks": callbacks, "configurable": run.configurable}
+        config = callbacks.config(is_async=is_async)
 
         def call() -> Any:
             context = copy_context()
@@ -93,18 +116,21 @@ class ToolCaller:
     def _is_bare(self) -> bool:
         """Whether `run` would only hand text to the function, which takes it most of a step."""
         tool = self.tool
-        if self._as_stock or type(tool) is not StructuredTool or not self._takes_bare_text:
+        if self._stock_options is not None or type(tool) is not StructuredTool:
             return False
         extras = tool.callbacks or tool.verbose or tool.tags or tool.metadata or self._needs_call_id
         is_plain = tool.coroutine is None or inspect.iscoroutinefunction(tool.coroutine)
-        return is_plain and not extras and tool.response_format == "content"
+        return (
+            self._takes_bare_text and is_plain and not extras and tool.response_format == "content"
+        )
 
     @cached_property
     def _needs_call_id(self) -> bool:
         """With an id, a tool that handles its own errors says whether it met one."""
         tool = self.tool
         fields = getattr(tool.args_schema, "model_fields", {}).values()
-        injected = any("InjectedToolCallId" in repr(field.metadata) for field in fields)
+        marks = [mark for field in fields for mark in field.metadata]
+        injected = any(m is InjectedToolCallId or isinstance(m, InjectedToolCallId) for m in marks)
         return bool(tool.handle_tool_error or tool.handle_validation_error or injected)
 
     @cached_property
@@ -164,7 +190,9 @@ def _in_context(context: Context, coroutine: Coroutine[Any, Any, Any]) -> Genera
             resume, value = coroutine.throw, error
 
 
-def _is_stub(method: Any) -> bool:
-    """`BaseTool` demands a `_run`, so an async-only subclass has one that only raises."""
-    code = getattr(method, "__code__", None)
-    return code is not None and code.co_names == ("NotImplementedError",)
+def _counted(meter: Meter, function: _Function) -> Any:
+    try:
+        meter.open_tool_call()
+    except Halt as halt:
+        raise NotStarted(halt.stop) from None
+    return function()

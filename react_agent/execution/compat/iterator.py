@@ -1,82 +1,75 @@
-"""`iter`, `stream` and `astream`: the loop's events, in the shapes that stock gives them."""
-
-from __future__ import annotations
+"""`iter`, `stream` and `astream`: a run's events, as the chunks that `AgentExecutor` gives."""
 
 from collections.abc import AsyncGenerator, Generator
 from contextlib import aclosing, closing
-from typing import TYPE_CHECKING, Any, cast
+from typing import Any, Protocol
 
-from langchain_classic.agents import AgentExecutorIterator
-from langchain_core.agents import AgentAction, AgentStep
+from langchain_classic.agents import AgentExecutor, AgentExecutorIterator
+from langchain_core.agents import AgentStep
 from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.utils import AddableDict
 
-from react_agent.execution.events import IterationEnded, Observed
-from react_agent.execution.result import RunResult
-from react_agent.execution.session import Options, session
+from react_agent.execution.events import (
+    ActionEvent,
+    EndEvent,
+    Event,
+    IterationEvent,
+    ObservationEvent,
+)
 from react_agent.runtime.drivers import adrive, drive
 from react_agent.runtime.effects import Flow
 
-if TYPE_CHECKING:
-    from react_agent.execution.executor import ReActExecutor
+
+class StartRun(Protocol):
+    def __call__(self, given: Any, config: RunnableConfig, *, is_async: bool) -> Flow[None]: ...
 
 
 class RunIterator(AgentExecutorIterator):
+    """Starts a new run each time that it is iterated over, as stock's iterator does."""
+
     def __init__(
         self,
-        executor: ReActExecutor,
+        executor: AgentExecutor,
+        start: StartRun,
         inputs: Any,
         config: RunnableConfig,
-        options: Options,
         *,
         yield_actions: bool,
     ) -> None:
-        super().__init__(
-            executor,
-            inputs,
-            config.get("callbacks"),
-            tags=config.get("tags"),
-            include_run_info=options.include_run_info,
-            yield_actions=yield_actions,
-        )
-        self._config, self._options = config, options
+        callbacks, tags = config.get("callbacks"), config.get("tags")
+        super().__init__(executor, inputs, callbacks, tags=tags, yield_actions=yield_actions)
+        self._start, self._config = start, config
 
     def __iter__(self) -> Generator[AddableDict, None, None]:
-        with closing(drive(self._session(is_async=False))) as events:
+        with closing(drive(self._flow(is_async=False))) as events:
             for event in events:
                 if (chunk := self._chunk(event)) is not None:
                     yield chunk
 
     async def __aiter__(self) -> AsyncGenerator[AddableDict, None]:
-        async with aclosing(adrive(self._session(is_async=True))) as events:
+        async with aclosing(adrive(self._flow(is_async=True))) as events:
             async for event in events:
                 if (chunk := self._chunk(event)) is not None:
                     yield chunk
 
-    def _session(self, *, is_async: bool) -> Flow[None]:
+    def _flow(self, *, is_async: bool) -> Flow[None]:
         self.reset()
-        config: RunnableConfig = {
-            **self._config,
-            "callbacks": self.callbacks,
-            "tags": self.tags or [],
-        }
-        executor = cast("ReActExecutor", self.agent_executor)
-        return session(
-            executor, self.inputs, config, self._options, is_async=is_async, streaming=True
-        )
+        config: RunnableConfig = {"callbacks": self.callbacks, "tags": self.tags or []}
+        return self._start(self.inputs, self._config | config, is_async=is_async)
 
-    def _chunk(self, event: Any) -> AddableDict | None:
+    def _chunk(self, event: Event) -> AddableDict | None:
         match event:
-            case RunResult():
-                self.iterations, self.time_elapsed = event.record.iterations, event.record.elapsed
-                return event
-            case IterationEnded():
-                self.iterations, self.time_elapsed = event.iterations, event.elapsed
-                self.intermediate_steps.extend(event.pairs)
-                return None if self.yield_actions else AddableDict(intermediate_step=event.pairs)
-            case AgentAction() if self.yield_actions:
-                return AddableDict(actions=[event], messages=event.messages)
-            case Observed() if self.yield_actions:
-                step = AgentStep(action=event.action, observation=event.observation)
+            case EndEvent(result):
+                record = result.record
+                self.iterations, self.time_elapsed = record.iterations, record.elapsed
+                return result
+            case IterationEvent(steps, iterations, elapsed):
+                self.iterations, self.time_elapsed = iterations, elapsed
+                self.intermediate_steps.extend(steps)
+                return None if self.yield_actions else AddableDict(intermediate_step=steps)
+            case ActionEvent(action) if self.yield_actions:
+                return AddableDict(actions=[action], messages=action.messages)
+            case ObservationEvent(action, _, value) if self.yield_actions:
+                step = AgentStep(action=action, observation=value)
                 return AddableDict(steps=[step], messages=step.messages)
         return None

@@ -12,9 +12,10 @@ from langchain_core.messages import HumanMessage
 from langchain_core.prompt_values import ChatPromptValue, PromptValue, StringPromptValue
 from langchain_core.runnables import RunnableLambda, RunnableSequence
 
-from react_agent.execution.events import Pair, Reply
-from react_agent.execution.planning.planner import Planner
+from react_agent.execution.callbacks import RunCallbacks
+from react_agent.execution.planning.planner import Planner, Trim
 from react_agent.execution.run import Run, answer_text
+from react_agent.execution.state import Pair, Reply, with_note
 from react_agent.execution.text import as_text
 from react_agent.parsing import asks_for_action, closing_answer, split_confidence
 from react_agent.providers.model import Model, is_model
@@ -46,15 +47,23 @@ class StockAgent:
 
 
 class StockPlanner(Planner):
-    def __init__(self, run: Run, stock: StockAgent) -> None:
-        super().__init__(run, None if stock.at is None else stock.model, report_usage=False)
-        self._stock = stock
+    def __init__(
+        self,
+        run: Run,
+        callbacks: RunCallbacks,
+        stock: StockAgent,
+        inputs: dict[str, Any],
+        trim: Trim | None,
+    ) -> None:
+        model = None if stock.at is None else stock.model
+        super().__init__(run, callbacks, model, report_usage=False)
+        self._stock, self._inputs, self._trim = stock, inputs, trim
         if stock.model and not self.guarded:
             run.connections = stock.model.connections
         self._agent = stock.with_model(self.guarded) if self.guarded else stock.agent
 
     def _plan(self) -> Flow[Reply]:
-        reply = yield from self._consult(self._agent, self._steps())
+        reply = yield from self._ask_agent(self._agent, self._steps())
         if self.run.confidence_source == "stated":
             _take_out_confidence(reply)
         return reply
@@ -62,13 +71,13 @@ class StockPlanner(Planner):
     def _close(self) -> Flow[AgentFinish | None]:
         agent, steps = self._agent, self._steps()
         native = self._stock.model is not None and "tools" in self._stock.model.bound
-        instruction = self.run.words.say("native_closing" if native else "closing")
+        instruction = self.run.options.words.say("native_closing" if native else "closing")
         if self.guarded:
             agent = self._stock.with_model(partial(_instruct, instruction), self.guarded)
         elif steps:
             action, observation = steps[-1]
-            steps = [*steps[:-1], (action, f"{as_text(observation)}\n\n{instruction}")]
-        reply = yield from self._consult(agent, steps)
+            steps = [*steps[:-1], (action, with_note(observation, instruction))]
+        reply = yield from self._ask_agent(agent, steps)
         if self.run.confidence_source == "stated":
             _take_out_confidence(reply)
         if reply.error:  # Plain prose is an answer here, though the agent's parser refuses it.
@@ -82,22 +91,23 @@ class StockPlanner(Planner):
         if stop.reason in (StopReason.MAX_ITERATIONS, StopReason.TIMEOUT):
             # Existing programs match on this text.
             finish: AgentFinish = self._stock.agent.return_stopped_response(
-                "force", self.run.pairs, **self.run.inputs
+                "force", self.run.state.intermediate_steps(), **self._inputs
             )
             return finish
         return super().forced(stop)
 
     def _steps(self) -> list[Pair]:
-        return self.run.executor._prepare_intermediate_steps(list(self.run.shown))
+        steps = self.run.state.shown_steps()
+        return self._trim(steps) if self._trim else steps
 
-    def _consult(self, agent: Any, steps: list[Pair]) -> Flow[Reply]:
+    def _ask_agent(self, agent: Any, steps: list[Pair]) -> Flow[Reply]:
         run = self.run
-        is_async = run.is_async and (self._stock.is_async or not run.scope.bounded)
+        is_async = run.is_async and (self._stock.is_async or not run.scope.cancellation.bounded)
         plan = partial(
             agent.aplan if is_async else agent.plan,
             steps,
-            callbacks=run.callbacks.child(is_async=is_async),
-            **run.inputs,
+            callbacks=self.callbacks.child(is_async=is_async),
+            **self._inputs,
         )
         reply = Reply("")
         try:
@@ -110,7 +120,7 @@ class StockPlanner(Planner):
             else:
                 reply.actions = [decided] if isinstance(decided, AgentAction) else list(decided)
                 log = reply.actions[0].log if reply.actions else ""
-        reply.text = run.meter.latest.text if run.meter.latest else log
+        reply.text = latest.text if (latest := run.scope.meter.latest) else log
         reply.truncated = self.truncated
         return reply
 

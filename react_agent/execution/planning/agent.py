@@ -16,8 +16,8 @@ from langchain_core.tools import BaseTool
 from pydantic import ConfigDict
 
 from react_agent.errors import SetupError
-from react_agent.execution.events import Pair
 from react_agent.execution.planning.transcript import Transcript
+from react_agent.execution.state import Pair
 from react_agent.metering.prices import FREE, find_tariff
 from react_agent.parsing import ReActOutputParser, asks_for_action
 from react_agent.prompts.template import SCRATCHPAD, Prompt, UserPrompt
@@ -64,7 +64,12 @@ class ReActAgent(BaseMultiActionAgent):
         return cls(
             model=model,
             prompt=Prompt(
-                words, tools, native=native, coach=coach, custom=prompt, instructions=instructions
+                words,
+                tools,
+                native=native,
+                lookup_examples=coach,
+                custom=prompt,
+                instructions=instructions,
             ),
             parser=ReActOutputParser(tools=tools, language=language),
             tool_names=frozenset(tool.name for tool in tools),
@@ -126,4 +131,6 @@ class ReActAgent(BaseMultiActionAgent):
         return self.decide(reply, self.text_of(reply))
 
     def _one_off_input(self, steps: list[Pair], inputs: dict[str, Any]) -> Any:
-        return self.model_input(Transcript(self.prompt, inputs, None, self.window).messages(steps))
+        transcript = Transcript(self.prompt, inputs, None, self.window)
+        transcript.extend(steps)
+        return self.model_input(transcript.messages())

@@ -8,14 +8,15 @@ from langchain_core.exceptions import OutputParserException
 from langchain_core.messages import AIMessage, AIMessageChunk, message_chunk_to_message
 from langchain_core.messages.ai import add_ai_message_chunks
 
-from react_agent.execution.events import Reply
+from react_agent.execution.callbacks import RunCallbacks
 from react_agent.execution.planning.agent import END_OF_TURN, ReActAgent
-from react_agent.execution.planning.planner import Planner
+from react_agent.execution.planning.planner import Planner, Trim
 from react_agent.execution.planning.transcript import Transcript
 from react_agent.execution.run import Run
+from react_agent.execution.state import Reply
 from react_agent.parsing import closing_answer, split_confidence
 from react_agent.providers.failures import is_overflow
-from react_agent.providers.model import GuardedModel
+from react_agent.providers.guarded import GuardedModel
 from react_agent.records import StopReason
 from react_agent.runtime.effects import Call, Flow
 from react_agent.termination.halt import Halt
@@ -24,16 +25,25 @@ from react_agent.termination.halt import Halt
 class OwnPlanner(Planner):
     guarded: GuardedModel
 
-    def __init__(self, run: Run, agent: ReActAgent) -> None:
+    def __init__(
+        self,
+        run: Run,
+        callbacks: RunCallbacks,
+        agent: ReActAgent,
+        inputs: dict[str, Any],
+        trim: Trim | None,
+    ) -> None:
         # A chat model ends its own turn, so it needs no stop word.
         extra: dict[str, Any] = {} if agent.model.is_chat else {"stop": [END_OF_TURN]}
-        super().__init__(run, agent.model, report_usage=True, **extra)
-        self._agent = agent
+        super().__init__(run, callbacks, agent.model, report_usage=True, **extra)
+        self._agent, self._inputs, self._trim = agent, inputs, trim
         self._states_confidence = run.confidence_source == "stated"
         self._transcript = self._new_transcript()
+        self._entries_seen = 0
 
     def _plan(self) -> Flow[Reply]:
-        message = yield from self._ask(partial(self._call, self._steps()))
+        self._update_transcript()
+        message = yield from self._ask(self._call)
         reply = Reply(self._agent.text_of(message), truncated=self.truncated)
         self._transcript.latest_reply = message if isinstance(message, AIMessage) else None
         text = reply.text
@@ -58,46 +68,47 @@ class OwnPlanner(Planner):
 
     def _close(self) -> Flow[AgentFinish | None]:
         key = "native_closing" if self._agent.prompt.native else "closing"
-        message = yield from self._ask(partial(self._call, self._steps(), self.run.words.say(key)))
+        self._update_transcript()
+        message = yield from self._ask(partial(self._call, self.run.options.words.say(key)))
         if getattr(message, "tool_calls", None) or getattr(message, "invalid_tool_calls", None):
             return None
         text = self._agent.text_of(message)
         answer = closing_answer(split_confidence(text)[0] if self._states_confidence else text)
         return self.finish(answer, text) if answer else None
 
-    def _make_room(self, error: BaseException) -> bool:
+    def _shorten_prompt(self, error: BaseException) -> bool:
         if isinstance(error, Halt):
-            too_dear = error.stop.reason in (StopReason.COST, StopReason.TOKENS)
-            return self.closing and too_dear and self._transcript.shorten_latest()
+            too_costly = error.stop.reason in (StopReason.COST, StopReason.TOKENS)
+            return self.run.closing and too_costly and self._transcript.shorten_latest()
         return is_overflow(error) and (self._transcript.fold() or self._transcript.shorten_latest())
 
-    def _steps(self) -> Any:
-        steps = self.run.executor._prepare_intermediate_steps(self.run.shown)
-        if self.run.executor.trim_intermediate_steps != -1:  # Then they do not only grow.
+    def _update_transcript(self) -> None:
+        state = self.run.state
+        if self._trim:  # The steps then do not only grow, so the transcript starts again.
             self._transcript = self._new_transcript()
-        return steps
+            self._transcript.extend(self._trim(state.shown_steps()))
+        else:
+            self._transcript.extend(state.shown_steps(self._entries_seen))
+            self._entries_seen = len(state.entries)
 
     def _new_transcript(self) -> Transcript:
-        extra = self.run.words.say("confidence") if self._states_confidence else None
-        return Transcript(self._agent.prompt, self.run.inputs, extra, self._agent.window)
+        extra = self.run.options.words.say("confidence") if self._states_confidence else None
+        return Transcript(self._agent.prompt, self._inputs, extra, self._agent.window)
 
-    def _call(self, steps: Any, closing: str | None = None) -> Call:
-        run, model = self.run, self.guarded
-        is_async = run.is_async and model.model.is_async
-        sent = self._agent.model_input(self._transcript.messages(steps, closing))
+    def _call(self, closing: str | None = None) -> Call:
+        callbacks, model = self.callbacks, self.guarded
+        is_async = self.run.is_async and model.model.is_async
+        sent = self._agent.model_input(self._transcript.messages(closing))
         function: Any
-        if model.is_bare and not run.callbacks.wants_tokens:
+        if model.is_bare and not callbacks.wants_tokens:
             function = model.agenerate if is_async else model.generate
-            callbacks = run.callbacks.child(is_async=is_async, metered=False)
-            return Call("model", partial(function, sent, callbacks), is_async)
-        if run.callbacks.wants_tokens:
+            manager = callbacks.child(is_async=is_async, metered=False)
+            return Call("model", partial(function, sent, manager), is_async)
+        if callbacks.wants_tokens:
             function = partial(_astreamed if is_async else _streamed, model)
         else:
             function = model.ainvoke if is_async else model.invoke
-        config = {
-            "callbacks": run.callbacks.child(is_async=is_async),
-            "configurable": run.configurable,
-        }
+        config = callbacks.config(is_async=is_async)
         return Call("model", partial(function, sent, config), is_async)
 
 

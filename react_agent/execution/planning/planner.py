@@ -2,38 +2,29 @@
 
 from __future__ import annotations
 
-import asyncio
-import math
-import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 from langchain_core.agents import AgentFinish
-from langchain_core.exceptions import OutputParserException
-from langchain_core.outputs import Generation
 
 from react_agent.errors import SetupError
-from react_agent.execution.events import Reply
+from react_agent.execution.callbacks import RunCallbacks
 from react_agent.execution.run import Run
+from react_agent.execution.state import NoReply, Pair, Reply
 from react_agent.metering.meter import Unpriced
-from react_agent.providers.failures import (
-    error_details,
-    is_interruption,
-    is_rate_limit,
-    is_transient,
-    retry_delay,
-)
-from react_agent.providers.model import GuardedModel, Model
-from react_agent.records import StepStatus, Stop, StopReason
+from react_agent.providers.calling import ModelCaller
+from react_agent.providers.failures import error_details, is_interruption
+from react_agent.providers.guarded import GuardedModel
+from react_agent.providers.model import Model
+from react_agent.providers.replies import is_truncated, mean_probability
+from react_agent.records import Stop, StopReason
 from react_agent.redaction import describe_error
 from react_agent.runtime.effects import Call, Flow
 from react_agent.termination.halt import Halt
 
-_ENDING_KEYS = ("finish_reason", "stop_reason", "done_reason", "stopReason", "incomplete_details")
-_MOST_RATE_LIMITS = 50
-_CUT_OFF = ("length", "max_tokens", "max_output_tokens", "context_window")
+Trim = Callable[[list[Pair]], list[Pair]]
+"""Chooses the steps that the model sees, as `trim_intermediate_steps` does."""
 
 
 class NoClosingAnswer(Exception):
@@ -43,20 +34,39 @@ class NoClosingAnswer(Exception):
 class Planner(ABC):
     """Asks the model what to do next, on behalf of one run."""
 
-    def __init__(self, run: Run, model: Model | None, *, report_usage: bool, **extra: Any) -> None:
+    def __init__(
+        self,
+        run: Run,
+        callbacks: RunCallbacks,
+        model: Model | None,
+        *,
+        report_usage: bool,
+        **extra: Any,
+    ) -> None:
         self.run = run
-        self.closing = False
+        self.callbacks = callbacks
+        scope = run.scope
         if run.confidence_source == "logprobs":
             extra["logprobs"] = True
-        self.guarded = model and GuardedModel(
-            model.configured(run.configurable),
-            run.meter,
-            ceiling=run.executor.output_ceiling,
-            report_usage=report_usage,
-            **extra,
-        )
-        if self.guarded:
+        self.guarded: GuardedModel | None = None
+        if model:
+            self.guarded = GuardedModel(
+                model.configured(callbacks.configurable),
+                callbacks.meter,
+                ceiling=run.options.output_ceiling,
+                report_usage=report_usage,
+                **extra,
+            )
             run.connections = self.guarded.model.connections
+        self._caller = ModelCaller(
+            self.guarded,
+            scope.meter,
+            scope.cancellation,
+            scope.throttle,
+            run.perform,
+            run.note_reply_time,
+            run.is_async,
+        )
 
     @abstractmethod
     def _plan(self) -> Flow[Reply]: ...
@@ -65,37 +75,27 @@ class Planner(ABC):
     def _close(self) -> Flow[AgentFinish | None]:
         """One call for an answer from the steps so far. `None` if its reply is no answer."""
 
-    def _make_room(self, error: BaseException) -> bool:
+    def _shorten_prompt(self, error: BaseException) -> bool:
         """Shorten the prompt, if that would get past this error."""
         return False
 
     def plan(self) -> Flow[Reply]:
+        """The model's next reply. Raises `Halt` if a guard or a handled failure ends the run."""
         run = self.run
         calls_before = run.scope.budget.spent.model_calls
-        run.iterations += 1
         try:
             reply = yield from self._plan()
-        except Halt as halt:
-            refused = halt.stop.reason not in (StopReason.TIMEOUT, StopReason.CANCELLED)
-            if refused and run.scope.budget.spent.model_calls == calls_before:
-                run.iterations -= 1
-            if isinstance(halt, Unpriced):
-                run.blame = StopReason.COST
-                raise SetupError(halt.stop.details["error"]) from None
-            raise
-        except Exception as error:
-            if is_interruption(error):
-                raise
-            if run.steps and run.executor.handle_model_errors:
-                raise Halt(Stop(StopReason.MODEL_ERROR, error_details(error))) from error
-            run.blame = StopReason.MODEL_ERROR
+        except BaseException as error:
+            if not _was_refused(error) or run.scope.budget.spent.model_calls > calls_before:
+                run.state.append(NoReply())
+            self._handle_failure(error)
             raise
         if run.confidence_source == "logprobs":
-            reply.confidence = _mean_probability(run.meter.latest)
+            reply.confidence = mean_probability(run.scope.meter.latest)
         return reply
 
     def close(self) -> Flow[AgentFinish]:
-        self.closing = True
+        """An answer from the steps so far. Raises `NoClosingAnswer` if there is none to be had."""
         if self.guarded:
             self.guarded.forbid_tools()
         try:
@@ -113,75 +113,35 @@ class Planner(ABC):
         return finish
 
     def forced(self, stop: Stop) -> AgentFinish:
-        """The answer that needs no call: why the run stopped, and the last thing it learned."""
-        words, steps = self.run.words, self.run.steps
-        text = words.say("stopped", reason=stop.reason)
-        seen = [s for s in steps if s.action and s.observation is not None]
-        if seen := [step for step in seen if step.status is StepStatus.OK] or seen:
-            text += "\n" + words.say("last_observation", observation=seen[-1].observation)
+        """The answer of a stopped run that makes no closing call."""
+        text = self.run.forced_answer(stop)
         return self.finish(text, text)
 
     def finish(self, output: Any, log: str = "") -> AgentFinish:
-        key = next(iter(self.run.executor._action_agent.return_values), "output")
-        return AgentFinish({key: output}, log)
+        return AgentFinish({self.run.options.output_key: output}, log)
 
     @property
     def truncated(self) -> bool:
         """Whether the model's latest reply ran into its token limit."""
-        facts = _facts(self.run.meter.latest)
-        endings = [str(facts[key]).lower() for key in _ENDING_KEYS if facts.get(key)]
-        return any(mark in ending for ending in endings for mark in _CUT_OFF)
+        return is_truncated(self.run.scope.meter.latest)
 
     def _ask(self, prepare: Callable[[], Call]) -> Flow[Any]:
-        """Make a model call, and make it again while there is reason to hope."""
-        run, clock, throttle = self.run, self.run.scope.clock, self.run.scope.throttle
-        failures = rate_limits = 0
-        while True:
-            if throttle and (wait := throttle.turn()):
-                with clock.paused():  # Waiting in line is no fault of this run's.
-                    yield from self._wait(wait)
-            run.meter.latest, started = None, clock.elapsed()
-            call = prepare()
-            yield from run.perform([call])
-            error = call.error
-            if call.abandoned or (error is not None and run.scope.interruption()):
-                raise Halt(run.scope.interruption() or Stop(StopReason.TIMEOUT))
-            if error is None:
-                run.replied_in(clock.elapsed() - started)
-                return call.value
-            if isinstance(error, OutputParserException):
-                raise error
-            if self._make_room(error) or (self.guarded and self.guarded.drop_rejected(error)):
-                continue
-            if throttle and is_rate_limit(error) and rate_limits < _MOST_RATE_LIMITS:
-                throttle.hold(retry_delay(error, rate_limits))
-                rate_limits += 1
-                continue
-            if failures >= self._retries or not is_transient(error):
-                raise error
-            yield from self._wait(retry_delay(error, failures))
-            failures += 1
+        return self._caller.call(prepare, self._shorten_prompt)
 
-    @property
-    def _retries(self) -> int:
-        return self.guarded.model.retries if self.guarded and self.run.scope.does_own_retries else 0
-
-    def _wait(self, seconds: float) -> Flow[None]:
-        sleep = asyncio.sleep if self.run.is_async else time.sleep
-        pause = Call("", partial(sleep, seconds), self.run.is_async)
-        yield from self.run.perform([pause])
-        if pause.error:
-            raise pause.error
+    def _handle_failure(self, error: BaseException) -> None:
+        """Raise what the failure of a planning call should become, if not itself."""
+        run = self.run
+        if isinstance(error, Unpriced):
+            run.error_reason = StopReason.COST
+            raise SetupError(error.stop.details["error"]) from None
+        if is_interruption(error):
+            return
+        if run.state.steps and run.options.handle_model_errors:
+            raise Halt(Stop(StopReason.MODEL_ERROR, error_details(error))) from error
+        run.error_reason = StopReason.MODEL_ERROR
 
 
-def _facts(generation: Generation | None) -> dict[str, Any]:
-    if generation is None:
-        return {}
-    metadata = getattr(getattr(generation, "message", None), "response_metadata", {})
-    return {**(generation.generation_info or {}), **metadata}
-
-
-def _mean_probability(generation: Generation | None) -> float | None:
-    logprobs = _facts(generation).get("logprobs") or {}
-    values = logprobs.get("token_logprobs") or [t["logprob"] for t in logprobs.get("content") or ()]
-    return math.exp(sum(values) / len(values)) if values else None
+def _was_refused(error: BaseException) -> bool:
+    """Whether a cap stopped the call, as opposed to the call running out of time or failing."""
+    interrupted = (StopReason.TIMEOUT, StopReason.CANCELLED)
+    return isinstance(error, Halt) and error.stop.reason not in interrupted

@@ -1,0 +1,18 @@
+"""Keeps the last part of a time limit free for the closing call."""
+
+import math
+
+from react_agent.runtime.clock import Clock
+
+_LARGEST_SHARE = 0.2
+
+
+def set_closing_time_aside(clock: Clock, chosen: float | None, slowest_reply: float) -> None:
+    """Set aside the `chosen` seconds, or else what the replies so far suggest is needed."""
+    if clock.limit == math.inf:
+        return
+    if chosen is None:
+        chosen = clock.limit * _LARGEST_SHARE
+        if slowest_reply:  # An answer tends to be longer than a step, hence the margin.
+            chosen = min(chosen, 3 * slowest_reply + 0.25)
+    clock.set_aside = chosen

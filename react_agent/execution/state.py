@@ -1,0 +1,120 @@
+"""What has happened in a run, as one append-only list of entries with real, unmasked text.
+
+The model's transcript, stock's `intermediate_steps` and the record's steps are all views of it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from langchain_core.agents import AgentAction, AgentFinish
+from langchain_core.exceptions import OutputParserException
+
+from react_agent.execution.text import as_text
+from react_agent.records import Action, Step
+
+Pair = tuple[AgentAction, Any]
+"""An action and its observation, as in LangChain's `intermediate_steps`."""
+
+
+@dataclass(slots=True)
+class Reply:
+    """The outcome of one planning call: actions, a finish or an error, and never two of them."""
+
+    text: str
+    actions: Sequence[AgentAction] = ()
+    finish: AgentFinish | None = None
+    error: OutputParserException | None = None
+    confidence: float | None = None
+    truncated: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class NoReply:
+    """A planning call that was made but gave no reply. It counts as an iteration."""
+
+
+@dataclass(slots=True)
+class StepTaken:
+    """A step, with the objects behind its text. The model is not shown one with no `action`."""
+
+    step: Step
+    action: AgentAction | None = None
+    value: Any = None
+    """What the tool returned."""
+
+
+@dataclass(frozen=True, slots=True)
+class Advice:
+    """A note for the model alone, which follows the latest observation."""
+
+    text: str
+
+
+Entry = Reply | NoReply | StepTaken | Advice
+
+
+class RunState:
+    """The entries, and what follows from them. Only `append` changes it."""
+
+    __slots__ = ("entries", "iterations", "pending", "reply", "steps")
+
+    def __init__(self, entries: Iterable[Entry] = ()) -> None:
+        self.entries: list[Entry] = []
+        self.iterations = 0
+        self.steps: list[Step] = []
+        self.reply = Reply("")
+        """The latest reply."""
+        self.pending: Sequence[AgentAction] = ()
+        """The latest reply's actions that have no step yet."""
+        for entry in entries:
+            self.append(entry)
+
+    def append(self, entry: Entry) -> None:
+        self.entries.append(entry)
+        if isinstance(entry, StepTaken):
+            self.steps.append(entry.step)
+            self.iterations = entry.step.iteration
+            self.pending = self.pending[1:]
+        elif isinstance(entry, Reply):
+            self.iterations += 1
+            self.reply, self.pending = entry, entry.actions
+        elif isinstance(entry, NoReply):
+            self.iterations += 1
+
+    def intermediate_steps(self, start: int = 0) -> list[Pair]:
+        """The calls that have a result, as callers get them, from the entry at `start` on."""
+        return [
+            (entry.action, entry.value)
+            for entry in self.entries[start:]
+            if isinstance(entry, StepTaken) and entry.action and entry.step.observation is not None
+        ]
+
+    def shown_steps(self, start: int = 0) -> list[Pair]:
+        """The calls as the model gets them, with our notes and with those that did not finish."""
+        pairs: list[Pair] = []
+        for entry in self.entries[start:]:
+            if isinstance(entry, StepTaken) and entry.action:
+                pairs.append((entry.action, _shown(entry)))
+            elif isinstance(entry, Advice) and pairs:
+                action, seen = pairs[-1]
+                pairs[-1] = action, with_note(seen, entry.text)
+        return pairs
+
+
+def as_recorded(action: AgentAction) -> Action:
+    # Through `vars`, because asking a pydantic model for an attribute that it lacks is slow.
+    return Action(action.tool, action.tool_input, vars(action).get("tool_call_id"))
+
+
+def with_note(observation: Any, note: str) -> str:
+    return f"{as_text(observation)}\n\n{note}"
+
+
+def _shown(entry: StepTaken) -> Any:
+    note = entry.step.note
+    if entry.step.observation is None:
+        return note or entry.value
+    return with_note(entry.value, note) if note else entry.value

@@ -1,0 +1,120 @@
+"""A run's state as JSON, one document for each entry."""
+
+from collections.abc import Iterable, Iterator
+from functools import cache
+from typing import Any
+
+from langchain_classic.agents.output_parsers.tools import ToolAgentAction
+from langchain_core.agents import AgentAction, AgentFinish
+from langchain_core.exceptions import OutputParserException
+from langchain_core.messages import BaseMessage, message_to_dict, messages_from_dict
+from pydantic import TypeAdapter
+
+from react_agent.documents import check_format
+from react_agent.execution.state import Advice, Entry, NoReply, Reply, StepTaken
+from react_agent.records import Step
+from react_agent.serialising import jsonable
+
+FORMAT = 1
+
+
+def to_document(entry: Entry) -> dict[str, Any]:
+    """An entry in JSON's types. It is not masked, and a tool's result is kept as its text."""
+    fields: dict[str, Any]
+    match entry:
+        case Reply():
+            error = entry.error
+            fields = {
+                "type": "reply",
+                "text": entry.text,
+                "actions": [_action_fields(action) for action in entry.actions],
+                "finish": entry.finish and [entry.finish.return_values, entry.finish.log],
+                "error": error and [str(error), error.observation, error.llm_output],
+                "confidence": entry.confidence,
+                "truncated": entry.truncated,
+            }
+        case StepTaken(step, action, value):
+            fields = {
+                "type": "step",
+                "step": step,
+                "action": action and _action_fields(action),
+                "value": value if step.observation is None else None,
+            }
+        case Advice(text):
+            fields = {"type": "advice", "text": text}
+        case NoReply():
+            fields = {"type": "no_reply"}
+    document: dict[str, Any] = jsonable({"format": FORMAT, **fields}, mask=str)
+    return document
+
+
+def from_documents(documents: Iterable[dict[str, Any]]) -> Iterator[Entry]:
+    actions = _ActionReader()
+    for document in documents:
+        check_format(document.get("format"), FORMAT)
+        match document["type"]:
+            case "reply":
+                yield _reply(document, actions)
+            case "step":
+                step, action = _step_adapter().validate_python(document["step"]), document["action"]
+                value = document["value"] if step.observation is None else step.observation
+                yield StepTaken(step, action and actions.read(action), value)
+            case "advice":
+                yield Advice(document["text"])
+            case "no_reply":
+                yield NoReply()
+
+
+def _reply(document: dict[str, Any], actions: "_ActionReader") -> Reply:
+    finish, error = document["finish"], document["error"]
+    if error:
+        message, observation, output = error
+        can_send = observation is not None and output is not None
+        error = OutputParserException(message, observation, output, send_to_llm=can_send)
+    return Reply(
+        document["text"],
+        [actions.read(action) for action in document["actions"]],
+        finish and AgentFinish(*finish),
+        error,
+        document["confidence"],
+        document["truncated"],
+    )
+
+
+def _action_fields(action: AgentAction) -> dict[str, Any]:
+    """The whole message is kept, since some providers want their signatures in it sent back."""
+    messages = vars(action).get("message_log", ())
+    return {
+        "tool": action.tool,
+        "tool_input": action.tool_input,
+        "log": action.log,
+        "call_id": vars(action).get("tool_call_id"),
+        "messages": [message_to_dict(message) for message in messages],
+    }
+
+
+class _ActionReader:
+    """Gives the calls of one native reply one message object, as they had when it was made."""
+
+    def __init__(self) -> None:
+        self._documents: list[dict[str, Any]] = []
+        self._messages: list[BaseMessage] = []
+
+    def read(self, fields: dict[str, Any]) -> AgentAction:
+        if not fields["call_id"]:
+            return AgentAction(fields["tool"], fields["tool_input"], fields["log"])
+        if fields["messages"] != self._documents:
+            self._documents = fields["messages"]
+            self._messages = messages_from_dict(self._documents)
+        return ToolAgentAction(
+            tool=fields["tool"],
+            tool_input=fields["tool_input"],
+            log=fields["log"],
+            message_log=self._messages,
+            tool_call_id=fields["call_id"],
+        )
+
+
+@cache
+def _step_adapter() -> TypeAdapter[Step]:
+    return TypeAdapter(Step)
