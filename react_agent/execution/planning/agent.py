@@ -67,7 +67,7 @@ class ReActAgent(BaseMultiActionAgent):
                 words,
                 tools,
                 native=native,
-                lookup_examples=coach,
+                coach=coach,
                 custom=prompt,
                 instructions=instructions,
             ),
