@@ -140,7 +140,7 @@ def fingerprint(executor: ReActExecutor) -> str:
     prompt: Any
     if isinstance(agent, ReActAgent):
         given = agent.prompt
-        packaged = [given.words.texts["system"], given.words.examples, given.words.coaching]
+        packaged = [given.words.texts["system"], given.words.examples, given.words.lookup_prompt]
         wording = _template(given.template) or packaged
         prompt = [given.native, given.instructions, wording]
     else:

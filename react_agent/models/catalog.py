@@ -7,7 +7,7 @@ from react_agent.errors import SetupError
 
 @dataclass(frozen=True)
 class HubModel:
-    """One size of SmolLM2, and its ready GGUF file if the publisher has one."""
+    """One size of SmolLM2, and the name of its GGUF file if the publisher provides one."""
 
     size: str
     published_gguf: str | None = None

@@ -18,7 +18,7 @@ SOURCE_FILES = ("config.json", "tokenizer.json", "tokenizer_config.json", "model
 def convert(source: Path, target: Path) -> None:
     """Write the checkpoint in the folder `source` to `target`, with 8-bit weights.
 
-    numpy can also write Q4_0, which is half the size, but the model then loses track of its plan.
+    Q4_0 would be half the size, but the model then fails multi-step tasks.
     """
     config = _read_json(source / "config.json")
     names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
@@ -28,7 +28,7 @@ def convert(source: Path, target: Path) -> None:
         _add_tokenizer(writer, source, config)
         for source_name, tensor in tqdm(tensors.items(), "Converting"):  # type: ignore[no-untyped-call]
             name = names[source_name.removesuffix(".weight")]
-            weights = _in_rotary_order(name, _as_float32(tensor), config)
+            weights = _permute_for_rope(name, _as_float32(tensor), config)
             kind = Quantization.F32 if weights.ndim == 1 else Quantization.Q8_0
             writer.add_tensor(f"{name}.weight", gguf.quantize(weights, kind), raw_dtype=kind)
         writer.write_header_to_file()
@@ -77,10 +77,10 @@ def _as_float32(tensor: LocalTensor) -> NDArray[np.float32]:
     return np.asarray(widened).view(np.float32).reshape(tensor.shape)
 
 
-def _in_rotary_order(
+def _permute_for_rope(
     name: str, weights: NDArray[np.float32], config: dict[str, Any]
 ) -> NDArray[np.float32]:
-    """Interleave the two halves of each query and key head, as llama.cpp rotates adjacent rows."""
+    """Interleave the halves of each query and key head, as llama.cpp's rotary embedding expects."""
     if not name.endswith(("attn_q", "attn_k")):
         return weights
     head_size = config["hidden_size"] // config["num_attention_heads"]

@@ -1,4 +1,4 @@
-"""Says what to change when a call to a model fails because of a setting."""
+"""Explains which setting to change when a model call fails."""
 
 from langchain_core.exceptions import (
     ModelAuthenticationError,

@@ -1,4 +1,4 @@
-"""Gets a model from the hub into the cache, once."""
+"""Downloads a model from the Hugging Face hub into the cache."""
 
 import shutil
 import sys
@@ -16,10 +16,10 @@ from react_agent.models.conversion import SOURCE_FILES, convert
 
 
 def download(model: HubModel, target: Path) -> None:
-    """Make `target` the model's GGUF file. It appears whole or not at all.
+    """Create the model's GGUF file at `target`, atomically.
 
-    Work is staged in a folder that outlives an interruption, so that the next try keeps the files
-    already downloaded. A second process waits for the first, and then has nothing to do.
+    Downloads go to a staging folder that survives an interruption, so a retry reuses the files that
+    are complete. If two processes ask at once, the second waits and uses the first one's file.
     """
     staging = target.with_suffix(".partial")
     try:
@@ -28,7 +28,7 @@ def download(model: HubModel, target: Path) -> None:
             if target.exists():
                 return
             print(f"Downloading {model.name}, once, to {target.parent}", file=sys.stderr)
-            ready = _published(model, staging) or _converted(model, staging)
+            ready = _download_gguf(model, staging) or _download_and_convert(model, staging)
             with replacing(target) as scratch:
                 ready.replace(scratch)
             shutil.rmtree(staging, ignore_errors=True)
@@ -40,8 +40,8 @@ def download(model: HubModel, target: Path) -> None:
         ) from error
 
 
-def _published(model: HubModel, staging: Path) -> Path | None:
-    """The publisher's own GGUF file, unless the hub refuses it, as some mirrors do."""
+def _download_gguf(model: HubModel, staging: Path) -> Path | None:
+    """Download the publisher's GGUF file. None if there is none, or if a mirror refuses it."""
     if model.published_gguf is None:
         return None
     try:
@@ -52,7 +52,7 @@ def _published(model: HubModel, staging: Path) -> Path | None:
         raise
 
 
-def _converted(model: HubModel, staging: Path) -> Path:
+def _download_and_convert(model: HubModel, staging: Path) -> Path:
     for name in SOURCE_FILES:
         hf_hub_download(model.repo, name, local_dir=staging)
     converted = staging / "converted.gguf"

@@ -23,25 +23,25 @@ class EmbeddedChatModel(ChatOpenAI):
     """`ChatOpenAI`, with llama.cpp's report of a full context raised as `ContextOverflowError`."""
 
     def _generate(self, *args: Any, **kwargs: Any) -> ChatResult:
-        with _typed_overflow():
+        with _translate_overflow():
             return super()._generate(*args, **kwargs)
 
     async def _agenerate(self, *args: Any, **kwargs: Any) -> ChatResult:
-        with _typed_overflow():
+        with _translate_overflow():
             return await super()._agenerate(*args, **kwargs)
 
     def _stream(self, *args: Any, **kwargs: Any) -> Iterator[ChatGenerationChunk]:
-        with _typed_overflow():
+        with _translate_overflow():
             yield from super()._stream(*args, **kwargs)
 
     async def _astream(self, *args: Any, **kwargs: Any) -> AsyncIterator[ChatGenerationChunk]:
-        with _typed_overflow():
+        with _translate_overflow():
             async for chunk in super()._astream(*args, **kwargs):
                 yield chunk
 
 
 @contextmanager
-def _typed_overflow() -> Iterator[None]:
+def _translate_overflow() -> Iterator[None]:
     try:
         yield
     except openai.APIError as error:
@@ -54,10 +54,11 @@ def _typed_overflow() -> Iterator[None]:
 
 
 def load_embedded(name: str, settings: Settings, /, **kwargs: Any) -> EmbeddedChatModel:
-    """The model that `local:NAME` stands for, with its server running."""
+    """Load the model that `local:NAME` refers to, and start its server if necessary."""
     require("xllamacpp", extra="local")
     server = server_for(_gguf_file(name, settings), settings)
-    # No proxy may see loopback traffic, and a kept connection would tie us to one event loop.
+    # Ignore proxy settings, since the server is local. Disable keep-alive, because a pooled
+    # connection only works on the event loop that opened it.
     direct: dict[str, Any] = {
         "trust_env": False,
         "limits": httpx2.Limits(max_keepalive_connections=0),

@@ -60,7 +60,7 @@ def _load_openai(model: str, settings: Settings, /, **kwargs: Any) -> BaseChatMo
     if url and not _is_http_url(url):
         raise SetupError("Set OPENAI_BASE_URL to a full URL, such as http://localhost:8000/v1.")
     if not url and "OPENAI_BASE_URL" in os.environ:
-        url = _OPENAI_URL  # The client would take the empty value for an address.
+        url = _OPENAI_URL  # Otherwise the client would use the empty variable as its URL.
     kwargs.setdefault("stream_usage", True)
     return ChatOpenAI(model=model, api_key=key or _NO_KEY, base_url=url, **kwargs)
 
@@ -80,7 +80,7 @@ def _load_other(name: str, /, **kwargs: Any) -> BaseChatModel:
     remember_secrets()
     try:
         model: BaseChatModel = init_chat_model(name, **kwargs)
-    except Exception as error:  # Each provider has an error of its own for a missing key.
+    except Exception as error:  # Each provider raises a different type for a missing key.
         text = explain_invalid(error) if isinstance(error, ValidationError) else str(error)
         if text.startswith("Unable to infer model provider"):
             raise SetupError(f"Unknown model {name!r}. Write it as {_NAME_FORMS}.") from None

@@ -1,7 +1,7 @@
 """Starts and reuses llama.cpp servers on the loopback interface.
 
-Each runs in a child process. Inside ours, llama.cpp would write to our terminal, hold up our exit
-while it generates, and take us down with it when it aborts on a damaged file.
+Each server runs in a child process. In our own process, llama.cpp would write to the terminal,
+delay exit while it generates, and crash the program when it aborts on a damaged file.
 """
 
 import atexit
@@ -25,7 +25,7 @@ _WORKER = Path(__file__).with_name("worker.py")
 
 
 class Server:
-    """A running server for one GGUF file, which answers at `url` to callers that have `key`."""
+    """A running server for one GGUF file. It listens at `url` and requires the API key `key`."""
 
     def __init__(self, path: Path, settings: Settings) -> None:
         self.model_name = f"local:{path.stem}"
@@ -37,9 +37,9 @@ class Server:
                 stdout=subprocess.PIPE,
                 stderr=log,
                 text=True,
-                # Threads that spin while they wait crawl on a busy machine.
+                # OpenMP's default busy-waiting is very slow when the cores are shared.
                 env={"OMP_WAIT_POLICY": "PASSIVE", **os.environ},
-                # Ctrl-C may end just one run of a chat or a notebook, so it must spare the server.
+                # In a chat or notebook, Ctrl-C ends only one run, so the server must not get it.
                 start_new_session=True,
             )
             atexit.register(self.stop)
@@ -47,7 +47,7 @@ class Server:
                 self.url = self._start(path, settings)
                 if not self.url:
                     log.seek(0)
-                    raise _unloadable(path, log.read().decode(errors="replace"))
+                    raise _load_error(path, log.read().decode(errors="replace"))
                 self.context_size = self._read_context_size()
             except BaseException:
                 self.stop()
@@ -71,20 +71,20 @@ class Server:
         return str(self.process.stdout.readline()).strip()
 
     def _read_context_size(self) -> int:
-        """The window in force, which is less than we asked for if the model was trained on less."""
+        """The actual context size, which llama.cpp limits to what the model was trained on."""
         headers = {"Authorization": f"Bearer {self.key}"}
         reply = httpx2.get(f"{self.url}/props", headers=headers, trust_env=False, timeout=60)
         return int(reply.raise_for_status().json()["default_generation_settings"]["n_ctx"])
 
 
 _servers: dict[Path, Server] = {}
-_starting = threading.Lock()
+_servers_lock = threading.Lock()
 
 
 def server_for(path: Path, settings: Settings) -> Server:
     """This process's server for the file, started now if there is none or it has died."""
     file = path.resolve()
-    with _starting:
+    with _servers_lock:
         if file not in _servers or _servers[file].process.poll() is not None:
             _servers[file] = Server(path, settings)
         return _servers[file]
@@ -97,7 +97,7 @@ def _usable_cores() -> int:
     return physical
 
 
-def _unloadable(path: Path, log: str) -> SetupError:
+def _load_error(path: Path, log: str) -> SetupError:
     cause = log.strip().partition("\n")[0] or "it gave no reason; memory may be short"
     return SetupError(
         f"llama.cpp cannot load {path}. If the file is damaged, delete it and download it again. "

@@ -1,7 +1,7 @@
-"""The program that runs llama.cpp's server for `server.py`.
+"""The child process that runs llama.cpp's server for `server.py`.
 
-It reads one line of options, answers with one line that holds its address, and exits when its
-standard input closes, which happens however the parent ends.
+It reads its options as one line of JSON and prints the server's address. It exits when its standard
+input closes, so it never outlives the parent, even if the parent is killed.
 """
 
 import json
@@ -10,7 +10,7 @@ import sys
 import threading
 from typing import Any
 
-PROMPT_CACHE_MIB = 1024  # Keeps the prefixes of prompts that take turns.
+PROMPT_CACHE_MIB = 1024  # Lets several alternating prompts all keep their cached prefixes.
 
 
 def main() -> None:

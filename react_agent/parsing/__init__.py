@@ -1,4 +1,4 @@
-"""From a model's reply to an action or an answer."""
+"""Parses a model's reply into a tool call or a final answer."""
 
 from react_agent.parsing.closing import asks_for_action, closing_answer
 from react_agent.parsing.confidence import split_confidence

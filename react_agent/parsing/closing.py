@@ -1,19 +1,22 @@
-"""Read the reply to a closing call, where plain prose will do but a request for a tool will not."""
+"""Parses the reply to a closing call, which asks a stopped run's model for its best answer.
+
+Plain prose counts as an answer there, but a request for a tool does not.
+"""
 
 import re
 
 from react_agent.parsing.faults import Fault, UnusableReplyError
 from react_agent.parsing.labels import Kind
 from react_agent.parsing.sections import split_sections
-from react_agent.parsing.signatures import Toolbox
+from react_agent.parsing.signatures import ToolIndex
 from react_agent.parsing.steps import Action, is_no_action, read_step
 from react_agent.parsing.wrapping import unwrap
 
-_NO_TOOLS = Toolbox()
+_NO_TOOLS = ToolIndex()
 
-# Forms too loose to run as an action, yet plainly no answer.
+# These match attempts to call a tool that we cannot run, but must not return as an answer.
 _TOOL_TAG = re.compile(r"^ *+(?:<function[=_]|<\|python_tag\|>|\[TOOL_CALLS\])|<tool_calls?>", re.M)
-_LOOSE_REQUEST = re.compile(
+_MALFORMED_ACTION = re.compile(
     r"""(?: action\\?[ _]?input | [行动][动作]输入 ) [*_"']*+ [:：] (?! [ *]*+ (?:none|n/a) )
       | [.!?。][ ]?action: [ ]*+ (?!none|n/a) [\w-]++ (?: [(\[] | \Z )
       | ^ [a-z_]\w{2,}+ (?: \[ (?!\d++\]) .*+ (?<=\]) | \( (?:\w++=)? ["'{] .*+ (?<=\)) ) \Z
@@ -33,12 +36,12 @@ def closing_answer(text: str) -> str | None:
 
 
 def _read(text: str) -> tuple[bool, str]:
-    """Whether the reply asks for an action, and its answer if it does not."""
+    """Return whether the reply asks for an action and, if it does not, its answer."""
     body = unwrap(text)
     try:
         step = read_step(body, _NO_TOOLS)
     except UnusableReplyError as error:
-        if error.tool or _TOOL_TAG.search(body) or _LOOSE_REQUEST.search(body):
+        if error.tool or _TOOL_TAG.search(body) or _MALFORMED_ACTION.search(body):
             return True, ""
         return False, "" if error.fault is Fault.EMPTY_ANSWER else _prose(body)
     if isinstance(step, Action) or _TOOL_TAG.search(body, 0, step.end - len(step.text)):

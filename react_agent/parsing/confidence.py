@@ -1,4 +1,4 @@
-"""Take `Confidence:` lines out of a reply, so that they reach neither a tool nor the answer."""
+"""Removes `Confidence:` lines from a reply, so that they reach neither a tool nor the answer."""
 
 import re
 
@@ -12,15 +12,15 @@ _NUMBER = re.compile(
         .{0,160}""",
     re.VERBOSE,
 )
-_MAX_WORDED_LENGTH = 80
+_MAX_NON_NUMERIC_LENGTH = 80
 
 
 def split_confidence(text: str) -> tuple[str, float | None]:
-    """The reply without its confidence lines, and the confidence of its first step, from 0 to 1.
+    """Return the reply without its confidence lines, and its first step's confidence from 0 to 1.
 
-    A line counts if it holds a number from 0 to 1 or a percentage (the sign is optional), outside
-    fences, quotes and `<think>`. One in words, like `Confidence: high`, has no value, and is
-    removed only just before the action or the answer, or as the last line.
+    A line counts if it holds a number from 0 to 1 or a percentage, with or without `%`, and is
+    outside code fences, quotes and `<think>`. A line such as `Confidence: high` gives no value. It
+    is removed only if it comes directly before the action or answer, or is the last line.
     """
     plain = with_plain_newlines(text)
     start, end = body_span(plain)
@@ -40,7 +40,7 @@ def split_confidence(text: str) -> tuple[str, float | None]:
                 and following.kind in (Kind.ACTION, Kind.ANSWER)
                 and not body[line_end : following.start].strip()
             )
-            is_short = line_end - label.end <= _MAX_WORDED_LENGTH
+            is_short = line_end - label.end <= _MAX_NON_NUMERIC_LENGTH
             if not (is_short and (before_step or line_end >= last_line_end)):
                 continue
         if confidence is None and label.start < first_step_end:
@@ -53,7 +53,7 @@ def split_confidence(text: str) -> tuple[str, float | None]:
 
 
 def _read_line(body: str, label: Label) -> tuple[int, float | None]:
-    """Where a confidence line ends, and its value. Under a heading, that is on the next line."""
+    """Return the end and value of a confidence line. A heading's value is on the next line."""
     line = _LINE.match(body, label.end)
     if line and (value := _value(line["value"])) is not None:
         return line.end(), value
@@ -65,11 +65,12 @@ def _value(text: str) -> float | None:
     if not match or float(match["number"]) > 100:
         return None
     is_percentage = match["percent"] or float(match["number"]) > 1
-    return float(match["number"] + ("e-2" if is_percentage else ""))  # 99.9 / 100 is not 0.999
+    # An exponent avoids the rounding error of a division: 99.9 / 100 != 0.999.
+    return float(match["number"] + ("e-2" if is_percentage else ""))
 
 
 def _end_of_first_step(labels: list[Label], length: int) -> int:
-    """Where the model begins to invent what follows its first action or answer."""
+    """Where the first action or answer ends. Any later steps were made up by the model."""
     step = None
     for label in labels:
         if step is Kind.ANSWER and label.kind is Kind.QUESTION:

@@ -1,4 +1,4 @@
-"""The ways in which a reply can be unusable, and what the model is told of each."""
+"""The reasons why a reply cannot be used, and the feedback that the model gets for each."""
 
 from enum import Enum, auto
 from typing import Literal
@@ -20,7 +20,7 @@ class Fault(Enum):
 
 
 class UnusableReplyError(Exception):
-    """A fault, with the tool that the reply asked for if it got that far."""
+    """Raised for a reply that cannot be used. `tool` is the tool that it named, if any."""
 
     def __init__(self, fault: Fault, tool: Signature | None = None) -> None:
         super().__init__(fault, tool)
@@ -28,19 +28,19 @@ class UnusableReplyError(Exception):
         self.tool = tool
 
 
-_EN_FORM = (
+_EN_FORMAT = (
     'To use a tool, write "Action: <tool name>" and on the next line "Action Input: <input>". '
     'To answer, write "Final Answer: <answer>".'
 )
-_ZH_FORM = (
+_ZH_FORMAT = (
     "要使用工具，请写“Action: <工具名>”，并在下一行写“Action Input: <输入>”。"
     "要作答，请写“Final Answer: <答案>”。"
 )
-_NOTES: dict[Language, dict[Fault, str]] = {
+_FEEDBACK: dict[Language, dict[Fault, str]] = {
     "en": {
-        Fault.EMPTY: f"Your reply was empty. {_EN_FORM}",
-        Fault.ONLY_REASONING: f"Write your step after </think>, not inside it. {_EN_FORM}",
-        Fault.NO_STEP: f"Your reply had no action and no final answer. {_EN_FORM}",
+        Fault.EMPTY: f"Your reply was empty. {_EN_FORMAT}",
+        Fault.ONLY_REASONING: f"Write your step after </think>, not inside it. {_EN_FORMAT}",
+        Fault.NO_STEP: f"Your reply had no action and no final answer. {_EN_FORMAT}",
         Fault.EMPTY_ANSWER: 'Your final answer was empty. Write "Final Answer: <answer>".',
         Fault.MISSING_INPUT: (
             'Your action had no input. Write "Action: {tool}" '
@@ -53,9 +53,9 @@ _NOTES: dict[Language, dict[Fault, str]] = {
         ),
     },
     "zh": {
-        Fault.EMPTY: f"你的回复是空的。{_ZH_FORM}",
-        Fault.ONLY_REASONING: f"请把步骤写在 </think> 之后，不要写在里面。{_ZH_FORM}",
-        Fault.NO_STEP: f"你的回复里既没有行动，也没有最终答案。{_ZH_FORM}",
+        Fault.EMPTY: f"你的回复是空的。{_ZH_FORMAT}",
+        Fault.ONLY_REASONING: f"请把步骤写在 </think> 之后，不要写在里面。{_ZH_FORMAT}",
+        Fault.NO_STEP: f"你的回复里既没有行动，也没有最终答案。{_ZH_FORMAT}",
         Fault.EMPTY_ANSWER: "你的最终答案是空的。请写“Final Answer: <答案>”。",
         Fault.MISSING_INPUT: (
             "你的行动缺少输入。请写“Action: {tool}”，并在下一行写“Action Input: {input}”。"
@@ -70,14 +70,14 @@ _PLACEHOLDERS = {"en": ("<tool name>", "<input>"), "zh": ("<工具名>", "<输�
 _TOOL_LIST = {"en": " The tools are: {}.", "zh": "可用的工具：{}。"}
 
 
-def reply_form(language: Language) -> str:
-    """The two right forms of a reply, in a sentence each."""
-    return _EN_FORM if language == "en" else _ZH_FORM
+def format_instructions(language: Language) -> str:
+    """Tell the model how to write an action and how to write an answer."""
+    return _EN_FORMAT if language == "en" else _ZH_FORMAT
 
 
-def note_on(error: UnusableReplyError, names: tuple[str, ...], language: Language) -> str:
-    """A short note to the model on what was wrong and on the right form."""
-    note, tool = _NOTES[language][error.fault], error.tool
+def feedback_for(error: UnusableReplyError, names: tuple[str, ...], language: Language) -> str:
+    """Tell the model what was wrong with its reply and how to write it correctly."""
+    note, tool = _FEEDBACK[language][error.fault], error.tool
     if tool is None:
         return note
     any_tool, any_input = _PLACEHOLDERS[language]

@@ -1,4 +1,4 @@
-"""Turn what a model wrote as a tool's input into the text or the arguments that the tool gets."""
+"""Parses what a model wrote as a tool's input into a string or a dict of arguments."""
 
 import json
 import re
@@ -10,7 +10,7 @@ from react_agent.parsing.signatures import Signature
 
 ToolInput = str | dict[str, Any]
 
-_NOTHING = re.compile(
+_NO_INPUT = re.compile(
     r"[\s`'\"(\[<*]*+(?:none|null|n/a|nothing|empty|no input|无|\{\s*+\}|-)?"
     r"(?: needed| required)?[\s`'\")\]>*.。]*+",
     re.I,
@@ -26,46 +26,46 @@ _BRACKETS = {"(": re.compile(r"[()]"), "[": re.compile(r"[\[\]]"), "（": re.com
 _CLOSERS = {"(": ")", "[": "]", "（": "）"}
 
 
-class Reading(NamedTuple):
-    """An input, and how many characters were left over after it."""
+class ParsedInput(NamedTuple):
+    """A tool's input, and the number of characters after it that were not part of it."""
 
     value: ToolInput
     unread: int = 0
 
 
-def says_nothing(text: str) -> bool:
+def means_no_input(text: str) -> bool:
     """Whether `text` is blank, or a way to say that there is no input: None, N/A, `{}`."""
-    return _NOTHING.fullmatch(text) is not None
+    return _NO_INPUT.fullmatch(text) is not None
 
 
-def read_input(text: str, tool: Signature) -> Reading:
+def read_input(text: str, tool: Signature) -> ParsedInput:
     """Read the text of an `Action Input:`."""
-    if tool.parameters == () or (not tool.needs_input and says_nothing(text)):
-        return _read_object(text, tool) or Reading({})
+    if tool.parameters == () or (not tool.needs_input and means_no_input(text)):
+        return _read_object(text, tool) or ParsedInput({})
     reading = _read_object(text, tool) or _read_keywords(text, tool)
     if reading:
         return reading
     if content := _unwrapped(text, tool):
-        return Reading(content)
+        return ParsedInput(content)
     raise UnusableReplyError(Fault.MISSING_INPUT, tool)
 
 
-def read_call(text: str, tool: Signature) -> Reading:
-    """Read the bracket with which `text` starts: the `[...]` or `(...)` after a tool's name."""
+def read_call(text: str, tool: Signature) -> ParsedInput:
+    """Read the `[...]` or `(...)` that follows a tool's name. `text` starts at the bracket."""
     if text[0] == "(" and (arguments := read_arguments(text, 1)):
         positional, named, end = arguments
         bound = _bind(positional, named, tool)
         if bound is not None:
-            return Reading(bound, len(text) - end)
+            return ParsedInput(bound, len(text) - end)
     content, unread = bracketed(text, tool)
     keyword = _FIRST_KEYWORD.search(content)
     if text[0] == "(" and keyword and (tool.parameters is None or keyword[1] in tool.parameters):
         raise UnusableReplyError(Fault.BROKEN_INPUT, tool)
-    return Reading(read_input(content, tool).value, unread)
+    return ParsedInput(read_input(content, tool).value, unread)
 
 
 def bracketed(text: str, tool: Signature | None) -> tuple[str, int]:
-    """What the bracket at the start of `text` holds, and how many characters follow it."""
+    """Return the contents of the bracket that starts `text`, and the number of characters after."""
     opener, closer, depth = text[0], _CLOSERS[text[0]], 0
     for bracket in _BRACKETS[opener].finditer(text):
         depth += 1 if bracket[0] == opener else -1
@@ -79,7 +79,7 @@ def bracketed(text: str, tool: Signature | None) -> tuple[str, int]:
 
 
 def from_value(value: Any, tool: Signature) -> ToolInput:
-    """The input for an already decoded value, such as a JSON blob's `action_input`."""
+    """Convert a decoded value, such as a JSON action's `action_input`, to the tool's input."""
     if isinstance(value, dict):
         if not value and tool.takes_text and tool.needs_input:
             raise UnusableReplyError(Fault.MISSING_INPUT, tool)
@@ -87,11 +87,11 @@ def from_value(value: Any, tool: Signature) -> ToolInput:
     text = as_text(value)
     if not text.strip() or not tool.needs_input:
         return read_input(text, tool).value
-    return (_read_object(text, tool) or Reading(text)).value
+    return (_read_object(text, tool) or ParsedInput(text)).value
 
 
 def as_text(value: Any) -> str:
-    """A decoded value as the text that stands for it."""
+    """Convert a decoded value to text: a string as it is, None as empty, and the rest as JSON."""
     if value is None:
         return ""
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
@@ -101,7 +101,7 @@ def _takes_object(tool: Signature, value: dict[str, Any]) -> bool:
     return not tool.takes_text or tuple(value) == tool.parameters or not (value or tool.needs_input)
 
 
-def _read_object(text: str, tool: Signature) -> Reading | None:
+def _read_object(text: str, tool: Signature) -> ParsedInput | None:
     """The object with which `text` starts, or None if the input is plain text."""
     opening = _OBJECT_START.match(text)
     if not opening:
@@ -117,24 +117,24 @@ def _read_object(text: str, tool: Signature) -> Reading | None:
     closing = _WRAPPER_END.match(text, end) if opening["wrapper"] else None
     rest = text[closing.end() if closing else end :]
     if _takes_object(tool, value):
-        return Reading(value, len(rest))
+        return ParsedInput(value, len(rest))
     if rest.partition("\n")[0].strip() or (opening["wrapper"] and not closing):
-        return None  # code that merely begins with an object
-    return Reading(text[start:end], len(rest))
+        return None  # This is code that happens to begin with an object.
+    return ParsedInput(text[start:end], len(rest))
 
 
-def _read_keywords(text: str, tool: Signature) -> Reading | None:
+def _read_keywords(text: str, tool: Signature) -> ParsedInput | None:
     """Read `city="Oslo", days=2`, if those are the tool's own parameters."""
     if tool.takes_text or not tool.parameters or "=" not in text:
         return None
     match read_arguments(f"{text})", 0):
         case ([], named, end) if end > len(text) and named.keys() <= set(tool.parameters):
-            return Reading(named)
+            return ParsedInput(named)
     return None
 
 
 def _bind(positional: list[Any], named: dict[str, Any], tool: Signature) -> ToolInput | None:
-    """The input for a call's arguments, or None if the bracket is better read as text."""
+    """Match a call's arguments to the tool's parameters. None means to read them as plain text."""
     if not positional:
         if not named and tool.parameters and tool.needs_input:
             raise UnusableReplyError(Fault.MISSING_INPUT, tool)
@@ -170,10 +170,10 @@ def _unwrapped(text: str, tool: Signature) -> str:
 
 
 def _trimmed(text: str) -> str:
-    """Strip blanks. A block that starts on its own line loses its indentation as a whole."""
+    """Strip whitespace, and dedent a block that starts on its own line."""
     first_line, _, block = text.partition("\n")
     if first_line.strip() or not block.startswith((" ", "\t")):
         return text.strip()
-    lines = block.split("\n")  # textwrap.dedent is slow on a long run of spaces
+    lines = block.split("\n")  # textwrap.dedent is slow on a long run of spaces.
     margin = min((len(line) - len(line.lstrip()) for line in lines if line.strip()), default=0)
     return "\n".join(line[margin:] for line in lines).strip()

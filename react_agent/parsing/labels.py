@@ -1,4 +1,4 @@
-"""Find the labels of a reply (`Thought:`, `Action:`, ...) in one linear scan.
+"""Finds the labels of a reply (`Thought:`, `Action:`, ...) in one linear scan.
 
 Patterns in this package use possessive quantifiers (`*+`) wherever a model's text could
 otherwise make them backtrack.
@@ -11,7 +11,7 @@ from itertools import islice
 from typing import NamedTuple
 
 MAX_LABELS = 1000
-"""Labels past this many are text. Only a model stuck in a loop writes so many."""
+"""Any further labels are treated as text. Only a model stuck in a loop writes this many."""
 
 
 class Kind(StrEnum):
@@ -28,7 +28,7 @@ class Kind(StrEnum):
 
 STEP_KINDS = frozenset({Kind.THOUGHT, Kind.ACTION, Kind.ANSWER})
 """The labels with which a model may begin its turn."""
-_CONFUSED = frozenset({Kind.ACTION, Kind.ANSWER})
+_ACTION_AND_ANSWER = frozenset({Kind.ACTION, Kind.ANSWER})
 
 _SPELLINGS = {
     Kind.THOUGHT: r"thoughts?|思考|想法|思路",
@@ -56,7 +56,7 @@ _LABEL = rf"""
     )
 """
 
-# Stretches in which a label is only text. One that is never closed hides nothing.
+# Labels inside code fences and quotes are ignored, but only if the fence or quote is closed.
 _QUOTED = r"""
     (?: ^ | (?<=[:：*\t]) | (?<=[:：*\s][ ]) | (?= ```\w*+\n ) )
         (?P<fence> (?<!`)`{3,6}+ | ~{3,6}+ ) (?s:.*?) (?P=fence)
@@ -69,7 +69,7 @@ _QUOTED = r"""
 
 _FLAGS = re.VERBOSE | re.IGNORECASE | re.MULTILINE
 _LABEL_HERE = re.compile(_LABEL, _FLAGS)
-# The lookaheads only save time, by dismissing most positions before any group is entered.
+# The lookaheads are an optimisation: they rule out most positions before any group is entered.
 _LABEL_OR_QUOTED = re.compile(
     rf"""^ (?= [^a-z\n\u4e00-\u9fff]*+ (?: step | {"|".join(_SPELLINGS.values())} ) ) {_LABEL}
        | (?= ["'“`~] ) (?: {_QUOTED} )""",
@@ -78,19 +78,19 @@ _LABEL_OR_QUOTED = re.compile(
 
 
 class Label(NamedTuple):
-    """A label, and where it stands in the reply."""
+    """A label such as `Action:`, and its position in the reply."""
 
     kind: Kind
     start: int
     end: int
     indent: int
-    """Columns taken by what marks nested text: spaces, a bullet, a comment sign."""
+    """The width of any spaces, bullet or `# ` before the label, which suggest nested text."""
     open_emphasis: str
-    """The `**` of `**Action: search**`, whose other half is still to come."""
+    """Markdown emphasis that opens before the label and closes later, as in `**Action: x**`."""
 
 
 def find_labels(text: str) -> list[Label]:
-    """The labels of `text` in order, without those in fences, in quotes or in mid-line."""
+    """The labels of `text` in order, ignoring those in code fences, in quotes or in mid-line."""
     return list(islice(_scan(text), MAX_LABELS))
 
 
@@ -109,9 +109,12 @@ def _scan(text: str) -> Iterator[Label]:
 
 
 def _chained(text: str, label: Label) -> Label | None:
-    """The label that directly follows: any after a thought's, or one of an action and an answer."""
+    """A second label directly after `label` on its line, as in `Thought: Action: search`.
+
+    Any label may follow `Thought:`. `Action:` and `Final Answer:` may follow only each other.
+    """
     second = label_at(text, label.end) if label.kind in STEP_KINDS else None
-    if second and (label.kind is Kind.THOUGHT or {label.kind, second.kind} == _CONFUSED):
+    if second and (label.kind is Kind.THOUGHT or {label.kind, second.kind} == _ACTION_AND_ANSWER):
         return second
     return None
 

@@ -1,7 +1,7 @@
-"""Read objects and argument lists, written in JSON, in Python or in a mix of the two.
+"""Reads objects and argument lists, written in JSON, in Python or in a mix of the two.
 
 Nothing is computed, completed or repaired: `{"x": 2+3}` and `{"x": "cut of` are refused.
-`ast.literal_eval` is unfit here: it is slow on long input and warns about odd escapes.
+`ast.literal_eval` is not used, because it is slow on long input and warns about odd escapes.
 """
 
 import json
@@ -10,9 +10,9 @@ from typing import Any
 
 MAX_DEPTH = 50
 MAX_TOKENS = 2000
-"""For what is not valid JSON, which is read in Python and so far more slowly."""
+"""The limit for input that is not valid JSON, which goes through the much slower `_Reader`."""
 
-_JSON = json.JSONDecoder(strict=False)  # models put raw newlines in strings
+_JSON = json.JSONDecoder(strict=False)  # Models put raw newlines in strings.
 _TOKEN = re.compile(
     r"""\s*+(?:
         (?P<string> r? (?: "{3}.*?"{3} | '{3}.*?'{3}
@@ -31,7 +31,7 @@ _FULL_WIDTH_MARKS = {"，": ",", "：": ":"}
 
 
 def read_object(text: str, start: int) -> tuple[dict[str, Any], int] | None:
-    """The object whose `{` is at `start` and the position after it, or None if it is not one."""
+    """Return the object whose `{` is at `start` and the position after it, or None if invalid."""
     try:
         value, end = _JSON.raw_decode(text, start)
     except RecursionError:
@@ -46,7 +46,7 @@ def read_object(text: str, start: int) -> tuple[dict[str, Any], int] | None:
 
 
 def read_arguments(text: str, start: int) -> tuple[list[Any], dict[str, Any], int] | None:
-    """The positional and named literals from `start` to the closing `)`, and the position after."""
+    """Return the positional and named arguments from `start` to `)`, and the position after it."""
     reader = _Reader(text, start)
     try:
         return *reader.arguments(), reader.position
@@ -55,7 +55,7 @@ def read_arguments(text: str, start: int) -> tuple[list[Any], dict[str, Any], in
 
 
 def _is_shallow(value: Any) -> bool:
-    """Deep values would overflow the stack of whoever prints or stores them later."""
+    """Whether `value` is within `MAX_DEPTH`. Printing a deeper one could overflow the stack."""
     level = [value]
     for _ in range(MAX_DEPTH):
         level = [
@@ -70,7 +70,7 @@ def _is_shallow(value: Any) -> bool:
 
 
 class _Reader:
-    """A recursive descent over literals. Every refusal is a ValueError."""
+    """A recursive-descent parser for literals. It raises ValueError on anything else."""
 
     def __init__(self, text: str, position: int) -> None:
         self._text = text
@@ -155,7 +155,7 @@ def _string(token: str) -> str:
 
 def _unescape(match: re.Match[str]) -> str:
     escape = match[0]
-    if escape[1] == "u":  # JSON joins surrogate pairs
+    if escape[1] == "u":  # The JSON decoder joins surrogate pairs.
         return str(json.loads(f'"{escape}"'))
     if escape[1] in "xU":
         return chr(int(escape[2:], 16))

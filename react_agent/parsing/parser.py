@@ -1,4 +1,4 @@
-"""The parser, as LangChain's agents expect one."""
+"""The ReAct parser, behind LangChain's `AgentOutputParser` interface."""
 
 from collections.abc import Sequence
 from functools import cached_property
@@ -9,52 +9,59 @@ from langchain_core.agents import AgentAction, AgentFinish
 from langchain_core.exceptions import OutputParserException
 from pydantic import Field, SkipValidation
 
-from react_agent.parsing.faults import Fault, Language, UnusableReplyError, note_on, reply_form
-from react_agent.parsing.signatures import Toolbox, ToolLike
-from react_agent.parsing.steps import Answer, read_step, read_textbook_step
+from react_agent.parsing.faults import (
+    Fault,
+    Language,
+    UnusableReplyError,
+    feedback_for,
+    format_instructions,
+)
+from react_agent.parsing.signatures import ToolIndex, ToolLike
+from react_agent.parsing.steps import Answer, read_canonical_step, read_step
 from react_agent.parsing.wrapping import has_reasoning, unwrap
 
 
 class ReActOutputParser(AgentOutputParser):
     """Reads a ReAct reply in any form that has one sensible reading, and never guesses.
 
-    It also fits LangChain's own agent:
+    It also works with LangChain's own agent:
     `create_react_agent(llm, tools, prompt, output_parser=ReActOutputParser(tools=tools))`.
     """
 
     tools: SkipValidation[Sequence[ToolLike] | None] = Field(
         default=None, exclude=True, repr=False, frozen=True
     )
-    """Tools, functions or names. With them, names are matched loosely and inputs fit each tool."""
+    """Tools, functions or names. If given, tool names are matched loosely and each input is
+    parsed according to its tool's parameters."""
     language: Language = "en"
-    """The language of the notes to the model. Labels are understood in both."""
+    """The language of the feedback to the model. English and Chinese labels are always read."""
 
     @cached_property
-    def _toolbox(self) -> Toolbox:
-        return Toolbox(self.tools or ())
+    def _tool_index(self) -> ToolIndex:
+        return ToolIndex(self.tools or ())
 
     def model_post_init(self, context: Any) -> None:
-        """Read the tools' schemas now, since that costs more than many parses."""
-        _ = self._toolbox
+        """Read the tools' schemas now, so that the first parse does not pay for it."""
+        _ = self._tool_index
 
     def parse(self, text: str) -> AgentAction | AgentFinish:
         """The first complete action in `text`, or else its final answer.
 
         The result's `log` is the reply up to the end of that step, without any `<think>` block,
-        fit to be shown to the model as its own turn. A tool's name need not be a known one.
+        so it can be sent back to the model as its own turn. An unknown tool is not an error here.
 
         Raises:
             OutputParserException: The reply is unusable. `observation` tells the model why.
         """
-        body, toolbox = text, self._toolbox
+        body, tools = text, self._tool_index
         try:
-            if (step := read_textbook_step(text, toolbox)) is None:
+            if (step := read_canonical_step(text, tools)) is None:
                 if not (body := unwrap(text)):
                     fault = Fault.ONLY_REASONING if has_reasoning(text) else Fault.EMPTY
                     raise UnusableReplyError(fault)
-                step = read_step(body, toolbox)
+                step = read_step(body, tools)
         except UnusableReplyError as error:
-            raise self._refusal(error, text) from None
+            raise self._parser_exception(error, text) from None
         log = body[: step.end].rstrip()
         if isinstance(step, Answer):
             return AgentFinish({"output": step.text}, log)
@@ -62,10 +69,10 @@ class ReActOutputParser(AgentOutputParser):
 
     def get_format_instructions(self) -> str:
         """How to write an action and an answer, for a prompt."""
-        return reply_form(self.language)
+        return format_instructions(self.language)
 
-    def _refusal(self, error: UnusableReplyError, text: str) -> OutputParserException:
-        note = note_on(error, self._toolbox.names, self.language)
+    def _parser_exception(self, error: UnusableReplyError, text: str) -> OutputParserException:
+        note = feedback_for(error, self._tool_index.names, self.language)
         return OutputParserException(
             f"Could not parse LLM output: `{text}`\n{note}",
             observation=note,

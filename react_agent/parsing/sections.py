@@ -1,4 +1,4 @@
-"""Cut a reply into labelled sections, deciding which labels are really part of a text."""
+"""Splits a reply into labelled sections, ignoring labels that are part of an input or answer."""
 
 import re
 from collections.abc import Iterator
@@ -6,14 +6,14 @@ from typing import NamedTuple
 
 from react_agent.parsing.labels import STEP_KINDS, Kind, Label, find_labels
 
-# Servers that match the stop word token by token let its beginning through.
-_FRAGMENTS = frozenset("Observation"[:length] for length in range(2, len("Observation")))
-_STOP_WORDS = _FRAGMENTS | {"Observation", "观", "观察"}
+# A server that matches the stop word token by token may leave its start, such as "Observ".
+_STOP_WORD_PREFIXES = frozenset("Observation"[:length] for length in range(2, len("Observation")))
+_STOP_WORDS = _STOP_WORD_PREFIXES | {"Observation", "观", "观察"}
 _QUESTION_NUMBER = re.compile(r"\d")
 
 
 class Section(NamedTuple):
-    """A label and its text. What precedes the first label is a thought."""
+    """A label and its text. Text before the first label counts as a thought."""
 
     kind: Kind
     text: str
@@ -46,30 +46,36 @@ def _sections(body: str, labels: list[Label]) -> Iterator[Section]:
 
 
 def _is_false_start(body: str, labels: list[Label], index: int) -> bool:
-    """Whether an answer label is followed at once by a whole action, or by itself again."""
+    """Whether `Final Answer:` is empty and followed by a whole action or a second answer label."""
     kinds = [label.kind for label in labels[index + 1 : index + 3]]
     starts_over = kinds == [Kind.ACTION, Kind.INPUT] or kinds[:1] == [Kind.ANSWER]
     return starts_over and not body[labels[index].end : labels[index + 1].start].strip()
 
 
 def _is_part_of_input(owner: Label, labels: list[Label], index: int) -> bool:
-    """Code and lists hold lines like `    action: str`, `# Thought: ...` and `Question: ...`."""
+    """Whether the label at `index` is just a line of the input that `owner` introduces.
+
+    Code and lists can hold lines like `    action: str`, `# Thought: ...` and `Question: ...`.
+    """
     if index == len(labels):
         return False
     if labels[index].kind is Kind.QUESTION:
-        return not _starts_round(labels, index)
+        return not _starts_new_round(labels, index)
     return labels[index].indent >= owner.indent + 2
 
 
-def _starts_round(labels: list[Label], question: int) -> bool:
+def _starts_new_round(labels: list[Label], question: int) -> bool:
     return question + 1 < len(labels) and labels[question + 1].kind in STEP_KINDS
 
 
 def _end_of_answer(body: str, labels: list[Label], answer: int) -> int:
-    """An answer runs until an invented `Question:` round. The questions of a quiz are not one."""
+    """Where an answer ends: at the end of the reply, or where the model invents a new question.
+
+    `Question:` lines that belong to the answer, such as those of a quiz, do not end it.
+    """
     questions = [i for i in range(answer, len(labels)) if labels[i].kind is Kind.QUESTION]
     for index in questions:
-        if _starts_round(labels, index):
+        if _starts_new_round(labels, index):
             return labels[index].start
     if len(questions) == 1:
         question = labels[questions[0]]
@@ -95,16 +101,16 @@ def _section(body: str, label: Label, end: int) -> Section:
 def _without_stop_word(text: str, kind: Kind) -> str:
     head, newline, last_line = text.rpartition("\n")
     if kind is Kind.ANSWER:
-        is_fragment = last_line in _FRAGMENTS or last_line == "Observation:"
+        is_fragment = last_line in _STOP_WORD_PREFIXES or last_line == "Observation:"
     else:
         word = last_line.strip(" *#_").rstrip(" 0123456789").capitalize()
-        # After several lines, a lone "O" is more likely one more of them.
+        # After several lines of input, a lone "O" is more likely data than part of the stop word.
         is_fragment = word in _STOP_WORDS or (last_line == "O" and "\n" not in head.strip())
     return head.rstrip() if newline and is_fragment else text
 
 
 def _without_stray_fence(text: str) -> str:
-    """Drop the close of a fence that the prompt, or an earlier line of prose, opened."""
+    """Drop a closing code fence whose opening was in the prompt or in an earlier section."""
     if text.endswith("\n```") and text.count("```") == 1 and text[:-3].strip():
         return text[:-3].rstrip()
     return text

@@ -1,4 +1,4 @@
-"""What the parser needs to know about each tool, worked out once."""
+"""Extracts each tool's name and parameters, and finds the tool that a reply names."""
 
 import inspect
 import re
@@ -27,19 +27,20 @@ class Signature:
     """Whether its only parameter is a string."""
 
 
-class Toolbox:
-    """The known tools, found by their names as models write them."""
+class ToolIndex:
+    """Looks tools up by name, tolerating differences in case, separators and Markdown."""
 
     def __init__(self, tools: Iterable[ToolLike] = ()) -> None:
         self._exact = {signature.name: signature for signature in map(_signature, tools)}
         self._loose: dict[str, Signature | None] = {}
         for name, signature in self._exact.items():
             key = _loose_key(name)
-            self._loose[key] = None if key in self._loose else signature  # two fit: never guess
+            # A loose name that matches two tools is ambiguous, so it resolves to neither.
+            self._loose[key] = None if key in self._loose else signature
         self.names = tuple(self._exact)
 
     def resolve(self, written: str) -> Signature:
-        """The tool that `written` names, else a stand-in under the undecorated name."""
+        """The tool that `written` names. For an unknown tool, a signature with just its name."""
         bare = written.replace("\\", "").strip().strip(_DECORATION.replace("_", ""))
         name = bare.strip(_DECORATION)
         return (

@@ -1,22 +1,22 @@
-"""Pick the step that a reply takes: its first complete action, or else its answer."""
+"""Finds the step that a reply takes: its first complete action, or else its answer."""
 
 import re
 from typing import NamedTuple
 
-from react_agent.parsing.blobs import MAX_BLOB_SECTIONS, Blob, find_blob
 from react_agent.parsing.faults import Fault, UnusableReplyError
 from react_agent.parsing.inputs import (
     ToolInput,
     as_text,
     bracketed,
     from_value,
+    means_no_input,
     read_call,
     read_input,
-    says_nothing,
 )
+from react_agent.parsing.json_actions import MAX_JSON_SECTIONS, JsonAction, find_json_action
 from react_agent.parsing.labels import Kind
 from react_agent.parsing.sections import Section, split_sections
-from react_agent.parsing.signatures import Signature, Toolbox
+from react_agent.parsing.signatures import Signature, ToolIndex
 
 _NO_ACTION = re.compile(
     r"(?:none|n/?a|null|nothing|no[ _](?:further |more )?(?:action|tool)s?|not needed)(?![\w-])"
@@ -31,8 +31,8 @@ _INLINE_INPUT = re.compile(r"(?:[ ,;，](?:action[ _])?|\n)(?:input|输入|参�
 _WORD = re.compile(r"\w(?:[\w.-]*\w)?")
 _ONE_WORD = re.compile(r"[\w.-]*+", re.ASCII)
 
-# Most replies are just this: the labels as they were asked for, each with one plain line.
-_TEXTBOOK = re.compile(
+# Most replies use exactly the labels that the prompt asks for, each with one line of plain text.
+_CANONICAL = re.compile(
     r"""(?:Thought: \w(?:[^\n\r:：`<{\["'“~]|(?<=\w)'(?=\w))*+\n)?"""
     r"(?:Action: (?P<tool>\w++)\nAction Input: |Final Answer: )(?P<rest>[\w{][^\n\r`<]*+)"
 )
@@ -53,30 +53,30 @@ class Answer(NamedTuple):
     end: int
 
 
-def read_textbook_step(reply: str, toolbox: Toolbox) -> Action | Answer | None:
-    """What `read_step` would give, in a fifth of the time, or `None` if the reply needs it."""
-    found = _TEXTBOOK.fullmatch(reply)
+def read_canonical_step(reply: str, tools: ToolIndex) -> Action | Answer | None:
+    """A fast path for `read_step`, about five times quicker. None if it does not apply."""
+    found = _CANONICAL.fullmatch(reply)
     if found is None or reply[-1].isspace():
         return None
     if found["tool"] is None:
         return Answer(found["rest"], len(reply))
-    if found["tool"] not in toolbox.names:
+    if found["tool"] not in tools.names:
         return None
-    value, unread = read_input(found["rest"], toolbox.resolve(found["tool"]))
+    value, unread = read_input(found["rest"], tools.resolve(found["tool"]))
     return Action(found["tool"], value, len(reply) - unread)
 
 
-def read_step(body: str, toolbox: Toolbox) -> Action | Answer:
+def read_step(body: str, tools: ToolIndex) -> Action | Answer:
     """The step of an unwrapped reply. Raises `UnusableReplyError` if it takes none."""
     sections = split_sections(body)
     error = UnusableReplyError(Fault.NO_STEP)
     for index, section in enumerate(sections):
-        if section.kind in (Kind.ANSWER, Kind.OBSERVATION) and _wanted_a_tool(error, toolbox):
-            break  # all that follows rests on a result that the model made up
+        if section.kind in (Kind.ANSWER, Kind.OBSERVATION) and _tried_to_call_tool(error, tools):
+            break  # The tool never ran, so the rest is based on a made-up result.
         following = sections[index + 1] if index + 1 < len(sections) else None
-        blob = find_blob(section.text) if index < MAX_BLOB_SECTIONS else None
+        json_action = find_json_action(section.text) if index < MAX_JSON_SECTIONS else None
         try:
-            if step := _read_section(section, following, blob, toolbox):
+            if step := _read_section(section, following, json_action, tools):
                 return step
         except UnusableReplyError as unusable:
             if unusable.fault is Fault.BROKEN_INPUT:
@@ -90,53 +90,61 @@ def is_no_action(text: str) -> bool:
     return _NO_ACTION.match(text.strip(" \t\n*_`'\"[]()（）.。")) is not None
 
 
-def _wanted_a_tool(error: UnusableReplyError, toolbox: Toolbox) -> bool:
-    """Tell `Action: search` or `Action: I will use search` from `Action: reply directly`."""
+def _tried_to_call_tool(error: UnusableReplyError, tools: ToolIndex) -> bool:
+    """Whether the unusable action named a tool.
+
+    `Action: search` and `Action: I will use search` do, but `Action: reply directly` does not.
+    """
     if error.tool is None:
         return False
-    if toolbox.names:
-        return any(word in toolbox.names for word in _WORD.findall(error.tool.name))
+    if tools.names:
+        return any(word in tools.names for word in _WORD.findall(error.tool.name))
     return _ONE_WORD.fullmatch(error.tool.name) is not None
 
 
 def _read_section(
-    section: Section, following: Section | None, blob: Blob | None, toolbox: Toolbox
+    section: Section, following: Section | None, json_action: JsonAction | None, tools: ToolIndex
 ) -> Action | Answer | None:
     if section.kind is Kind.ANSWER:
         return _answer(section.text, section.end)
     if section.kind not in (Kind.THOUGHT, Kind.ACTION):
         return None
-    if blob and (section.kind is Kind.THOUGHT or _is_whole_action(blob, section)):
-        return _read_blob(blob, section, toolbox)
+    if json_action and (section.kind is Kind.THOUGHT or _is_whole_action(json_action, section)):
+        return _read_json_action(json_action, section, tools)
     if section.kind is Kind.ACTION:
         given = following if following and following.kind is Kind.INPUT else None
-        return _read_action(section, given, toolbox)
+        return _read_action(section, given, tools)
     if following is None and (finish := _BARE_FINISH.search(section.text)):
         text, unread = bracketed(section.text[finish.end() :], None)
         return _answer(text, section.end - unread)
     return None
 
 
-def _is_whole_action(blob: Blob, action: Section) -> bool:
-    """After a tool's name, an object is that tool's input even if it has an `action` key."""
-    return action.text[: blob.start].strip() in ("", "json", blob.name)
+def _is_whole_action(json_action: JsonAction, action: Section) -> bool:
+    """Whether the JSON object is the action itself, rather than the input of a tool named before.
+
+    After another tool's name, an object is that tool's input even if it has an `action` key.
+    """
+    return action.text[: json_action.start].strip() in ("", "json", json_action.name)
 
 
-def _read_blob(blob: Blob, section: Section, toolbox: Toolbox) -> Action | Answer | None:
-    if blob.name is None:
+def _read_json_action(
+    json_action: JsonAction, section: Section, tools: ToolIndex
+) -> Action | Answer | None:
+    if json_action.name is None:
         raise UnusableReplyError(Fault.BROKEN_INPUT, Signature(""))
-    tool = toolbox.resolve(blob.name)
-    end = section.end - (len(section.text) - blob.end)
-    if tool.name not in toolbox.names:
+    tool = tools.resolve(json_action.name)
+    end = section.end - (len(section.text) - json_action.end)
+    if tool.name not in tools.names:
         if is_no_action(tool.name):
             return None
         if _FINISH.fullmatch(tool.name):
-            return _answer(as_text(blob.input), end)
-    return Action(tool.name, from_value(blob.input, tool), end)
+            return _answer(as_text(json_action.input), end)
+    return Action(tool.name, from_value(json_action.input, tool), end)
 
 
 def _read_action(
-    action: Section, given: Section | None, toolbox: Toolbox
+    action: Section, given: Section | None, tools: ToolIndex
 ) -> Action | Answer | None:
     """Read an `Action:` section, with the `Action Input:` section after it if there is one."""
     text = _NAME_LINE.sub("", action.text, count=1)
@@ -145,14 +153,15 @@ def _read_action(
         given = action._replace(text=text[inline.end() :])
         text = text[: inline.start()]
     written, _, below = text.partition("\n")
-    tool = toolbox.resolve(written)
+    tool = tools.resolve(written)
     bracket = ""
-    if call and tool.name not in toolbox.names:
-        tool, bracket = toolbox.resolve(call["name"]), text[call.end() :]
-    if given and not (bracket and says_nothing(given.text)):
-        bracket = ""  # a bracket before a real input is a remark: `search (for the date)`
+    if call and tool.name not in tools.names:
+        tool, bracket = tools.resolve(call["name"]), text[call.end() :]
+    if given and not (bracket and means_no_input(given.text)):
+        # With a real `Action Input:`, the bracket is only a remark: `search (for the date)`.
+        bracket = ""
 
-    if tool.name not in toolbox.names:
+    if tool.name not in tools.names:
         if is_no_action(tool.name):
             return None
         if _FINISH.fullmatch(tool.name):
@@ -161,7 +170,7 @@ def _read_action(
             return _answer(given.text, given.end) if given else _answer(below, action.end)
     if bracket:
         value, unread = read_call(bracket, tool)
-        return Action(tool.name, value, _past_decoration(action, unread))
+        return Action(tool.name, value, _end_of_call(action, unread))
     if given:
         value, unread = read_input(given.text, tool)
         return Action(tool.name, value, given.end - unread)
@@ -171,8 +180,8 @@ def _read_action(
     return Action(tool.name, read_input("", tool).value, action.end - len(below))
 
 
-def _past_decoration(action: Section, unread: int) -> int:
-    """Where a call ends, counting the backticks or stars that close round it."""
+def _end_of_call(action: Section, unread: int) -> int:
+    """Where a call ends, including any closing backticks or asterisks."""
     rest = action.text[len(action.text) - unread :]
     return action.end - len(rest.lstrip("`*"))
 

@@ -1,6 +1,6 @@
-"""Pick out what a model said it was thinking, for display."""
+"""Extracts the thought from a reply, for display."""
 
-from react_agent.parsing.blobs import MAX_BLOB_SECTIONS, find_blob
+from react_agent.parsing.json_actions import MAX_JSON_SECTIONS, find_json_action
 from react_agent.parsing.labels import Kind
 from react_agent.parsing.sections import split_sections
 from react_agent.parsing.wrapping import unwrap
@@ -13,8 +13,8 @@ def thought_of(text: str) -> str:
         if section.kind in (Kind.ACTION, Kind.INPUT):
             break
         if section.kind is Kind.THOUGHT:
-            blob = find_blob(section.text) if index < MAX_BLOB_SECTIONS else None
-            thoughts.append(section.text[: blob.start if blob else None].strip())
-            if blob:
+            json_action = find_json_action(section.text) if index < MAX_JSON_SECTIONS else None
+            thoughts.append(section.text[: json_action.start if json_action else None].strip())
+            if json_action:
                 break
     return "\n".join(filter(None, thoughts))

@@ -1,4 +1,4 @@
-"""Find the reply proper inside its wrapping: a leading `<think>` block and an outer fence."""
+"""Finds the body of a reply, without a leading `<think>` block or an enclosing code fence."""
 
 import re
 from itertools import islice, pairwise
@@ -15,7 +15,7 @@ _MAX_FENCES = 200
 
 
 def with_plain_newlines(text: str) -> str:
-    """`text` with the only line ending that the rest of this package knows."""
+    """Convert all line endings to `\\n`, which the rest of this package assumes."""
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
@@ -27,7 +27,7 @@ def unwrap(reply: str) -> str:
 
 
 def body_span(text: str) -> tuple[int, int]:
-    """Where the reply proper starts and ends in `text`, which has plain newlines."""
+    """Where the body starts and ends in `text`, whose line endings are already converted."""
     start = _skip_blank(text, _end_of_reasoning(text))
     inside = _inside_outer_fence(text[start:])
     return (start + inside[0], start + inside[1]) if inside else (start, len(text))
@@ -54,7 +54,7 @@ def _end_of_reasoning(text: str) -> int:
 
 
 def _closes_reasoning(text: str, tag: re.Match[str]) -> bool:
-    """Tell a lone `</think>` from a mention of it."""
+    """Whether a `</think>` with no opening tag ends the reasoning, or is only being mentioned."""
     before = text[: tag.start()]
     if before.count("```") % 2:
         return False
@@ -67,7 +67,7 @@ def _closes_reasoning(text: str, tag: re.Match[str]) -> bool:
 
 
 def _inside_outer_fence(text: str) -> tuple[int, int] | None:
-    """The span within a leading fence, if the step stands there and not after it."""
+    """The span inside a leading code fence, if the step is inside the fence and not after it."""
     opening = _FENCE_LINE.match(text)
     if not opening:
         return None
@@ -79,7 +79,10 @@ def _inside_outer_fence(text: str) -> tuple[int, int] | None:
 
 
 def _closing_fence(text: str, opening: re.Match[str]) -> int:
-    """Where the outer fence closes. Models nest fences of one length, and often leave it open."""
+    """Where the outer fence closes, or the end of the text if the model left it open.
+
+    Models nest fences of the same length, so inner ones are recognised by their context.
+    """
     fences = list(islice(_FENCE_LINE.finditer(text, opening.end()), _MAX_FENCES))
     nested = False
     for fence, next_fence in pairwise([*fences, None]):

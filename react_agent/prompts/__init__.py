@@ -1,1 +1,1 @@
-"""The packaged wording, in English and Chinese, and the user's own templates."""
+"""Builds prompts from the packaged English and Chinese texts, or from the user's template."""

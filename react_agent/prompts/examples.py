@@ -1,4 +1,4 @@
-"""Fits the worked examples to an agent's own tools, so that none shows a tool that it lacks."""
+"""Chooses the few-shot examples for an agent, so that none calls a tool that it lacks."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -14,37 +14,45 @@ _LOOKUP = "{tool}"
 _READING_VERB = re.compile(r"(look|search|find|get|fetch|retrieve)(s|es|up)?\b|查|搜索|获取", re.I)
 
 
-class Lesson(NamedTuple):
-    """How the text protocol is taught: a system template, and the turns that follow it."""
+class FewShotPrompt(NamedTuple):
+    """The system template of the text protocol, and the example turns that follow it."""
 
     system: str
     examples: list[BaseMessage]
-    chat: list[BaseMessage]
-    """Further turns, for a conversation."""
+    chat_examples: list[BaseMessage]
+    """More example turns, which are added only when the run has a chat history."""
 
 
-def lesson_for(words: Wording, tools: Sequence[BaseTool], *, coach: bool) -> Lesson:
-    """The short lesson or, if `coach` and the tools allow, the long one with worked look-ups."""
-    lookups = [tool.name for tool in tools if coach and _looks_things_up(tool)]
-    # Among several, an example would show one being used for what another is for.
-    coaching = words.coaching if len(lookups) == 1 else {}
-    met = {None, *(tool.name for tool in tools)}
+def few_shot_prompt(
+    wording: Wording, tools: Sequence[BaseTool], *, lookup_examples: bool
+) -> FewShotPrompt:
+    """Choose the examples for an agent with these tools.
+
+    The longer set, which shows look-ups, is used if `lookup_examples` is true and the agent has
+    exactly one look-up tool. With several, an example might use one for another's purpose.
+    """
+    lookups = [tool.name for tool in tools if lookup_examples and _is_lookup_tool(tool)]
+    overrides = wording.lookup_prompt if len(lookups) == 1 else {}
+    available = {None, *(tool.name for tool in tools)}
     turns = [
         turn.replace(_LOOKUP, "".join(lookups))
-        for example in coaching.get("examples", words.examples)
-        if example.get("needs") in met
+        for example in overrides.get("examples", wording.examples)
+        if example.get("needs") in available
         for turn in example["turns"]
     ]
-    system = coaching.get("system", words.texts["system"])
-    return Lesson(system, _dialogue(turns), _dialogue(coaching.get("chat", ())))
+    system = overrides.get("system", wording.texts["system"])
+    return FewShotPrompt(system, _dialogue(turns), _dialogue(overrides.get("chat", ())))
 
 
 def _dialogue(turns: Iterable[str]) -> list[BaseMessage]:
     return [(AIMessage if n % 2 else HumanMessage)(turn) for n, turn in enumerate(turns)]
 
 
-def _looks_things_up(tool: BaseTool) -> bool:
-    """Cautious on purpose: an example must never teach a model to look things up by deleting."""
+def _is_lookup_tool(tool: BaseTool) -> bool:
+    """Whether the tool requires one string and its description starts with a verb like "search".
+
+    The test is strict, because the examples must never call a tool that has side effects.
+    """
     schema = parameters(tool)
     required = [schema["properties"][name].get("type") for name in schema.get("required", ())]
     return required == ["string"] and bool(_READING_VERB.match(tool.description.strip()))

@@ -1,4 +1,4 @@
-"""Shows a tool to the model as the signature of a function."""
+"""Describes a tool to the model in the form of a function signature."""
 
 import json
 from typing import Any
@@ -11,7 +11,7 @@ _NESTED = ("list", "dict", "{")
 
 
 def parameters(tool: BaseTool) -> dict[str, Any]:
-    """The JSON schema of the arguments that the model is to give."""
+    """The JSON schema of the arguments that the model must provide."""
     schema: dict[str, Any] = convert_to_openai_tool(tool)["function"].get("parameters", {})
     return schema
 
@@ -19,7 +19,7 @@ def parameters(tool: BaseTool) -> dict[str, Any]:
 def describe_tool(tool: BaseTool, *, show_input: bool = False) -> str:
     """`name(argument: type = default): description`, and a line for each described argument.
 
-    `show_input` adds a line with the object to write, unless the input is one plain value.
+    `show_input` adds a sample `Action Input:` line for a tool whose input is a JSON object.
     """
     schema = parameters(tool)
     arguments = schema.get("properties", {})

@@ -1,4 +1,4 @@
-"""Builds the opening of a prompt, from the packaged wording or the user's template."""
+"""Builds the first messages of a prompt, from the packaged texts or the user's template."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -15,7 +15,7 @@ from langchain_core.tools import BaseTool
 
 from react_agent.errors import SetupError
 from react_agent.files import read_text
-from react_agent.prompts.examples import lesson_for
+from react_agent.prompts.examples import few_shot_prompt
 from react_agent.prompts.signatures import describe_tool
 from react_agent.prompts.wording import Wording
 
@@ -25,23 +25,24 @@ UserPrompt = str | Path | BasePromptTemplate[Any]
 
 
 class Prompt:
-    """What comes before the steps.
+    """The part of a prompt that comes before the agent's steps.
 
-    A template with no `{input}` is system text, which the question follows. One with `{input}` is
-    the whole opening, and one with `{agent_scratchpad}` places the steps as well.
+    A user's template without `{input}` becomes the system message, and the question follows it.
+    A template with `{input}` contains the question itself. One that also has `{agent_scratchpad}`
+    decides where the steps go.
     """
 
     def __init__(
         self,
-        words: Wording,
+        wording: Wording,
         tools: Sequence[BaseTool],
         *,
         native: bool,
-        coach: bool,
+        lookup_examples: bool,
         custom: UserPrompt | None = None,
         instructions: str | None = None,
     ) -> None:
-        self.words = words
+        self.words = wording
         self.native = native
         self.instructions = instructions
         self._tool_values = {
@@ -55,26 +56,28 @@ class Prompt:
                 "The prompt is missing the variable {tools}, so the model would not know its "
                 "tools. Add it, or use instructions= to add to the packaged prompt."
             )
-        self._lesson = None if native or self.template else lesson_for(words, tools, coach=coach)
-        system = self._lesson.system if self._lesson else words.texts["native"]
+        self._few_shot = None
+        if not native and not self.template:
+            self._few_shot = few_shot_prompt(wording, tools, lookup_examples=lookup_examples)
+        system = self._few_shot.system if self._few_shot else wording.texts["native"]
         self._system = SystemMessage(system.format(**self._tool_values))
 
     @property
     def input_keys(self) -> list[str]:
         """The variables that the caller must give."""
         required = self.template.input_variables if self.template else []
-        ours = {*self._tool_values, SCRATCHPAD, *HISTORY}
-        return [key for key in dict.fromkeys(["input", *required]) if key not in ours]
+        automatic = {*self._tool_values, SCRATCHPAD, *HISTORY}
+        return [key for key in dict.fromkeys(["input", *required]) if key not in automatic]
 
     def opening(self, inputs: Mapping[str, Any], extra: str | None) -> list[BaseMessage]:
-        """The template filled in, with the user's instructions and `extra` in its system text."""
-        messages = self._filled(inputs) if self.template else self._packaged(inputs)
+        """The first messages, with the user's instructions and `extra` added to the system text."""
+        messages = self._from_template(inputs) if self.template else self._from_package(inputs)
         added = [text for text in (self.instructions, extra) if text]
         if added and isinstance(messages[0], SystemMessage):
             added.insert(0, messages.pop(0).text)
         return [SystemMessage("\n\n".join(added)), *messages] if added else messages
 
-    def _filled(self, inputs: Mapping[str, Any]) -> list[BaseMessage]:
+    def _from_template(self, inputs: Mapping[str, Any]) -> list[BaseMessage]:
         assert self.template is not None
         values = {**self._tool_values, **inputs}
         filled = self.template.format_prompt(**{k: values[k] for k in self.variables & {*values}})
@@ -82,11 +85,11 @@ class Prompt:
             return filled.to_messages()
         return [SystemMessage(filled.to_string())]
 
-    def _packaged(self, inputs: Mapping[str, Any]) -> list[BaseMessage]:
-        if self._lesson is None:
+    def _from_package(self, inputs: Mapping[str, Any]) -> list[BaseMessage]:
+        if self._few_shot is None:
             return [self._system]
-        chat = self._lesson.chat if inputs.keys() & HISTORY else []
-        return [self._system, *self._lesson.examples, *chat]
+        chat = self._few_shot.chat_examples if inputs.keys() & HISTORY else []
+        return [self._system, *self._few_shot.examples, *chat]
 
 
 def _as_template(prompt: UserPrompt) -> BasePromptTemplate[Any]:

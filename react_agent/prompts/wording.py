@@ -1,4 +1,4 @@
-"""Loads the packaged text of one language."""
+"""Loads the packaged prompts and messages of one language."""
 
 import tomllib
 from collections.abc import Sequence
@@ -10,22 +10,24 @@ from typing import Any
 from react_agent.errors import SetupError
 
 LANGUAGES = ("en", "zh")
-_BRIEF = 100
+_BRIEF_LENGTH = 100
 
 
 @dataclass(frozen=True)
 class Wording:
-    """Named pieces of text, and worked examples of the text protocol."""
+    """One language's message templates by name, and its examples of the text protocol."""
 
     texts: dict[str, str]
     examples: list[dict[str, Any]]
-    coaching: dict[str, Any]
+    lookup_prompt: dict[str, Any]
+    """A longer prompt for agents that have one look-up tool: see `lookup_examples.toml`."""
 
     def say(self, key: str, /, **values: Any) -> str:
+        """The text named `key`, with its placeholders filled in from `values`."""
         return self.texts[key].format(**values)
 
     def cut(self, text: str, limit: int) -> str:
-        """At most `limit` characters: both ends of the text, and a mark for what is between."""
+        """Shorten `text` to `limit` characters by replacing its middle with a marker."""
         if len(text) <= limit:
             return text
         kept = max(limit - len(self.say("cut", count=len(text))) - 2, 0)
@@ -34,26 +36,28 @@ class Wording:
         return f"{text[: kept - tail]}\n{mark}\n{text[len(text) - tail :]}"
 
     def summary(self, heading: str, lines: Sequence[str], room: int) -> str:
-        """The last `room` lines under a heading, and a count of those before them."""
+        """List the last `room` lines under the text named `heading`, and count the omitted ones."""
         omitted = [self.say("omitted", count=len(lines) - room)] if len(lines) > room else []
         return "\n".join([self.say(heading), *omitted, *(f"- {line}" for line in lines[-room:])])
 
 
 def brief(text: str) -> str:
-    """The start of a text, on one line."""
-    line = " ".join(text[: 4 * _BRIEF].split())
-    return line if len(line) <= _BRIEF else f"{line[:_BRIEF]}..."
+    """Shorten `text` to one line of about 100 characters."""
+    line = " ".join(text[: 4 * _BRIEF_LENGTH].split())
+    return line if len(line) <= _BRIEF_LENGTH else f"{line[:_BRIEF_LENGTH]}..."
 
 
 def read_packaged(name: str) -> dict[str, Any]:
+    """Parse the file `NAME.toml` in this package."""
     return tomllib.loads(files(__package__).joinpath(f"{name}.toml").read_text("utf-8"))
 
 
 @cache
 def wording(language: str) -> Wording:
+    """Load all the packaged texts of a language."""
     if language not in LANGUAGES:
         raise SetupError(f"language must be one of {', '.join(LANGUAGES)}, not {language!r}.")
     texts = read_packaged(language) | read_packaged("notes")[language]
-    texts |= read_packaged("loops")[language]
+    texts |= read_packaged("workflows")[language]
     examples = texts.pop("examples")
-    return Wording(texts, examples, read_packaged("coaching")[language])
+    return Wording(texts, examples, read_packaged("lookup_examples")[language])

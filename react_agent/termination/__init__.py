@@ -1,1 +1,1 @@
-"""When to stop: conditions, limits, prices and the budget."""
+"""The conditions and limits that decide when a run stops."""

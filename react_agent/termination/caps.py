@@ -10,7 +10,11 @@ from react_agent.termination.limits import Limits
 
 
 class Cap(Condition):
-    """A live run enforces `limits` ahead of each call; `should_terminate` judges after the fact."""
+    """A condition that holds hard limits.
+
+    A live run enforces `limits` before each call. `should_terminate` reports a limit that has
+    already been passed, which is what replaying a record and combining with `&` need.
+    """
 
     reads_text = False
 
@@ -64,7 +68,7 @@ class CallBasedTermination(Cap):
 
 
 class MaxIterationsCallback(Cap, BaseCallbackHandler):
-    """Logs a warning at 80% of the iteration limit, which an argument can tighten."""
+    """Logs a warning at 80% of the iteration limit. `max_iterations` can lower that limit."""
 
     run_inline = True
 
@@ -78,7 +82,7 @@ class MaxIterationsCallback(Cap, BaseCallbackHandler):
 
 
 class TimeoutCallback(Cap, BaseCallbackHandler):
-    """Logs a warning at 80% of the time limit, which an argument can tighten."""
+    """Logs a warning at 80% of the time limit. `max_execution_time` can lower that limit."""
 
     run_inline = True
 

@@ -1,4 +1,4 @@
-"""The one protocol of stop conditions, ours and the user's, and how they combine."""
+"""The base class of stop conditions, and the operators that combine them."""
 
 from __future__ import annotations
 
@@ -16,11 +16,12 @@ from react_agent.termination.limits import NO_LIMITS, Limits
 class Condition(ABC):
     """A stateless rule for ending a run. Combine with `|` (either) and `&` (both at once).
 
-    Subclassing is optional: any function of `Progress`, or object with `should_terminate`, serves.
+    Subclassing is optional. A function of `Progress` also works, as does any object that has
+    `should_terminate`. Conditions must be synchronous.
     """
 
     reads_text = True
-    """Whether it needs replies or observations, which a monitor may have been told not to keep."""
+    """Whether it reads replies or observations, which a monitor with `store_text=False` lacks."""
 
     @abstractmethod
     def should_terminate(self, progress: Progress) -> Stop | bool | None:
@@ -33,19 +34,19 @@ class Condition(ABC):
 
     @property
     def limits(self) -> Limits:
-        """What the run must enforce ahead of each call, for this condition to be a guarantee."""
+        """The hard limits that the run must enforce before each call for this condition."""
         return NO_LIMITS
 
     def advise(self, progress: Progress) -> str | None:
-        """The key of a note for the model about the latest observation, if one is due."""
+        """A note for the model about the latest observation: text, or a key in `notes.toml`."""
         return None
 
     def leaves(self) -> Iterator[Condition]:
-        """The plain conditions that this one is made of."""
+        """The individual conditions in a combination, or just this one if it is not combined."""
         yield self
 
     def check(self, progress: Progress) -> Stop | None:
-        """`should_terminate`, with its answer made uniform."""
+        """Call `should_terminate`, and convert its result to a `Stop` or None."""
         verdict = self.should_terminate(progress)
         if isinstance(verdict, Stop):
             return verdict
@@ -105,7 +106,7 @@ class _AnyOf(_Group):
 
 
 class _AllOf(_Group):
-    """Has no hard limits: a cap that waits for another condition cannot refuse a call."""
+    """Stops when all its parts do. It has no hard limits, since no part may stop a run alone."""
 
     def should_terminate(self, progress: Progress) -> Stop | None:
         stops = []
@@ -133,12 +134,12 @@ def as_condition(candidate: Any) -> Condition:
 
 
 def any_of(conditions: Iterable[Any]) -> Condition:
-    """The condition that stops with the first of these that does."""
+    """Combine conditions into one that stops as soon as any of them does."""
     return _AnyOf(tuple(map(as_condition, conditions)))
 
 
 def as_conditions(given: Any) -> list[Condition]:
-    """Read a `termination=` argument: nothing, one condition or several."""
+    """Convert a `termination=` argument (None, one condition or several) to a list."""
     if given is None:
         return []
     return [as_condition(one) for one in (given if isinstance(given, list | tuple) else [given])]

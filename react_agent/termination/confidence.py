@@ -38,7 +38,7 @@ class ConfidenceBasedTermination(Condition):
 
 
 def confidence_source(condition: Condition) -> ConfidenceSource | None:
-    """Where a run under this condition gets its confidence from, if it needs any."""
+    """The source of the first confidence condition in `condition`, or None if it has none."""
     for leaf in condition.leaves():
         if isinstance(leaf, ConfidenceBasedTermination):
             return leaf.source

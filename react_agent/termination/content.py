@@ -1,4 +1,4 @@
-"""Stops on what the model says."""
+"""Stops a run when a reply contains a keyword."""
 
 import re
 from collections.abc import Iterable
@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from react_agent.records import Progress, Stop, StopReason
 from react_agent.termination.conditions import Condition
 
-GIVING_UP = (
+GIVE_UP_PHRASES = (
     "I don't know",
     "I do not know",
     "I cannot answer",
@@ -30,22 +30,22 @@ Keyword = str | re.Pattern[str]
 
 
 class ContentBasedTermination(Condition):
-    """Stops when a reply holds one of `keywords`: text in any case, or compiled patterns.
+    """Stops when a reply contains one of `keywords`: case-insensitive text, or compiled patterns.
 
-    Without keywords it looks for phrases of giving up, in English and Chinese, and spares a reply
-    that goes on to call a tool or to answer all the same. Observations are never read.
+    The default keywords are English and Chinese phrases for giving up. They are ignored in a reply
+    that calls a tool, and in the thought before a final answer. Observations are never searched.
     """
 
     def __init__(self, keywords: Keyword | Iterable[Keyword] | None = None) -> None:
-        self._defaults = keywords is None
+        self._uses_defaults = keywords is None
         if isinstance(keywords, str | re.Pattern):
             keywords = [keywords]
-        self.keywords = tuple(GIVING_UP if keywords is None else keywords)
+        self.keywords = tuple(GIVE_UP_PHRASES if keywords is None else keywords)
         self._patterns = [_pattern(keyword) for keyword in self.keywords]
 
     def should_terminate(self, progress: Progress) -> Stop | None:
         text = progress.reply
-        if self._defaults:
+        if self._uses_defaults:
             if progress.actions:
                 return None
             text = progress.answer or text

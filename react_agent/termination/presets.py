@@ -15,8 +15,8 @@ from react_agent.termination.limits import Limits
 USER_PRESETS = Path("presets.toml")
 
 
-class WrittenLimits(BaseModel):
-    """An executor's limits as a file gives them. Whatever is left out keeps its default."""
+class LimitSettings(BaseModel):
+    """An executor's limits, as set in a preset or workflow. Omitted ones keep their default."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
 
@@ -31,18 +31,18 @@ class WrittenLimits(BaseModel):
 
     @field_validator("early_stopping_method", mode="before")
     @classmethod
-    def _in_any_case(cls, given: Any) -> Any:
+    def _ignore_case(cls, given: Any) -> Any:
         return given.strip().lower() if isinstance(given, str) else given
 
     def options(self) -> dict[str, Any]:
-        """The executor's arguments that these limits stand for."""
-        options = self.model_dump(include=set(WrittenLimits.model_fields), exclude_none=True)
+        """These limits as keyword arguments for the executor."""
+        options = self.model_dump(include=set(LimitSettings.model_fields), exclude_none=True)
         caps = {n: options.pop(n) for n in ("max_cost", "max_tokens", "max_calls") if n in options}
         return {**options, "termination": [Cap(Limits(**caps))] if caps else []}
 
 
-class Preset(WrittenLimits):
-    """Limits under a name."""
+class Preset(LimitSettings):
+    """A named set of limits."""
 
     name: str
 

@@ -1,4 +1,4 @@
-"""Stops a run that goes round in circles."""
+"""Stops a run that keeps repeating the same tool call."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -11,7 +11,8 @@ from react_agent.termination.conditions import Condition
 class RepetitionTermination(Condition):
     """Stops when the same call has given the same observation `max_repeats` times in one run.
 
-    The model is told from the second time on. Polling whose result changes is no repeat.
+    The model is warned from the second time on. A call whose result changes, as in polling, does
+    not count as a repeat.
     """
 
     max_repeats: int = 3

@@ -1,4 +1,4 @@
-"""Stops when the process has grown too large or worked too long."""
+"""Stops a run when the process uses too much memory or CPU time."""
 
 import time
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ from react_agent.termination.limits import check_limit
 
 @dataclass(frozen=True)
 class ResourceBasedTermination(Condition):
-    """Watches resident memory and CPU time. Both are the whole process's, since it started."""
+    """Limits the resident memory and total CPU time of the whole process, not just of one run."""
 
     max_memory_mb: float | None = None
     max_cpu_seconds: float | None = None

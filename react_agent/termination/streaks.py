@@ -1,4 +1,4 @@
-"""Stops a run in which the same thing keeps going wrong."""
+"""Stops a run after several failed iterations in a row."""
 
 from dataclasses import dataclass
 

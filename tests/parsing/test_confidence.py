@@ -41,10 +41,10 @@ def test_other_mentions_stay(text):
     assert split_confidence(text) == (text, None)
 
 
-def test_an_invented_round_lends_no_confidence():
+def test_confidence_in_an_invented_round_is_ignored():
     text = f"{STEP}\nObservation: c\nConfidence: 0.99\nFinal Answer: d"
     assert split_confidence(text) == (f"{STEP}\nObservation: c\nFinal Answer: d", None)
 
 
-def test_an_outer_fence_hides_nothing():
+def test_confidence_is_found_inside_an_outer_fence():
     assert split_confidence(f"```\n{STEP}\nConfidence: 0.5\n```") == (f"```\n{STEP}\n```", 0.5)

@@ -4,7 +4,7 @@ import pytest
 from langchain_core.tools import tool
 
 from react_agent import Chat, ReActExecutor, calculator
-from react_agent.prompts.examples import lesson_for
+from react_agent.prompts.examples import few_shot_prompt
 from react_agent.prompts.wording import LANGUAGES, wording
 from react_agent.testing import ScriptedModel, answer
 
@@ -42,19 +42,19 @@ def remove(path: str):
     ],
 )
 def test_examples_call_only_the_calculator_and_a_sole_look_up_tool(language, tools, shown):
-    lesson = lesson_for(wording(language), tools, coach=True)
-    text = "\n".join(turn.text for turn in lesson.examples)
+    prompt = few_shot_prompt(wording(language), tools, lookup_examples=True)
+    text = "\n".join(turn.text for turn in prompt.examples)
     assert set(re.findall(r"Action: (.*)", text)) == shown
 
 
 @pytest.mark.parametrize(
-    ("name", "coached"), [("local:SmolLM2", True), ("home-made", True), ("gpt-4o", False)]
+    ("name", "shown"), [("local:SmolLM2", True), ("home-made", True), ("gpt-4o", False)]
 )
-def test_a_model_with_a_listed_price_is_not_charged_for_the_look_ups(name, coached):
+def test_a_model_with_a_listed_price_is_not_charged_for_the_look_ups(name, shown):
     model = ScriptedModel([answer("Peru")], model_name=name)
     ReActExecutor.from_llm(model, [calculator, atlas]).invoke("Where is Lima?")
     text = "\n".join(message.text for message in model.calls[0])
-    assert ("Action: atlas" in text) is coached
+    assert ("Action: atlas" in text) is shown
     assert "Action: calculator" in text
 
 

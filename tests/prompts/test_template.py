@@ -14,7 +14,7 @@ def prompts(**options):
 
 
 def test_both_languages_say_the_same_things():
-    for texts in map(read_packaged, ("notes", "loops")):
+    for texts in map(read_packaged, ("notes", "workflows")):
         assert texts["en"].keys() == texts["zh"].keys()
     assert read_packaged("en").keys() == read_packaged("zh").keys()
     assert "工具" in prompts(language="zh")[0][0]

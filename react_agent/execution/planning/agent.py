@@ -59,15 +59,15 @@ class ReActAgent(BaseMultiActionAgent):
             raise SetupError(f"protocol must be 'text' or 'tools', not {protocol!r}.")
         native, words = protocol == "tools", wording(language)
         model = Model(llm, tools if native else ())
-        # A model that is sold by the token can do without coaching, and would charge for it.
-        coach = find_tariff(model.name, {}) in (None, FREE)
+        # Paid models do not need the long look-up examples, and would bill for their tokens.
+        is_free = find_tariff(model.name, {}) in (None, FREE)
         return cls(
             model=model,
             prompt=Prompt(
                 words,
                 tools,
                 native=native,
-                coach=coach,
+                lookup_examples=is_free,
                 custom=prompt,
                 instructions=instructions,
             ),

@@ -16,7 +16,7 @@ from react_agent.execution.text import as_text
 from react_agent.providers.model import Model
 from react_agent.runtime.effects import Call, Flow
 from react_agent.termination.halt import Halt
-from react_agent.termination.presets import WrittenLimits
+from react_agent.termination.presets import LimitSettings
 from react_agent.tools.adapt import as_tools
 from react_agent.workflow.nodes.base import Node, NodeContext, NodeResources, NodeResult
 from react_agent.workflow.reviews import UnreadableReply, read_review
@@ -36,7 +36,7 @@ _VERDICT = re.compile(
 )
 
 
-class Agent(WrittenLimits):
+class Agent(LimitSettings):
     """An agent's settings in a definition. With no tools, the agent is a plain model call."""
 
     model: Any = None

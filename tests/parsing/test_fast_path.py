@@ -3,7 +3,7 @@ from hypothesis import strategies as st
 
 from react_agent import ReActOutputParser
 from react_agent.parsing.faults import UnusableReplyError
-from react_agent.parsing.steps import read_step, read_textbook_step
+from react_agent.parsing.steps import read_canonical_step, read_step
 from react_agent.parsing.wrapping import unwrap
 
 PIECES = [*"a1 \t\"'{}[]():：*_,\\\x0b\u2028", "Final Answer: ", "Observ", "None", '{"text": "x"}']
@@ -22,23 +22,23 @@ def none() -> str:
     """No argument."""
 
 
-TOOLBOX = ReActOutputParser(tools=[one, two, none])._toolbox
-LABELS = ["Final Answer: ", *(f"Action: {name}\nAction Input: " for name in TOOLBOX.names)]
+TOOLS = ReActOutputParser(tools=[one, two, none])._tool_index
+LABELS = ["Final Answer: ", *(f"Action: {name}\nAction Input: " for name in TOOLS.names)]
 
 
 def outcome(read, reply):
     try:
-        return read(reply, TOOLBOX)
+        return read(reply, TOOLS)
     except UnusableReplyError as error:
         return error.fault
 
 
 @settings(derandomize=True, max_examples=1500, deadline=None)
 @given(lines, st.sampled_from(sorted(LABELS)), st.sampled_from(["a", "{", "None"]), lines)
-def test_the_quick_reading_agrees_with_the_full_one(thought, label, start, rest):
+def test_the_fast_path_agrees_with_the_full_parser(thought, label, start, rest):
     reply = f"Thought: a{thought}\n{label}{start}{rest}"
-    assert outcome(read_textbook_step, reply) in (None, outcome(read_step, unwrap(reply)))
+    assert outcome(read_canonical_step, reply) in (None, outcome(read_step, unwrap(reply)))
 
 
-def test_a_textbook_reply_is_read_quickly():
-    assert read_textbook_step("Action: one\nAction Input: a b", TOOLBOX)[:2] == ("one", "a b")
+def test_a_canonical_reply_takes_the_fast_path():
+    assert read_canonical_step("Action: one\nAction Input: a b", TOOLS)[:2] == ("one", "a b")
