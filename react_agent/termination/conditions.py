@@ -7,10 +7,13 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import reduce
-from typing import Any
+from typing import Any, TypeVar
 
+from react_agent.errors import SetupError
 from react_agent.records import Progress, Stop
 from react_agent.termination.limits import NO_LIMITS, Limits
+
+T = TypeVar("T")
 
 
 class Condition(ABC):
@@ -50,7 +53,10 @@ class Condition(ABC):
         verdict = self.should_terminate(progress)
         if isinstance(verdict, Stop):
             return verdict
-        return Stop(self.name) if verdict else None
+        if not verdict:
+            return None
+        require_sync(verdict, self.name)
+        return Stop(self.name)
 
     def __or__(self, other: Any) -> Condition:
         return any_of([self, other])
@@ -89,7 +95,7 @@ class _Group(Condition, ABC):
     def advise(self, progress: Progress) -> str | None:
         for part in self.parts:
             if note := part.advise(progress):
-                return note
+                return require_sync(note, part.name)
         return None
 
 
@@ -115,6 +121,22 @@ class _AllOf(_Group):
                 return None
             stops.append(stop)
         return Stop(stops[0].reason, {str(stop.reason): stop.details for stop in stops})
+
+
+def require_sync(result: T, name: str) -> T:
+    """Return what the condition `name` returned, or raise if it would have to be awaited.
+
+    Only the result reveals an async function behind a lambda or a decorator. A coroutine is truthy,
+    so it would otherwise stop the run.
+    """
+    if not (inspect.isawaitable(result) or inspect.isasyncgen(result)):
+        return result
+    if inspect.iscoroutine(result):
+        result.close()  # Avoids a "never awaited" warning.
+    raise SetupError(
+        f"The condition {name} is async: it returned an object of type {type(result).__name__}. "
+        "Conditions are never awaited, so use a plain (not async) function."
+    )
 
 
 def as_condition(candidate: Any) -> Condition:

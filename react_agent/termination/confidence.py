@@ -2,10 +2,11 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Literal
 
 from react_agent.records import Progress, Stop, StopReason
-from react_agent.termination.conditions import Condition
+from react_agent.termination.conditions import Condition, require_sync
 from react_agent.termination.limits import check_limit
 
 ConfidenceSource = Literal["stated", "logprobs"] | Callable[[Progress], float | None]
@@ -41,5 +42,9 @@ def confidence_source(condition: Condition) -> ConfidenceSource | None:
     """The source of the first confidence condition in `condition`, or None if it has none."""
     for leaf in condition.leaves():
         if isinstance(leaf, ConfidenceBasedTermination):
-            return leaf.source
+            return partial(_call_source, leaf.source) if callable(leaf.source) else leaf.source
     return None
+
+
+def _call_source(source: Callable[[Progress], float | None], progress: Progress) -> float | None:
+    return require_sync(source(progress), "ConfidenceBasedTermination(source=...)")

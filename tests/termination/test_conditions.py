@@ -6,6 +6,7 @@ from langchain_core.callbacks import BaseCallbackHandler
 
 from react_agent import (
     CallBasedTermination,
+    Condition,
     ConfidenceBasedTermination,
     ContentBasedTermination,
     CostBasedTermination,
@@ -13,6 +14,7 @@ from react_agent import (
     Price,
     RepetitionTermination,
     ResourceBasedTermination,
+    SetupError,
     Stop,
     TimeoutCallback,
     TokenBasedTermination,
@@ -71,6 +73,51 @@ def test_a_condition_that_raises_is_recorded_and_propagates(build):
     with pytest.raises(ZeroDivisionError):
         enter(agent)
     assert reasons(agent) == ["condition_error"]
+
+
+async def never(progress):
+    return False
+
+
+async def never_yields(progress):
+    yield False
+
+
+class AsyncCondition(Condition):
+    should_terminate = staticmethod(never)
+
+
+class AsyncAdvice(RepetitionTermination):
+    advise = staticmethod(never)
+
+
+class AsyncCallable:
+    __call__ = staticmethod(never)
+
+
+@pytest.mark.parametrize("entry", ["invoke", "ainvoke"])
+@pytest.mark.parametrize(
+    "condition",
+    [
+        lambda progress: never(progress),
+        never_yields,
+        AsyncCondition(),
+        AsyncAdvice(),
+        AsyncCallable(),
+        MaxIterationsCallback(0) & (lambda progress: never(progress)),
+        ConfidenceBasedTermination(source=never),
+    ],
+)
+def test_a_condition_that_returns_something_to_await_is_an_error(condition, entry):
+    agent = own(ScriptedModel(STEPS), [echo], termination=[condition])
+    with pytest.raises(SetupError, match=r"The condition \S+ is async"):
+        enter(agent, entry)
+    assert reasons(agent) == ["condition_error"]
+
+
+def test_an_async_def_is_refused_before_any_model_call():
+    with pytest.raises(ValueError, match="not async"):
+        own(ScriptedModel(STEPS), [echo], termination=[never])
 
 
 @pytest.mark.parametrize("value", [-1, math.nan, "3"])
