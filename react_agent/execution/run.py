@@ -72,6 +72,7 @@ class Run:
         self._earlier_iterations = state.iterations
         self._spent_by_last_step = scope.budget.spent
         self._slowest_reply = 0.0
+        self._actions: tuple[Action, ...] = ()
         self._condition_types = {type(leaf) for leaf in options.condition.leaves()}
         self._time_warning = self._new_time_warning()
         if options.will_close:
@@ -90,6 +91,7 @@ class Run:
     def check_reply(self, reply: Reply) -> Stop | None:
         """Add a reply to the state. Returns a stop if the run must end without acting on it."""
         self.state.append(reply)
+        self._actions = tuple([as_recorded(action) for action in reply.actions])
         if callable(self.confidence_source):
             reply.confidence = self._ask(self.confidence_source, self._progress())
         stop = self._truncation() or self._ask(self.options.condition.check, self._progress())
@@ -239,7 +241,6 @@ class Run:
 
     def _progress(self) -> Progress:
         state, reply = self.state, self.state.reply
-        actions: tuple[Action, ...] = tuple([as_recorded(action) for action in reply.actions])
         return Progress(
             state.iterations,
             self.scope.clock.elapsed(),
@@ -247,7 +248,7 @@ class Run:
             tuple(state.steps),
             reply.text,
             reply.confidence,
-            actions,
+            self._actions,
             None if reply.finish is None else answer_text(reply.finish.return_values),
         )
 

@@ -20,8 +20,8 @@ class Clock:
     ) -> None:
         self._parent = parent
         self._now = now
-        self._started = now()
-        self._paused_at = 0.0
+        self._reading: tuple[float, float | None] = (now(), None)
+        """When it started, and when it was paused if it is. One value, so reading needs no lock."""
         self._pauses = 0
         self._lock = threading.Lock()
         self._own_limit = math.inf if limit is None else limit
@@ -30,8 +30,8 @@ class Clock:
         """Seconds at the end that are kept for the closing call, and not counted as remaining."""
 
     def elapsed(self) -> float:
-        with self._lock:
-            return (self._paused_at if self._pauses else self._now()) - self._started
+        started, paused_at = self._reading
+        return (self._now() if paused_at is None else paused_at) - started
 
     def remaining(self) -> float:
         if self.limit == math.inf:
@@ -41,7 +41,9 @@ class Clock:
 
     def advance(self, seconds: float) -> None:
         """Count time that was used before this clock started."""
-        self._started -= seconds
+        with self._lock:
+            started, paused_at = self._reading
+            self._reading = started - seconds, paused_at
 
     @contextmanager
     def paused(self, below: Clock | None = None) -> Iterator[None]:
@@ -56,9 +58,8 @@ class Clock:
         if self is below:
             return
         with self._lock:
-            if self._pauses:
-                self._started += self._now() - self._paused_at
-            self._paused_at = self._now()
+            elapsed, now = self.elapsed(), self._now()
             self._pauses += change
+            self._reading = now - elapsed, now if self._pauses else None
         if self._parent:
             self._parent._pause(change, below)
