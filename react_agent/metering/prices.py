@@ -1,5 +1,6 @@
 """What tokens cost."""
 
+import time
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from decimal import Decimal
@@ -50,16 +51,27 @@ class _Listed:
     tier: str | None
 
     def cost(self, tokens_in: int, tokens_out: int, read: int = 0, written: int = 0) -> Decimal:
-        import genai_prices
+        return _listed_cost(self, tokens_in, tokens_out, read, written, int(time.time() // 60))
 
-        usage = genai_prices.Usage(
-            input_tokens=tokens_in,
-            output_tokens=tokens_out,
-            cache_read_tokens=read or None,
-            cache_write_tokens=written or None,
-        )
-        context = {"service_tier": self.tier} if self.tier else None
-        return genai_prices.calc_price(usage, self.model, price_context=context).total_price
+
+@lru_cache(maxsize=4096)
+def _listed_cost(
+    listed: _Listed, tokens_in: int, tokens_out: int, read: int, written: int, minute: int
+) -> Decimal:
+    """Look a cost up. It is cached because fitting one reply to a cap takes dozens of look-ups.
+
+    `minute` only expires the cache, since rates can depend on the date and the time of day.
+    """
+    import genai_prices
+
+    usage = genai_prices.Usage(
+        input_tokens=tokens_in,
+        output_tokens=tokens_out,
+        cache_read_tokens=read or None,
+        cache_write_tokens=written or None,
+    )
+    context = {"service_tier": listed.tier} if listed.tier else None
+    return genai_prices.calc_price(usage, listed.model, price_context=context).total_price
 
 
 def find_tariff(
