@@ -1,10 +1,15 @@
 import gc
+import os
 import shutil
 
 import pytest
 
 from tests import postgres as postgres_server
 from tests.server import Server
+
+
+def pytest_configure():
+    os.environ["DASK_DISTRIBUTED__WORKER__PROFILE__ENABLED"] = "False"  # It samples every 10 ms.
 
 
 def pytest_collection_finish():
@@ -52,7 +57,8 @@ def _postgres_url():
 @pytest.fixture
 def postgres(_postgres_url):
     """The URL of an empty database."""
-    return postgres_server.new_database(_postgres_url)
+    with postgres_server.new_database(_postgres_url) as url:
+        yield url
 
 
 @pytest.fixture(params=["sqlite", "postgres"])

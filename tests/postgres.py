@@ -39,8 +39,11 @@ def running():
             run("pg_ctl", "stop", "-m", "immediate")
 
 
+@contextmanager
 def new_database(url):
     name = f"test_{uuid4().hex}"
     with psycopg.connect(f"{url}/postgres", autocommit=True) as connection:
         connection.execute(f"CREATE DATABASE {name}")
-    return f"{url}/{name}"
+        yield f"{url}/{name}"
+        # Deleting its files now, before they reach the disk, is much faster than at the end.
+        connection.execute(f"DROP DATABASE {name} WITH (FORCE)")

@@ -1,10 +1,10 @@
-import subprocess
 import sys
 
 import cloudpickle
 import pytest
 
 from react_agent import SetupError, load_tools
+from tests.forks import output_of
 
 
 def function(name, result="text"):
@@ -119,6 +119,6 @@ def test_a_path_of_the_wrong_kind_is_refused(tmp_path):
 def test_loaded_tools_work_in_a_process_that_lacks_their_files(folder):
     source = "import _words\nfrom langchain_core.tools import tool\n@tool\n"
     path = folder(a=source + function("greet", "_words.HI + text"), _words="HI = 'Hi '")
-    program = "import pickle, sys; print(pickle.load(sys.stdin.buffer)[0].invoke('Ada'))"
+    program = "import pickle, sys; print(pickle.loads(bytes.fromhex(sys.argv[1]))[0].invoke('Ada'))"
     shipped = cloudpickle.dumps(load_tools(path))
-    assert subprocess.check_output([sys.executable, "-c", program], input=shipped) == b"Hi Ada\n"
+    assert output_of("-c", program, shipped.hex()) == "Hi Ada\n"
