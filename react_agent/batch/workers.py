@@ -36,15 +36,31 @@ class Workers(Protocol):
     def close(self) -> None: ...
 
 
+class _RowMonitor(TerminationMonitor):
+    """Takes rows' records in place of the batch's monitor, which gets each with its row.
+
+    It has that monitor's location, so a record's `nested_usage` is the right one for it.
+    """
+
+    def __init__(self, location: str) -> None:
+        super().__init__()
+        self._location = location
+        self._records: dict[str, RunRecord] = {}
+
+    def add(self, record: RunRecord) -> None:
+        self._records[record.id] = record
+
+    def take(self, record: RunRecord) -> RunRecord:
+        """Remove and return the copy of this record that was made for the monitor."""
+        return self._records.pop(record.id, record)
+
+
 class JobRunner:
     """Runs jobs on one executor. The batch, not the executor's monitor, stores their records."""
 
     def __init__(self, executor: ReActExecutor, scope: Scope, location: str) -> None:
-        # This stands in for the batch's monitor, so that a row's record knows what part of its
-        # usage that monitor also gets from the runs nested in the row.
-        stand_in = TerminationMonitor(max_runs=1)
-        stand_in._location = location
-        self._executor = executor.model_copy(update={"monitor": stand_in})
+        self._monitor = _RowMonitor(location)
+        self._executor = executor.model_copy(update={"monitor": self._monitor})
         self._scope = scope
 
     def __call__(self, job: Job) -> Outcome:
@@ -64,8 +80,8 @@ class JobRunner:
             record: RunRecord | None = getattr(error, "record", None)
             if record is None:
                 raise
-            return Outcome.failed(record)
-        return Outcome.answered(result.record, answer_text(result))
+            return Outcome.failed(self._monitor.take(record))
+        return Outcome.answered(self._monitor.take(result.record), answer_text(result))
 
 
 class ThreadWorkers:

@@ -7,13 +7,14 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
+from react_agent.metering.budget import Budget
 from react_agent.monitoring.monitor import TerminationMonitor
 from react_agent.records import NO_USAGE, RunRecord, Usage
 from react_agent.runtime.effects import Call, Flow, Perform
 
 
 class Recorder:
-    """Stores one record, and tracks how much of its usage is also in the records nested in it.
+    """Stores one record, and tracks how much of its usage other records account for.
 
     A summary adds up each record's usage less its `nested_usage`. That part differs from one
     monitor to the next, because nested runs may report to monitors of their own. With
@@ -25,11 +26,13 @@ class Recorder:
         run_id: str,
         parent: Recorder | None,
         monitor: TerminationMonitor,
+        budget: Budget,
         *,
         takes_nested: bool = False,
     ) -> None:
         self.id = run_id
         self.parent = parent
+        self._budget = budget
         inherited = parent._inherited if parent else {}
         # By location, since two monitor objects may write to one database.
         self._monitors = {**inherited, monitor._location: monitor}
@@ -39,7 +42,11 @@ class Recorder:
         self._lock: threading.RLock = parent._lock if parent else threading.RLock()
         self._nested: dict[str, Usage] = {}
         self._earlier: dict[str, Usage] = {}
-        self._stored: set[str] = set()
+        self._unfinished: set[Recorder] = set()
+        """The recorders at any depth below this one that have not stored their records yet."""
+        with self._lock:
+            for ancestor in self._ancestors():
+                ancestor._unfinished.add(self)
 
     def resume(self, spent: Usage) -> None:
         """Allow for what this work spent before it was resumed, which no scope above it saw."""
@@ -49,32 +56,39 @@ class Recorder:
             self._earlier[location] = spent - nested
 
     def store(self, record: RunRecord, *, is_async: bool) -> Flow[None]:
-        for location, monitor in self._monitors.items():
-            add = partial(monitor.add, self._record_for(location, record))
+        with self._lock:
+            copies = [self._record_for(location, record) for location in self._monitors]
+            for ancestor in self._ancestors():
+                ancestor._unfinished.discard(self)
+        for monitor, copy in zip(self._monitors.values(), copies, strict=True):
             if is_async and monitor.durable:  # Storing must not block the event loop.
-                yield Perform([Call("store", add)])
+                yield Perform([Call("store", partial(monitor.add, copy))])
             else:
-                add()
+                monitor.add(copy)
 
     def count_nested(self, location: str, usage: Usage) -> None:
         """Note, here and above, that another record at this location accounts for `usage`."""
         with self._lock:
-            for recorder in self._lineage():
+            for recorder in (self, *self._ancestors()):
                 recorder._nested[location] = recorder._nested.get(location, NO_USAGE) + usage
 
     def _record_for(self, location: str, record: RunRecord) -> RunRecord:
-        with self._lock:
-            nested = self._nested.get(location)
-            if any(location in recorder._stored for recorder in self._lineage()):
-                nested = record.usage  # It was abandoned, and charged to the run that left it.
-            elif self.parent:
-                own = record.usage - (nested or NO_USAGE) - self._earlier.get(location, NO_USAGE)
-                self.parent.count_nested(location, own)
-            self._stored.add(location)
-        return replace(record, nested_usage=nested) if nested else record
+        nested = self._nested.get(location, NO_USAGE)
+        own = record.usage - nested
+        if min(own.input_tokens, own.output_tokens, own.known_cost) < 0:
+            nested = record.usage  # A record above counted an abandoned call at its worst.
+        if self.parent:
+            earlier = self._earlier.get(location, NO_USAGE)
+            self.parent.count_nested(location, record.usage - nested - earlier)
+        # Work that outlives this run, because it was abandoned or runs in the background, is in
+        # this record as far as it has got. Its own record adds only what it uses from here on.
+        for below in self._unfinished:
+            earlier = below._earlier.get(location, NO_USAGE)
+            below._nested[location] = below._budget.committed() - earlier
+        return record if nested == NO_USAGE else replace(record, nested_usage=nested)
 
-    def _lineage(self) -> Iterator[Recorder]:
-        recorder: Recorder | None = self
+    def _ancestors(self) -> Iterator[Recorder]:
+        recorder = self.parent
         while recorder:
             yield recorder
             recorder = recorder.parent

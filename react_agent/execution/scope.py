@@ -159,7 +159,7 @@ def open_scope(
     recorder = parent.recorder if parent else None
     if monitor is not None:
         run_id = run_id or str(uuid7())
-        recorder = Recorder(run_id, recorder, monitor, takes_nested=records_nested_runs)
+        recorder = Recorder(run_id, recorder, monitor, budget, takes_nested=records_nested_runs)
     throttle = parent.throttle if parent else None
     if throttled:
         throttle = Throttle(rate, parent=throttle, clock=cancellation.clock)
