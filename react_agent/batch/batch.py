@@ -69,7 +69,8 @@ def run_batch(
         _check_output(Path(out), source)
     executor = agent if isinstance(agent, ReActExecutor) else agent()
     monitor = monitor or executor.monitor
-    row_cap = _row_cap(executor, budget)
+    scope = open_scope(prices=executor.prices, throttled=True, rate=rate)
+    row_cap = _row_cap(executor, scope, budget)
     rows = build_rows(table, executor, expected)
     batch_id = f"{plain(name or (source.name if source else 'questions'))}@{fingerprint(executor)}"
     continued = _parse_reasons(resume)
@@ -80,7 +81,6 @@ def run_batch(
         earlier = monitor.get(row.answer.run_id) if row.answer and continues else None
         return Job(row.inputs, [f"batch:{batch_id}"], Limits(max_cost=row_cap), earlier)
 
-    scope = open_scope(throttled=True, rate=rate)
     store = store_for(monitor, batch_id)
     total = Budget(Limits(max_cost=budget), spent=Usage(cost=store.open(rows)))
     start = partial(_start_workers, agent, executor, scope, monitor, scheduler, rate)
@@ -116,7 +116,9 @@ def _check_output(out: Path, source: Path | None) -> None:
         raise SetupError(f"Cannot write {out}: its folder is missing or read-only.")
 
 
-def _row_cap(executor: ReActExecutor, budget: float | Decimal | None) -> Decimal | None:
+def _row_cap(
+    executor: ReActExecutor, scope: Scope, budget: float | Decimal | None
+) -> Decimal | None:
     cap: Decimal | None = any_of(executor.termination).limits.caps.get("max_cost")
     if budget is not None and cap is None:
         raise SetupError(
@@ -124,7 +126,8 @@ def _row_cap(executor: ReActExecutor, budget: float | Decimal | None) -> Decimal
             "Set one with --max-cost, or with CostBasedTermination on the agent."
         )
     model = executor._current_setup().model_name
-    if cap is not None and model and find_tariff(model, executor.prices) is None:
+    is_capped = cap is not None or "max_cost" in scope.budget.caps
+    if is_capped and model and find_tariff(model, scope.meter.prices) is None:
         raise SetupError(Unpriced(model).stop.details["error"])
     return cap
 
@@ -160,17 +163,16 @@ def _start_workers(
 
 def _outer_limit(scope: Scope, executor: ReActExecutor, record: RunRecord) -> str | None:
     """Which limit of the work around the batch stopped this row, if one did."""
-    if scope.cancellation.cancelled:
-        return "cancelled"
-    if not scope.is_limited or not isinstance(record.details, dict):
-        return None
-    own = executor._current_setup().options(executor, ()).limits
-    for name in ("max_execution_time", *scope.budget.caps):
-        limit, reached = getattr(own, name), record.details.get(name)
-        if reached is not None and (
-            limit is None or not math.isclose(reached, limit, rel_tol=0.01)
-        ):
-            return "timeout" if name == "max_execution_time" else "budget"
+    if stop := scope.interruption():
+        return str(stop.reason)
+    reached = record.details if isinstance(record.details, dict) else {}
+    # If the row's cap equals an outer one, the outer one has at most as much left.
+    if any(scope.budget.has_cap(name, reached[name]) for name in scope.budget.caps & {*reached}):
+        return "budget"
+    if (seconds := reached.get("max_execution_time")) is not None and scope.clock.limit < math.inf:
+        own = executor._current_setup().options(executor, ()).limits.max_execution_time
+        if own is None or seconds < round(own, 3):
+            return "timeout"
     return None
 
 

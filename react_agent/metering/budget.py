@@ -88,6 +88,11 @@ class Budget:
             )
         return share
 
+    def has_cap(self, name: str, value: float) -> bool:
+        """Whether this budget, or one above it, has this cap at exactly this value."""
+        caps = (budget.limits.caps for budget in (self, *self._above))
+        return any(name in own and float(own[name]) == value for own in caps)
+
     def _hold(self, reservation: Reservation) -> None:
         with self._lock:
             if stop := self._own_refusal(reservation.usage):

@@ -101,6 +101,8 @@ class Meter:
         if self.limiting_cap:
             limits = range(min(_SMALLEST_REPLY, ceiling), ceiling, 8)
             affordable = bisect_left(limits, True, key=lambda reply: refusal(reply) is not None)
+            if affordable < len(limits):  # Of several caps, the tightest is the one to name.
+                self.limiting_cap = refusal(limits[affordable]) or self.limiting_cap
             if not affordable:
                 raise Halt(self.limiting_cap)
             limit = limits[affordable - 1]
