@@ -13,6 +13,7 @@ from langchain_core.runnables import Runnable, RunnableConfig, RunnableLambda
 from langgraph.graph import END, START, StateGraph
 
 from react_agent.analysis import plotting
+from react_agent.execution.compat.private import NO_CHECKPOINT_WAIT
 from react_agent.execution.text import as_text
 from react_agent.metering.prices import Price
 from react_agent.monitoring.monitor import TerminationMonitor
@@ -135,6 +136,7 @@ class _ReviewRun:
         )
         self.graph_config: RunnableConfig = {
             "callbacks": [self._runner.callback],
+            "configurable": dict(NO_CHECKPOINT_WAIT),
             "recursion_limit": 2 * config.max_reviews + 2,
         }
         self.stop: Stop | None = None
