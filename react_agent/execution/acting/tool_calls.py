@@ -76,7 +76,8 @@ class ToolCaller:
             options["llm_prefix"] = ""
         if self._stock_options is None:
             given = self._arguments(given)
-            options["config"] = {"configurable": callbacks.configurable}
+            # A tool that takes `config` can pass the meter on, even to a thread with no context.
+            options["config"] = callbacks.config(is_async=is_async)
             if self._needs_call_id:
                 options["tool_call_id"] = call_id or str(uuid4())
         return partial(
