@@ -75,7 +75,7 @@ class Recorder:
     def _record_for(self, location: str, record: RunRecord) -> RunRecord:
         nested = self._nested.get(location, NO_USAGE)
         own = record.usage - nested
-        if min(own.input_tokens, own.output_tokens, own.known_cost) < 0:
+        if min(own.input_tokens, own.output_tokens) < 0 or own.known_cost < 0:
             nested = record.usage  # A record above counted an abandoned call at its worst.
         if self.parent:
             earlier = self._earlier.get(location, NO_USAGE)
