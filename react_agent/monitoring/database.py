@@ -1,58 +1,61 @@
-"""Opens and migrates the monitor's database, and provides transactions on it."""
+"""Connects to a SQLite file or a PostgreSQL database, and provides transactions on it."""
 
+import os
 import sqlite3
 import threading
 import time
+from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import sqlalchemy as sa
+from sqlalchemy.dialects import postgresql, sqlite
 
 from react_agent.errors import SetupError, require
-from react_agent.monitoring.schema import VERSION, VERSION_TABLE
+from react_agent.monitoring.forking import fork_guard
 from react_agent.redaction import redact, remember_secrets
 
 LOCK_WAIT = 2.0
 _OPENING_WAIT = 30.0
-_MIGRATING = threading.Lock()  # Alembic uses globals, so only one thread may migrate at a time.
-_ADVISORY_LOCK = 0x5265416374
+_SCHEMA_LOCK = 0x5265416374
+# Without these, a connection to a server that has vanished would hang for many minutes.
+_POSTGRESQL_TIMEOUTS = {"connect_timeout": 2, "keepalives_idle": 10, "tcp_user_timeout": 20_000}
 
 
 class Database:
-    """A SQLite file or PostgreSQL database, migrated to the current schema when it is opened."""
+    """Connections to one database, whatever its tables. Safe across threads and `fork`."""
 
     def __init__(self, target: str | Path) -> None:
         url = database_url(target)
-        self.name = url.database if url.get_backend_name() == "sqlite" else url.render_as_string()
-        self._is_sqlite = url.get_backend_name() == "sqlite"
-        self._writer = threading.Lock()
-        try:
-            if self._is_sqlite:
-                Path(url.database or "").parent.mkdir(parents=True, exist_ok=True)
-            waits = {"timeout": LOCK_WAIT} if self._is_sqlite else {"connect_timeout": 2}
-            self.engine = sa.create_engine(
-                url,
-                connect_args=waits,
-                max_overflow=-1,
-                pool_pre_ping=not self._is_sqlite,
-                hide_parameters=True,
-            )
-        except (OSError, sa.exc.SQLAlchemyError) as error:
-            raise SetupError(f"Cannot open {self.name}: {cause(error)}.") from None
-        try:
-            self._prepare()
-            self.target, self.location = self._locate(str(target))
-        except (sa.exc.SQLAlchemyError, SetupError) as error:
-            self.engine.dispose()
-            raise SetupError(f"Cannot open {self.name}: {cause(error)}.") from None
+        self.is_sqlite = url.get_backend_name() == "sqlite"
+        self.name = url.database if self.is_sqlite else url.render_as_string()
+        self.dialect: Any = sqlite if self.is_sqlite else postgresql
+        self.read_only = False
+        """Whether this is a SQLite file that we may not write to."""
+        # By process id, because a forked child may inherit a lock that is held.
+        self._write_locks: dict[int, threading.Lock] = defaultdict(threading.Lock)
+        with self.explaining_errors("open"):
+            options: dict[str, Any] = {"max_overflow": -1}
+            if self.is_sqlite:
+                path = Path(url.database or "").resolve()
+                path.parent.mkdir(parents=True, exist_ok=True)
+                options["connect_args"] = {"timeout": LOCK_WAIT}
+                if path.exists() and not all(os.access(p, os.W_OK) for p in (path, path.parent)):
+                    self.read_only = True
+                    options = {"creator": partial(_connect_to_read, path), "poolclass": sa.NullPool}
+            else:
+                options |= {"connect_args": _POSTGRESQL_TIMEOUTS, "pool_pre_ping": True}
+            self.engine = sa.create_engine(url, hide_parameters=True, **options)
+        fork_guard.watch(self.engine)
 
     @contextmanager
-    def reading(self) -> Iterator[sa.Connection]:
-        """Open a read transaction, in which every query sees the same snapshot."""
-        with self.engine.connect() as connection:
-            if self._is_sqlite:
+    def reading(self, action: str = "read") -> Iterator[sa.Connection]:
+        """Open a transaction whose queries see one snapshot. Failures raise `SetupError`."""
+        with self.explaining_errors(action), self._connect() as connection:
+            if self.is_sqlite:
                 connection.exec_driver_sql("BEGIN")
             else:
                 connection.execution_options(isolation_level="REPEATABLE READ")
@@ -61,77 +64,77 @@ class Database:
     @contextmanager
     def writing(self, wait: float = LOCK_WAIT) -> Iterator[sa.Connection]:
         """Open a write transaction, waiting at most `wait` seconds for locks."""
-        if not self._is_sqlite:
+        if not self.is_sqlite:
             with self.engine.begin() as connection:
                 connection.exec_driver_sql(f"SET LOCAL lock_timeout = {int(wait * 1000)}")
                 yield connection
             return
         deadline = time.monotonic() + wait
         # Threads of this process queue on a lock, which is fairer than polling the file.
-        if not self._writer.acquire(timeout=wait):
+        lock = self._write_locks[os.getpid()]
+        if not lock.acquire(timeout=wait):
             raise TimeoutError("database is locked")
         try:
-            with self.engine.begin() as connection:
+            with self._connect() as connection, connection.begin():
                 _execute_when_unlocked(connection, "BEGIN IMMEDIATE", deadline)
                 yield connection
         finally:
-            self._writer.release()
+            lock.release()
 
-    def _prepare(self) -> None:
-        # Check the version first, so that another program's file is never written to.
-        with self.reading() as connection:
-            version = self._version(connection)
-        if self._is_sqlite:
-            # In WAL mode a commit survives a killed process without waiting for the disk.
+    @contextmanager
+    def changing_schema(self) -> Iterator[sa.Connection]:
+        """Open a write transaction that waits for any other process that is creating tables."""
+        with self.writing(_OPENING_WAIT) as connection:
+            if not self.is_sqlite:
+                connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_SCHEMA_LOCK)))
+            yield connection
+
+    @contextmanager
+    def explaining_errors(self, action: str) -> Iterator[None]:
+        """Turn a failure of the database into `SetupError("Cannot {action} {name}: {cause}.")`."""
+        try:
+            yield
+        except (sa.exc.SQLAlchemyError, sqlite3.Error, OSError, UnicodeDecodeError) as error:
+            raise SetupError(f"Cannot {action} {self.name}: {cause(error)}.") from None
+
+    def enable_wal(self) -> None:
+        """Put a SQLite file in WAL mode, where commits survive a killed process without fsync."""
+        if self.is_sqlite and not self.read_only:
             sa.event.listen(self.engine, "connect", _skip_fsync_on_commit)
-            with self.engine.connect() as connection:
+            with self._connect() as connection:
                 deadline = time.monotonic() + _OPENING_WAIT
                 _execute_when_unlocked(connection, "PRAGMA journal_mode = WAL", deadline)
                 _skip_fsync_on_commit(connection.connection)
-        if version != VERSION:
-            self._migrate()
 
-    def _locate(self, target: str) -> tuple[str, str]:
+    def locate(self) -> tuple[str, str]:
         """Return a target that works from any directory, and a name that identifies the database.
 
         The database itself is asked, because many paths and URLs can lead to the same one.
         """
         with self.reading() as connection:
-            if self._is_sqlite:
+            if self.is_sqlite:
                 path = connection.exec_driver_sql("PRAGMA database_list").all()[0].file
                 file = Path(path).stat()
                 return path, f"sqlite:{file.st_dev}:{file.st_ino}"
-            server = f"{self.engine.url.host}:{self.engine.url.port or 5432}"
+            url = self.engine.url
+            server = f"{url.host}:{url.port or 5432}"
             # An administrator may have revoked the function that identifies the server.
             if connection.scalar(sa.func.has_function_privilege("pg_control_system()", "execute")):
                 query = sa.text("SELECT system_identifier FROM pg_control_system()")
                 server = connection.execute(query).scalar_one()
             names = sa.select(sa.func.current_database(), sa.func.current_schema())
             database, schema = connection.execute(names).one()
-            return target, f"postgresql:{server}/{database}/{schema}"
+        return url.render_as_string(hide_password=False), f"postgresql:{server}/{database}/{schema}"
 
-    def _version(self, connection: sa.Connection) -> str | None:
-        tables = sa.inspect(connection).get_table_names()
-        if VERSION_TABLE not in tables:
-            if tables and self._is_sqlite:
-                raise SetupError("it is not a react-agent database, but has other tables")
-            return None
-        version: str | None = connection.scalar(sa.text(f"SELECT * FROM {VERSION_TABLE}"))
-        if version and not (len(version) == len(VERSION) and version <= VERSION):
-            raise SetupError(f"its schema, {version}, is from a newer release. Upgrade react-agent")
-        return version
+    def close(self) -> None:
+        """Close the idle connections. Using the database again opens new ones."""
+        self.engine.pool.dispose()
 
-    def _migrate(self) -> None:
-        from alembic import command
-        from alembic.config import Config
-
-        config = Config()
-        config.set_main_option("script_location", "react_agent.monitoring:migrations")
-        with _MIGRATING, self.writing(_OPENING_WAIT) as connection:
-            if not self._is_sqlite:
-                connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_ADVISORY_LOCK)))
-            config.attributes["connection"] = connection
-            command.upgrade(config, VERSION)
+    @contextmanager
+    def _connect(self) -> Iterator[sa.Connection]:
+        guard = fork_guard.postponing_forks() if self.is_sqlite else nullcontext()
+        with guard, self.engine.connect() as connection:
+            yield connection
 
 
 def database_url(target: str | Path) -> sa.URL:
@@ -179,3 +182,10 @@ def _execute_when_unlocked(connection: sa.Connection, statement: str, deadline: 
 
 def _skip_fsync_on_commit(raw: Any, *_: Any) -> None:
     raw.execute("PRAGMA synchronous = NORMAL")
+
+
+def _connect_to_read(path: Path) -> sqlite3.Connection:
+    """Connect without creating SQLite's side files, which their owner could then not write to."""
+    # With no write-ahead log, nobody has the file open and all of its data is in it.
+    mode = "mode=ro" if Path(f"{path}-wal").exists() else "immutable=1"
+    return sqlite3.connect(f"{path.as_uri()}?{mode}", uri=True, timeout=LOCK_WAIT)

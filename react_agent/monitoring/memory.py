@@ -8,6 +8,7 @@ from dataclasses import replace
 from datetime import datetime
 
 from react_agent.analysis.summary import tallies
+from react_agent.monitoring.lease import Leases
 from react_agent.monitoring.selection import Selection, group_values
 from react_agent.monitoring.store import GroupedTallies, timeline_period
 from react_agent.records import RunRecord
@@ -21,6 +22,7 @@ class MemoryStore:
     """Keeps the latest `max_runs` records. Older ones are evicted, and only their totals remain."""
 
     def __init__(self, max_runs: int) -> None:
+        self.leases = Leases()
         self._max_runs = max_runs
         # Reentrant, because the garbage collector can record an abandoned stream at any moment,
         # even while this thread holds the lock.

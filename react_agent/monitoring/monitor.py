@@ -55,7 +55,7 @@ class TerminationMonitor:
             from react_agent.monitoring.sql import SqlStore
 
             self._store = store = SqlStore(db or "")
-            db, self._location = store.database.target, store.database.location
+            db, self._location = store.database.locate()
         self._options = (db, store_text, max_runs)
 
     @property

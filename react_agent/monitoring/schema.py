@@ -2,7 +2,7 @@
 
 import sqlalchemy as sa
 
-VERSION = "0002"
+VERSION = "0003"
 VERSION_TABLE = "react_agent_version"
 
 metadata = sa.MetaData()
@@ -70,4 +70,13 @@ batch_rows = sa.Table(
     sa.Column("key", sa.Text, primary_key=True),
     sa.Column("charged", sa.Text, nullable=False),  # Dollars, spent or reserved, as a decimal.
     sa.Column("result", sa.Text),  # JSON, once the row is done.
+)
+
+leases = sa.Table(
+    "react_agent_leases",
+    metadata,
+    sa.Column("name", sa.Text, primary_key=True),
+    sa.Column("holder", sa.Text, nullable=False),  # A random id, new each time the lease is taken.
+    sa.Column("pid", sa.BigInteger, nullable=False),  # Only for error messages.
+    sa.Column("expires", sa.Double, nullable=False),  # Seconds since 1970, by the database's clock.
 )

@@ -9,14 +9,14 @@ from pathlib import Path
 from typing import Any
 
 import sqlalchemy as sa
-from sqlalchemy.dialects import postgresql, sqlite
 
 from react_agent.analysis.summary import binned, gave_answer, own_cost, tallies
 from react_agent.documents import from_document, to_document
-from react_agent.monitoring.database import Database
 from react_agent.monitoring.schema import documents, runs, steps, tags
 from react_agent.monitoring.selection import Selection
+from react_agent.monitoring.sql_leases import SqlLeases
 from react_agent.monitoring.store import GroupedTallies, timeline_period
+from react_agent.monitoring.upgrading import open_monitor_database
 from react_agent.records import RunRecord, StepStatus
 from react_agent.redaction import redact
 from react_agent.serialising import dump
@@ -32,8 +32,9 @@ class SqlStore:
     """The `Store` of a monitor that has a database."""
 
     def __init__(self, target: str | Path) -> None:
-        self.database = Database(target)
-        self.dialect: Any = sqlite if self.database.engine.name == "sqlite" else postgresql
+        self.database = open_monitor_database(target)
+        self.dialect = self.database.dialect
+        self.leases = SqlLeases(self.database)
         insert = self.dialect.insert(runs).on_conflict_do_nothing()
         self._insert_new = insert.returning(runs.c.id, runs.c.number)
 
@@ -123,7 +124,7 @@ class SqlStore:
             return Counter({(int(k) * period, reason): n for k, reason, n in found}), period
 
     def close(self) -> None:
-        self.database.engine.dispose()
+        self.database.close()
 
     def _load(self, condition: Any, limit: int) -> dict[int, RunRecord]:
         query = sa.select(runs.c.number, runs.c.correct, documents.c.document).where(condition)

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from typing import Protocol
 
 from react_agent.analysis.summary import Tally
+from react_agent.monitoring.lease import Leases
 from react_agent.monitoring.selection import Selection
 from react_agent.records import RunRecord
 
@@ -16,6 +17,10 @@ _MAX_PERIODS = 60
 
 
 class Store(Protocol):
+    @property
+    def leases(self) -> Leases:
+        """The leases that all users of this store share."""
+
     def add(self, records: Iterable[RunRecord]) -> int:
         """Atomically store the records whose ids are new, and return how many there were."""
 

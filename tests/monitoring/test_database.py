@@ -3,6 +3,7 @@ import json
 import sqlite3
 from contextlib import ExitStack, closing
 from decimal import Decimal
+from pathlib import Path
 
 import pytest
 import sqlalchemy as sa
@@ -108,6 +109,16 @@ def test_the_migrations_build_todays_tables(db):
         }
         context = MigrationContext.configure(connection, opts=options)
         assert compare_metadata(context, schema.metadata) == []
+
+
+def test_a_file_of_the_second_schema_opens_whole_and_gains_leases(tmp_path):
+    dump = Path(__file__).parents[1] / "batch" / "schema_0002.sql"
+    with TerminationMonitor(restored(dump, dump.name, tmp_path)) as monitor:
+        (record,) = monitor.runs(tag="batch:questions@9f83e37c")
+        assert (record.reason, len(record.steps)) == ("final_answer", 1)
+        with monitor._store.leases.acquire("work"), monitor._store.database.reading() as connection:
+            assert monitor._store.leases.is_held("work")
+            assert len(connection.execute(schema.batch_rows.select()).all()) == 1
 
 
 def test_a_file_of_the_first_schema_opens_whole(tmp_path):
