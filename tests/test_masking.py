@@ -111,3 +111,31 @@ def test_a_resumed_turn_asks_the_question_as_typed(secret):
     chat.send(f"Is it {secret}?")
     assert chat.resume()["output"] == "Yes."
     assert f"Is it {secret}?" in last_prompt(model)
+
+
+def stopping_after_a_lookup(secret, **options):
+    model = ScriptedModel([action("echo", f"user {secret}"), answer("Done.")])
+    return model, own(model, [echo], early_stopping_method="force", **options)
+
+
+@SECRETS
+def test_a_loaded_chat_resumes_from_its_real_steps(tmp_path, secret, written):
+    model, agent = stopping_after_a_lookup(secret, max_iterations=1)
+    chat, path = Chat(agent), tmp_path / "chat.json"
+    chat.send("Who?")
+    chat.save(path)
+    Chat.load(path, agent).save(path)
+    assert Chat.load(path, agent).resume()["output"] == "Done."
+    assert f"Observation: user {written}" in last_prompt(model)
+    assert KEY not in path.read_text()
+
+
+@SECRETS
+def test_a_continued_row_resumes_from_its_real_steps(monitor, tmp_path, secret, written):
+    model, agent = stopping_after_a_lookup(secret, max_iterations=1, monitor=monitor)
+    run_batch(agent, ["Who?"])
+    patient = agent.model_copy(update={"max_iterations": 5})
+    (row,) = run_batch(patient, ["Who?"], resume="max_iterations")
+    assert (row["output"], row["iterations"]) == ("Done.", 2)
+    assert f"Observation: user {written}" in last_prompt(model)
+    assert KEY not in stored_text(tmp_path)

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import logging
 import math
 import os
 from collections.abc import Iterable
 from contextlib import closing
+from dataclasses import replace
 from decimal import Decimal
 from functools import partial
 from pathlib import Path
@@ -15,9 +17,16 @@ from react_agent.batch.dispatch import Dispatcher
 from react_agent.batch.grading import contains_answer
 from react_agent.batch.progress import ProgressBar
 from react_agent.batch.results import OUTPUT_SUFFIXES, BatchResult
-from react_agent.batch.rows import Grader, Row, build_rows, fingerprint
+from react_agent.batch.rows import (
+    Row,
+    build_rows,
+    expected_column,
+    fingerprint,
+    likely_expected_columns,
+)
+from react_agent.batch.scoring import Grader, Scorer
 from react_agent.batch.store import BatchStore, store_for
-from react_agent.batch.tables import as_table
+from react_agent.batch.tables import Table, as_table
 from react_agent.batch.workers import Factory, Job, ThreadWorkers, Workers
 from react_agent.errors import SetupError, require
 from react_agent.execution.executor import ReActExecutor
@@ -30,6 +39,8 @@ from react_agent.records import RunRecord, Usage
 from react_agent.termination.conditions import any_of
 from react_agent.termination.limits import Limits, check_limit
 from react_agent.views.text import plain
+
+logger = logging.getLogger("react_agent")
 
 _MAX_CONCURRENCY = 10_000
 
@@ -59,6 +70,9 @@ def run_batch(
     the whole batch, and needs a cost cap on the agent. `rate` is in model calls a minute. Rows that
     ended for a reason in `rerun` start again; those in `resume` continue from their last step.
     `scheduler` is a Dask `Client` or its address.
+
+    `grader(output, expected)` returns a bool or a score, and may be async. It also gets the row's
+    columns and the run's record if it has parameters named `row` and `record`.
     """
     check_limit("rate", rate)
     if not isinstance(concurrency, int) or not 1 <= concurrency <= _MAX_CONCURRENCY:
@@ -71,21 +85,26 @@ def run_batch(
     monitor = monitor or executor.monitor
     scope = open_scope(prices=executor.prices, throttled=True, rate=rate)
     row_cap = _row_cap(executor, scope, budget)
+    expected = expected_column(table, expected)
     rows = build_rows(table, executor, expected)
+    scorer = Scorer(grader, monitor, has_expected=expected is not None)
+    if expected is None and not scorer.needs_no_expected:
+        _suggest_expected(table)
     batch_id = f"{plain(name or (source.name if source else 'questions'))}@{fingerprint(executor)}"
     continued = _parse_reasons(resume)
     repeated = _parse_reasons(rerun) | continued
 
     def job_for(row: Row) -> Job:
-        continues = row.answer and row.answer.reason in continued
-        earlier = monitor.get(row.answer.run_id) if row.answer and continues else None
-        return Job(row.inputs, [f"batch:{batch_id}"], Limits(max_cost=row_cap), earlier)
+        job = Job(row.inputs, [f"batch:{batch_id}"], Limits(max_cost=row_cap))
+        if row.answer and row.answer.reason in continued:
+            return replace(job, resume=monitor.get(row.answer.run_id), steps=row.answer.steps)
+        return job
 
     store = store_for(monitor, batch_id)
     total = Budget(Limits(max_cost=budget), spent=Usage(cost=store.open(rows)))
     start = partial(_start_workers, agent, executor, scope, monitor, scheduler, rate)
     with closing(store), closing(start()) as workers:
-        _regrade(rows, grader, monitor, store)
+        _regrade(rows, scorer, monitor, store)
         pending = [row for row in rows if row.answer is None or row.answer.reason in repeated]
         bar = ProgressBar(rows, len(pending), total, shown=progress)
         dispatcher = Dispatcher(
@@ -94,7 +113,7 @@ def run_batch(
             total,
             row_cap or Decimal(0),
             concurrency,
-            grader,
+            scorer,
             job_for,
             bar.update,
             partial(_outer_limit, scope, executor),
@@ -116,6 +135,15 @@ def _check_output(out: Path, source: Path | None) -> None:
         raise SetupError(f"Cannot write {out}: its folder is missing or read-only.")
 
 
+def _suggest_expected(table: Table) -> None:
+    if likely := likely_expected_columns(table):
+        logger.warning(
+            "The answers will not be graded. To grade them against %s, name that column with "
+            "--expected or expected=.",
+            " or ".join(map(repr, likely)),
+        )
+
+
 def _row_cap(
     executor: ReActExecutor, scope: Scope, budget: float | Decimal | None
 ) -> Decimal | None:
@@ -133,12 +161,12 @@ def _row_cap(
 
 
 def _regrade(
-    rows: list[Row], grader: Grader, monitor: TerminationMonitor, store: BatchStore
+    rows: list[Row], scorer: Scorer, monitor: TerminationMonitor, store: BatchStore
 ) -> None:
     """Grade stored answers again, so that editing an expected answer needs no new run."""
     changed = []
     for row in rows:
-        if row.answer and (answer := row.graded(row.answer, grader)) != row.answer:
+        if row.answer and (answer := scorer.graded(row, row.answer)) != row.answer:
             row.answer = answer
             monitor.mark(answer.run_id, answer.correct)
             changed.append(row)

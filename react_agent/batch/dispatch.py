@@ -10,7 +10,8 @@ from decimal import Decimal
 from queue import Empty, SimpleQueue
 from typing import Any
 
-from react_agent.batch.rows import Answer, Grader, Outcome, Row
+from react_agent.batch.rows import Answer, Outcome, Row
+from react_agent.batch.scoring import Scorer
 from react_agent.batch.store import BatchStore
 from react_agent.batch.workers import Job, Workers
 from react_agent.metering.budget import Budget, Reservation
@@ -22,6 +23,7 @@ _FATAL_STATUSES = (401, 402, 403, 404, 429)
 _MAX_CONSECUTIVE_FAILURES = 10
 _MAX_ATTEMPTS = 3
 _ABORT_TIMEOUT = 2.0
+_UNKNOWN = Usage(cost=None)
 
 
 @dataclass(slots=True)
@@ -40,7 +42,7 @@ class Dispatcher:
     budget: Budget
     row_cap: Decimal
     concurrency: int
-    grader: Grader
+    scorer: Scorer
     job_for: Callable[[Row], Job]
     on_answer: Callable[[Answer | None, Answer | None], object]
     """Called with a row's old and new answer whenever that changes."""
@@ -116,18 +118,19 @@ class Dispatcher:
                 self._pending.appendleft(row)
                 return
             details = {"error": "Its workers kept dying."}
-            outcome = Outcome.failed(RunRecord(reason="error", details=details))
+            outcome = Outcome.failed(RunRecord(reason="error", details=details, usage=_UNKNOWN))
         record = outcome.record
+        self._unsaved_records.append(record)
         if not record.finished and (limit := self.outer_limit(record)):
             self.stopped = self.stopped or limit  # The row stays undone, so a resume runs it.
         elif record.reason != StopReason.CANCELLED:
-            answer = Answer.of(outcome, row.answer if submission.job.resume else None)
-            answer = row.graded(answer, self.grader)
             previous = row.answer
-            self._set_answer(row, answer)
+            answer = Answer.of(outcome, previous if submission.job.resume else None)
+            self._set_answer(row, answer)  # Before grading, which may be interrupted.
             self._check_for_outage(row, previous, record)
-            record = replace(record, correct=answer.correct if row.answer is answer else None)
-        self._unsaved_records.append(record)
+            if row.answer is answer:
+                row.answer = self.scorer.graded(row, answer, record)
+                self._unsaved_records[-1] = replace(record, correct=row.answer.correct)
 
     def _check_for_outage(self, row: Row, previous: Answer | None, record: RunRecord) -> None:
         """Stop the batch on a fatal provider error, or on many transient ones in a row.

@@ -16,6 +16,7 @@ class ProgressBar:
         console = Console(stderr=True)
         self._reasons = Counter(row.answer.reason for row in rows if row.answer)
         self._budget = budget
+        self._cost_is_unknown = any(row.answer and row.answer.cost is None for row in rows)
         self.progress = Progress(
             BarColumn(),
             MofNCompleteColumn(),
@@ -31,7 +32,9 @@ class ProgressBar:
             self._reasons[old.reason] -= 1
         if new:
             self._reasons[new.reason] += 1
+            self._cost_is_unknown |= new.cost is None
         if not self.progress.disable:
             reasons = [f"{plain(r)} {rows}" for r, rows in self._reasons.most_common(4) if rows]
-            text = " · ".join([money(self._budget.spent.cost), *reasons])
+            cost = None if self._cost_is_unknown else self._budget.spent.cost
+            text = " · ".join([money(cost), *reasons])
             self.progress.update(self._task, advance=1 if new else -1, description=text)

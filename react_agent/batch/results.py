@@ -6,6 +6,7 @@ from collections import Counter, defaultdict, deque
 from collections.abc import Iterable, Iterator, Mapping
 from numbers import Number
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 from react_agent.batch.rows import Row
@@ -18,6 +19,7 @@ from react_agent.serialising import dump
 NOT_RUN = "not_run"
 OUTPUT_SUFFIXES = (".jsonl", ".ndjson", ".csv")
 _RESULT_COLUMNS = ("output", "reason", "iterations", "elapsed", "cost", "correct", "run_id")
+_GRADER_COLUMNS = ("score", "grader_error")  # Each is there only if some row has a value for it.
 
 
 class BatchResult:
@@ -31,10 +33,15 @@ class BatchResult:
         self.stopped = stopped
         """Why the batch ended early: `budget`, `timeout`, `cancelled` or the provider's error."""
         self._table, self._rows = table, rows
-        graded = any(row.expected is not None for row in rows)
-        self._result_columns = [name for name in _RESULT_COLUMNS if graded or name != "correct"]
+        answers = [row.answer for row in rows if row.answer]
+        used = [n for n in _GRADER_COLUMNS if any(getattr(a, n) is not None for a in answers)]
+        graded = any(row.expected is not None for row in rows) or any(
+            answer.correct is not None for answer in answers
+        )
+        reserved = [*_RESULT_COLUMNS, *used]
+        self._result_columns = [name for name in reserved if graded or name != "correct"]
         self._input_columns = {
-            name: unique(f"input_{name}", table.columns) if name in _RESULT_COLUMNS else name
+            name: unique(f"input_{name}", table.columns) if name in reserved else name
             for name in table.columns
         }
         self.summary = {**_summary(self), "charged": charged}
@@ -77,7 +84,7 @@ def compare_batches(
 ) -> dict[str, Any]:
     """Compare two results or output files.
 
-    Returns both `summaries`, and under `changed` the questions whose stop reason or grade differs.
+    Returns both `summaries`, and under `changed` the questions whose reason or grade differs.
     """
     tables = [
         as_table(
@@ -107,25 +114,46 @@ def _masked_cells(row: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _verdict(row: Mapping[str, Any]) -> str:
-    grade = {"true": ", right", "false": ", wrong"}.get(str(row.get("correct")).lower(), "")
+    if (score := _score(row)) is not None:
+        return f"{row['reason']}, score {score:g}"
+    grade = {True: ", right", False: ", wrong", None: ""}[_grade(row)]
     return f"{row['reason']}{grade}"
 
 
 def _summary(rows: Iterable[Mapping[str, Any]]) -> dict[str, Any]:
     """Summarise rows. Their values may be strings, if they were read back from a CSV file."""
-    reasons, grades = Counter[str](), Counter[str]()
+    reasons, points = Counter[str](), []
     totals = dict.fromkeys(("iterations", "elapsed", "cost"), 0.0)
+    has_scores = cost_is_unknown = False
     for row in rows:
         reasons[row["reason"]] += 1
-        grades[str(row.get("correct")).lower()] += 1
+        score, grade = _score(row), _grade(row)
+        has_scores |= score is not None
+        if (point := grade if score is None else score) is not None:
+            points.append(float(point))
+        cost_is_unknown |= row["reason"] != NOT_RUN and row.get("cost") in (None, "")
         for name in totals:
             totals[name] += float(row.get(name) or 0)
-    done, graded = reasons.total() - reasons[NOT_RUN], grades["true"] + grades["false"]
+    done = reasons.total() - reasons[NOT_RUN]
+    mean = fmean(points) if points else None
     return {
         "rows": reasons.total(),
         "by_reason": dict(reasons.most_common()),
         "average_iterations": totals["iterations"] / (done or 1),
         "average_elapsed": totals["elapsed"] / (done or 1),
-        "total_cost": round(totals["cost"], 9),
-        "accuracy": grades["true"] / graded if graded else None,
+        "total_cost": None if cost_is_unknown else round(totals["cost"], 9),
+        "accuracy": mean if set(points) <= {0, 1} else None,
+        **({"average_score": mean} if has_scores else {}),
     }
+
+
+def _grade(row: Mapping[str, Any]) -> bool | None:
+    return {"true": True, "false": False}.get(str(row.get("correct")).lower())
+
+
+def _score(row: Mapping[str, Any]) -> float | None:
+    """The grader's score. A `score` column that comes before `reason` is one of the inputs."""
+    names = list(row)
+    if "score" not in names[names.index("reason") :] or row["score"] in (None, ""):
+        return None
+    return float(row["score"])

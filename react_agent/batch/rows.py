@@ -5,9 +5,9 @@ from __future__ import annotations
 import hashlib
 import inspect
 import json
+import re
 from collections import Counter
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any
 
@@ -17,14 +17,18 @@ from react_agent.batch.tables import Table, find_column
 from react_agent.errors import SetupError
 from react_agent.execution.executor import ReActExecutor
 from react_agent.execution.planning.agent import ReActAgent
-from react_agent.execution.text import as_text
+from react_agent.execution.state_format import saved_steps
+from react_agent.execution.text import as_text, sendable
 from react_agent.prompts.signatures import describe_tool
 from react_agent.providers.tools import tool_function
 from react_agent.records import AnswerSource, RunRecord
-from react_agent.redaction import redact_result
+from react_agent.redaction import redact, redact_result
+from react_agent.serialising import jsonable
 
-Grader = Callable[[str, str], bool]
 _EXPECTED_NAMES = ("expected", "expected_answer", "answer", "答案")
+_LIKELY_EXPECTED = re.compile(
+    r"answer|expected|solution|truth|答案|^(gold|label|target|reference)s?$", re.IGNORECASE
+)
 _IGNORED_MODEL_SETTINGS = ("stream", "timeout", "max_retries")
 
 
@@ -37,10 +41,14 @@ class Outcome:
     """The real answer, or the error if the run raised."""
     masked_output: str
     """`output` with keys masked. The worker does that, since the client may not know its keys."""
+    steps: list[dict[str, Any]] | None
+    """A stopped run's steps, if its record masks text in them that continuing the run needs."""
 
     @classmethod
     def answered(cls, record: RunRecord, output: str) -> Outcome:
-        return cls(record, output, redact_result(output))
+        steps = saved_steps(record, redact_result)
+        record_will_do = jsonable(steps, redact) == steps
+        return cls(record, output, redact_result(output), None if record_will_do else steps)
 
     @classmethod
     def failed(cls, record: RunRecord) -> Outcome:
@@ -62,8 +70,12 @@ class Answer:
     cost: float | None
     forced: bool
     correct: bool | None = None
+    score: float | None = None
+    grader_error: str | None = None
+    steps: list[dict[str, Any]] | None = None
+    """As in `Outcome`."""
     graded_against: str | None = None
-    """If a key was masked in the output, a hash of the expected answer that `correct` is for."""
+    """If a key was masked in the output, a hash of the expected answer that the grade is for."""
 
     @classmethod
     def of(cls, outcome: Outcome, previous: Answer | None) -> Answer:
@@ -71,7 +83,7 @@ class Answer:
         record = outcome.record
         cost = record.usage.as_numbers()["cost"]
         if previous and cost is not None:
-            cost = round(cost + (previous.cost or 0), 12)
+            cost = None if previous.cost is None else round(cost + previous.cost, 12)
         return cls(
             run_id=record.id,
             output=outcome.output,
@@ -81,41 +93,37 @@ class Answer:
             elapsed=round(record.elapsed + (previous.elapsed if previous else 0), 3),
             cost=cost,
             forced=record.answer_source in (None, AnswerSource.FORCED),
+            steps=outcome.steps,
         )
 
 
 @dataclass(slots=True)
 class Row:
     key: str
+    values: dict[str, Any]
+    """All of the row's columns, as they were given."""
     inputs: dict[str, str]
     expected: str | None
     answer: Answer | None = None
     charged: Decimal = Decimal(0)
 
-    def graded(self, answer: Answer, grader: Grader) -> Answer:
-        """The answer with its grade.
 
-        A stored answer in which a key was masked has lost its real text. It keeps its grade while
-        the expected answer is the same, and cannot be graded against a new one that holds a key.
-        """
-        digest = _digest(self.expected, 8)
-        if answer.graded_against == digest:
-            return answer
-        lost_a_key = answer.graded_against is not None
-        if self.expected is None or (lost_a_key and redact_result(self.expected) != self.expected):
-            correct = None
-        else:
-            correct = not answer.forced and bool(grader(answer.output, self.expected))
-        is_masked = lost_a_key or answer.output != answer.masked_output
-        return replace(answer, correct=correct, graded_against=digest if is_masked else None)
+def expected_column(table: Table, name: str | None) -> str | None:
+    """The column of right answers: the one with this name, or else one with a usual name."""
+    others = [column for column in table.columns if column != table.question]
+    found = find_column(others, [name] if name else _EXPECTED_NAMES)
+    if name and found is None:
+        raise SetupError(f"No column is named {name!r}; there are: {', '.join(others)}.")
+    return found
+
+
+def likely_expected_columns(table: Table) -> list[str]:
+    """The columns whose names suggest that they hold right answers."""
+    return [c for c in table.columns if c != table.question and _LIKELY_EXPECTED.search(c)]
 
 
 def build_rows(table: Table, executor: ReActExecutor, expected: str | None) -> list[Row]:
     """Make the rows. Each key is a hash of the row's inputs and a count of its duplicates."""
-    others = [column for column in table.columns if column != table.question]
-    expected_column = find_column(others, [expected] if expected else _EXPECTED_NAMES)
-    if expected and expected_column is None:
-        raise SetupError(f"No column is named {expected!r}; there are: {', '.join(others)}.")
     sources = {
         name: find_column(table.columns, [name]) for name in set(executor.input_keys) - {"input"}
     }
@@ -125,12 +133,26 @@ def build_rows(table: Table, executor: ReActExecutor, expected: str | None) -> l
     for values in table.rows:
         inputs = {name: as_text(values.get(source or "", "")) for name, source in sources.items()}
         inputs["input"] = as_text(values[table.question]).strip()
-        digest = _digest(inputs, 32)
-        seen[digest] += 1
-        wanted = values.get(expected_column or "")
-        wanted = None if wanted is None else as_text(wanted).strip()
-        rows.append(Row(f"{digest}-{seen[digest]}", inputs, wanted or None))
+        key = digest(inputs, 32)
+        seen[key] += 1
+        inputs = {name: sendable(text) for name, text in inputs.items()}
+        wanted = _expected_text(values.get(expected)) if expected else None
+        rows.append(Row(f"{key}-{seen[key]}", values, inputs, wanted))
     return rows
+
+
+def _expected_text(value: Any) -> str | None:
+    """The cell as text, with a collection of accepted answers as a JSON list."""
+    text = "" if value is None else as_text(_as_lists(value)).strip()
+    return None if text == "" or _as_lists(value) == [] else text
+
+
+def _as_lists(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _as_lists(item) for key, item in value.items()}
+    if isinstance(value, tuple | set | frozenset):
+        return list(value)
+    return value.tolist() if hasattr(value, "tolist") else value  # Parquet's lists load as arrays.
 
 
 def fingerprint(executor: ReActExecutor) -> str:
@@ -153,7 +175,7 @@ def fingerprint(executor: ReActExecutor) -> str:
         if name not in _IGNORED_MODEL_SETTINGS and isinstance(value, str | int | float)
     }
     tools = [(describe_tool(tool), _tool_source(tool)) for tool in executor.tools]
-    return _digest([model and model.name, settings, prompt, sorted(tools)], 8)
+    return digest([model and model.name, settings, prompt, sorted(tools)], 8)
 
 
 def _template(link: Any) -> Any:
@@ -174,7 +196,7 @@ def _tool_source(tool: Any) -> str:
         return ""
 
 
-def _digest(value: Any, length: int) -> str:
+def digest(value: Any, length: int) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True, default=str).encode()).hexdigest()[
         :length
     ]

@@ -114,8 +114,9 @@ def _dump_answer(answer: Answer, *, with_text: bool) -> str:
     fields = asdict(answer)
     masked_output = fields.pop("masked_output")
     fields["output"] = masked_output if with_text else None
-    if not with_text or answer.graded_against is None:
-        del fields["graded_against"]
+    for name in ("score", "grader_error", "steps", "graded_against"):
+        if not with_text or fields[name] is None:
+            del fields[name]
     return dump(fields, redact_result)
 
 

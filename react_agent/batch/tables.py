@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import csv
 import io
-import re
 import zipfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -19,7 +18,7 @@ from react_agent.files import MAX_TEXT_BYTES, read_json_lines, read_text
 _QUESTION_NAMES = (("question", "input", "prompt", "问题"), ("questions", "prompts", "query"))
 _SEPARATORS = ",;\t|"
 _HEADER_SEARCH_ROWS = 50
-_ONE_CELL = re.compile(r'"((?:[^"]|"")*+)"[ \t]*+(?:\n|\Z)|([^\n]*)\n?')
+_NO_SEPARATOR = "\x1f"
 
 _Lines = Iterable[tuple[int, Sequence[Any]]]
 
@@ -93,12 +92,16 @@ def _read_delimited(text: str, column: str | None, *, may_lack_header: bool) -> 
         if headers:
             _, width, separator = min(headers)
             # With only one column, a comma is part of the question, so lines are not split.
-            return _from_grid(_cells(text) if width == -1 else _rows(text, separator), names)
+            return _from_grid(
+                _single_column(text) if width == -1 else _rows(text, separator), names
+            )
     first = next((line.strip() for line in text.split("\n") if line.strip()), "")
     if column is None and may_lack_header:
         return _from_records(enumerate(text.split("\n"), start=1), None, "Line")
     if column is None and (not first or first.rstrip('"').endswith(("?", "？"))):
-        return _from_records(((number, cell) for number, (cell,) in _cells(text)), None, "Line")
+        return _from_records(
+            ((number, cell) for number, (cell,) in _single_column(text)), None, "Line"
+        )
     raise _no_column(column, first[:200])
 
 
@@ -117,11 +120,16 @@ def _rows(text: str, separator: str, *, strict: bool = True) -> Iterator[tuple[i
         ) from None
 
 
-def _cells(text: str) -> Iterator[tuple[int, list[str]]]:
-    line = 1
-    for found in _ONE_CELL.finditer(text):
-        yield line, [found[2] if found[1] is None else found[1].replace('""', '"')]
-        line += found[0].count("\n")
+def _single_column(text: str) -> Iterator[tuple[int, list[str]]]:
+    """Read a file with one column. A line that is not valid CSV is a question as it was typed."""
+    lines = io.StringIO(text).readlines()
+    reader = csv.reader(lines, delimiter=_NO_SEPARATOR, strict=True)
+    while (start := reader.line_num) < len(lines):
+        try:
+            cells = [_NO_SEPARATOR.join(next(reader))]
+        except csv.Error:
+            cells = [line.removesuffix("\n") for line in lines[start : reader.line_num]]
+        yield from ((number, [cell]) for number, cell in enumerate(cells, start + 1))
 
 
 def _read_workbook(path: Path, column: str | None) -> Table:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Protocol
 
@@ -11,6 +11,7 @@ from react_agent.batch.rows import Outcome
 from react_agent.execution.executor import ReActExecutor
 from react_agent.execution.run import answer_text
 from react_agent.execution.scope import Scope, open_scope
+from react_agent.execution.state_format import with_saved_steps
 from react_agent.monitoring.monitor import TerminationMonitor
 from react_agent.records import RunRecord
 from react_agent.runtime.cancellation import CancelToken
@@ -23,7 +24,9 @@ class Job:
     inputs: dict[str, str]
     tags: list[str]
     limits: Limits
-    resume: RunRecord | None
+    resume: RunRecord | None = None
+    steps: list[dict[str, Any]] | None = None
+    """The steps to resume from, if those in `resume` will not do."""
 
 
 class Workers(Protocol):
@@ -73,15 +76,17 @@ class JobRunner:
                 job.inputs,
                 {"tags": job.tags},
                 scope=scope,
-                resume=job.resume,
+                resume=job.resume and with_saved_steps(job.resume, job.steps),
                 return_only_outputs=True,
             )
         except BaseException as error:
             record: RunRecord | None = getattr(error, "record", None)
             if record is None:
                 raise
-            return Outcome.failed(self._monitor.take(record))
-        return Outcome.answered(self._monitor.take(result.record), answer_text(result))
+            outcome = Outcome.failed(record)
+        else:
+            outcome = Outcome.answered(result.record, answer_text(result))
+        return replace(outcome, record=self._monitor.take(outcome.record))
 
 
 class ThreadWorkers:

@@ -10,6 +10,7 @@ from react_agent.chat.turns import Turn
 from react_agent.execution.executor import ReActExecutor
 from react_agent.execution.planning.agent import ReActAgent
 from react_agent.execution.planning.folding import Block, History
+from react_agent.execution.text import sendable
 from react_agent.prompts.template import HISTORY, takes_messages, variables_of
 from react_agent.prompts.wording import Wording
 from react_agent.records import StopReason
@@ -18,7 +19,7 @@ from react_agent.records import StopReason
 def inputs_for(
     executor: ReActExecutor, text: str, turns: Iterable[Turn], limit: int
 ) -> dict[str, Any]:
-    agent = executor.agent
+    agent, text = executor.agent, sendable(text)
     history = _messages(turns, limit, executor._current_setup().words)
     template = _template_of(agent)
     if isinstance(agent, ReActAgent) or template is None:
@@ -35,7 +36,8 @@ def _messages(turns: Iterable[Turn], limit: int, words: Wording) -> list[BaseMes
     history = History()
     for turn in turns:
         if turn.record.reason != StopReason.CANCELLED:
-            question, answer = (words.cut(text, limit // 4) for text in (turn.input, turn.output))
+            question = sendable(words.cut(turn.input, limit // 4))
+            answer = sendable(words.cut(turn.output, limit // 4))
             messages = [HumanMessage(question), AIMessage(answer)]
             history.append(Block(messages, len(question) + len(answer)))
             if history.size > limit:

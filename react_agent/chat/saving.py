@@ -1,7 +1,7 @@
 """Saves a conversation to a JSON file, and loads it again."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +10,7 @@ from pydantic import TypeAdapter, ValidationError
 from react_agent.chat.turns import Turn
 from react_agent.documents import check_format
 from react_agent.errors import SetupError, explain_invalid
+from react_agent.execution.state_format import saved_steps, with_saved_steps
 from react_agent.files import read_text, write_text
 from react_agent.records import RunRecord, Usage
 from react_agent.redaction import redact_record, redact_result, remember_secrets
@@ -26,6 +27,8 @@ class _Document:
     options: dict[str, Any]
     usage: Usage
     turns: list[RunRecord]
+    last_steps: list[dict[str, Any]] | None = None
+    """If the last turn was stopped, its steps as the model saw them."""
 
 
 @dataclass(frozen=True)
@@ -38,6 +41,8 @@ class SavedChat:
     def write(self, path: Path) -> None:
         turns = [jsonable(t.record) | {"input": t.input, "output": t.output} for t in self.turns]
         document = {"kind": _KIND, "format": _FORMAT, **vars(self), "turns": turns}
+        if self.turns and (steps := saved_steps(self.turns[-1].record, redact_result)):
+            document["last_steps"] = steps
         write_text(path, [dump(document, redact_result)])
 
     @classmethod
@@ -49,10 +54,21 @@ class SavedChat:
                 raise SetupError("it is not a saved chat.")
             check_format(document.get("format"), _FORMAT)
             saved = TypeAdapter(_Document).validate_python(document)
+            turns = _read_turns(saved)
         except ValidationError as error:
             raise SetupError(f"Cannot load {path}: {explain_invalid(error)}.") from None
         except (ValueError, RecursionError) as error:
             raise SetupError(f"Cannot load {path}: {error}") from None
-        remember_secrets()
-        turns = [Turn(r.input or "", r.output or "", redact_record(r)) for r in saved.turns]
         return cls(saved.id, saved.options, saved.usage, turns)
+
+
+def _read_turns(saved: _Document) -> list[Turn]:
+    remember_secrets()
+    turns = [Turn(r.input or "", r.output or "", redact_record(r)) for r in saved.turns]
+    if turns:
+        try:
+            record = with_saved_steps(turns[-1].record, saved.last_steps)
+        except (KeyError, TypeError):
+            raise SetupError("its last_steps are damaged.") from None
+        turns[-1] = replace(turns[-1], record=record)
+    return turns

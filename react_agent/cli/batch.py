@@ -139,4 +139,7 @@ def _print_summaries(summaries: dict[str, dict[str, Any]]) -> None:
         ["cost", *(money(s["total_cost"]) for s in columns)],
         ["right", *("-" if s["accuracy"] is None else f"{s['accuracy']:.1%}" for s in columns)],
     ]
+    if any("average_score" in summary for summary in columns):
+        scores = (summary.get("average_score") for summary in columns)
+        rows.append(["score", *("-" if score is None else f"{score:.3g}" for score in scores)])
     print_table(Console(), ("Batch", *summaries), rows)

@@ -11,11 +11,26 @@ from langchain_core.messages import BaseMessage, message_to_dict, messages_from_
 from pydantic import TypeAdapter
 
 from react_agent.documents import check_format
-from react_agent.execution.state import Advice, Entry, NoReply, Reply, StepTaken
-from react_agent.records import Step
-from react_agent.serialising import jsonable
+from react_agent.execution.resuming import with_state
+from react_agent.execution.state import Advice, Entry, NoReply, Reply, RunState, StepTaken
+from react_agent.records import RunRecord, Step
+from react_agent.serialising import Mask, jsonable
 
 FORMAT = 1
+
+
+def saved_steps(record: RunRecord, mask: Mask) -> list[dict[str, Any]] | None:
+    """What is needed to resume a stopped run with its real text, if its record still has that."""
+    state: RunState | None = getattr(record, "_state", None)
+    if state is None or record.finished:
+        return None
+    entries = (entry for entry in state.entries if isinstance(entry, StepTaken | Advice))
+    return [jsonable(to_document(entry), mask) for entry in entries]
+
+
+def with_saved_steps(record: RunRecord, steps: list[dict[str, Any]] | None) -> RunRecord:
+    """A record that was read back, made to resume from what `saved_steps` gave for it."""
+    return record if steps is None else with_state(record, RunState(from_documents(steps)))
 
 
 def to_document(entry: Entry) -> dict[str, Any]:

@@ -6,7 +6,6 @@ import pandas
 import pytest
 
 from react_agent import SetupError
-from react_agent.batch.grading import contains_answer
 from react_agent.batch.tables import as_table
 
 CLEAN = 'id,question\n007,"Café, or thé?"\nNA,"Two\nlines"\n'
@@ -108,17 +107,11 @@ def test_what_is_ambiguous_is_named(tmp_path, name, text, cause):
         read(tmp_path, text, name)
 
 
-@pytest.mark.parametrize(
-    ("output", "expected", "right"),
-    [
-        ("It is 1,200.0 m.", "1200", True),
-        ("It is PARIS!", "Paris", True),
-        ("答案是北京。", "北京", True),
-        ("1100", "110", False),
-        ("110.5", "110", False),
-        ("-5", "5", False),
-        ("Nothing", "no", False),
-    ],
-)
-def test_grading(output, expected, right):
-    assert contains_answer(output, expected) is right
+def test_a_single_column_may_mix_quoted_cells_and_typed_quotes(tmp_path):
+    text = 'question\n"Two\nlines, ""quoted"""\n"Hi" is what?\n"Unclosed, why?\nLast?\n'
+    assert questions(read(tmp_path, text)) == [
+        'Two\nlines, "quoted"',
+        '"Hi" is what?',
+        '"Unclosed, why?',
+        "Last?",
+    ]

@@ -139,3 +139,16 @@ def test_without_ipywidgets_it_shows_the_transcript(monkeypatch):
     bundle = chat._repr_mimebundle_()
     assert set(bundle) == {"text/html", "text/plain"}
     assert "Hello there" in bundle["text/html"]
+
+
+@pytest.mark.parametrize("build", [own, stock, stock_native])
+def test_a_lone_surrogate_fails_no_turn(server, tmp_path, build):
+    server.script = [answer("Noted.")]
+    chat = Chat(build(server.model(), [echo]))
+    chat.send("Half an emoji: \ud83d!")
+    chat.send("Next")
+    chat.save(tmp_path / "chat.json")
+    loaded = Chat.load(tmp_path / "chat.json", chat.executor)
+    assert loaded.send("Last").record.finished
+    assert "Half an emoji: ?!" in str(server.requests[-1])
+    assert "Half an emoji" in loaded._repr_html_().encode().decode()

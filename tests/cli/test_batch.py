@@ -72,3 +72,13 @@ def test_an_early_stop_has_its_cause_and_its_status(cli, server):
     assert (short.exit_code, "Raise --budget" in short.stderr) == (3, True)
     assert written()[-1]["reason"] == "not_run"
     assert "questions changed" in cli("compare", "before.jsonl", "out.jsonl").stdout
+
+
+def test_an_unknown_cost_is_never_shown_as_free(cli, server):
+    server.script = parrot
+    write_questions(2)
+    unpriced = ["batch", "questions.csv", "--db", "runs.db", "--model", "openai:mine"]
+    shown = cli(*unpriced, "--out", "out.csv").stdout
+    assert json.loads(cli(*unpriced, "--out", "out.jsonl", "--json").stdout)["total_cost"] is None
+    for text in (shown, cli("compare", "out.csv", "out.jsonl").stdout):
+        assert ("cost unknown" in text, "$0.00" in text) == (True, False)
