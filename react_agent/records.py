@@ -20,6 +20,7 @@ class StopReason(StrEnum):
     TOOL_ERROR = "tool_error"
     MODEL_ERROR = "model_error"
     TRUNCATED = "truncated"
+    REFUSAL = "refusal"
     CONTENT = "content"
     CONFIDENCE = "confidence"
     COST = "cost"

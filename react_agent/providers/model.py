@@ -52,6 +52,10 @@ class Model:
         self.parameters, metadata = _describe(self.base, self.bound)
         self._request = read_request("", self.parameters, metadata)
         self.name = self._request.model
+        self.takes_images: bool = self.is_chat and profile.get("image_inputs", True)
+        """True if that is unknown, since a provider's rejection of an image is recovered from."""
+        self.takes_images_from_tools: bool = False
+        """Whether an image may stand in a tool message, and not only in a user's."""
         models = list(_models_in(runnable))
         self.connections = ConnectionGuard(models)
         for model in models:

@@ -25,8 +25,10 @@ def random_script(rng):
         roll = rng.random()
         if roll < 0.08:
             return Reply("Busy", status=429, headers=NOW)
+        if roll < 0.11:
+            return Reply("Down", status=rng.choice([500, 503, 529]), headers=NOW)
         if roll < 0.16:
-            return Reply("x" * 200, status=500, headers=NOW, billed=True)
+            return Reply("x" * 200, status=rng.choice([502, 504]), headers=NOW, billed=True)
         if roll < 0.20:
             return "And so on. " * 20_000
         if roll < 0.30 or "cannot use any more tools" in prompt_of(request):
@@ -122,7 +124,7 @@ def test_the_users_own_output_limit_is_kept(server):
 
 
 def test_with_retry_does_not_get_round_the_cap(server):
-    server.script = [Reply("x" * 9000, status=500, billed=True)]
+    server.script = [Reply("x" * 9000, status=502, billed=True)]
     model = server.model(max_retries=0).with_retry(
         stop_after_attempt=50, wait_exponential_jitter=False
     )
