@@ -6,7 +6,7 @@ import logging
 import math
 import os
 from collections.abc import Iterable
-from contextlib import closing
+from contextlib import ExitStack, closing
 from dataclasses import replace
 from decimal import Decimal
 from functools import partial
@@ -25,7 +25,7 @@ from react_agent.batch.rows import (
     likely_expected_columns,
 )
 from react_agent.batch.scoring import Grader, Scorer
-from react_agent.batch.store import BatchStore, store_for
+from react_agent.batch.store import BatchStore, open_store
 from react_agent.batch.tables import Table, as_table
 from react_agent.batch.workers import Factory, Job, ThreadWorkers, Workers
 from react_agent.errors import SetupError, require
@@ -100,10 +100,18 @@ def run_batch(
             return replace(job, resume=monitor.get(row.answer.run_id), steps=row.answer.steps)
         return job
 
-    store = store_for(monitor, batch_id)
-    total = Budget(Limits(max_cost=budget), spent=Usage(cost=store.open(rows)))
-    start = partial(_start_workers, agent, executor, scope, monitor, scheduler, rate)
-    with closing(store), closing(start()) as workers:
+    with ExitStack() as stack:
+        store = stack.enter_context(closing(open_store(monitor, batch_id)))
+        total = Budget(Limits(max_cost=budget), spent=Usage(cost=store.load(rows)))
+        workers: Workers
+        if scheduler is None:
+            workers = ThreadWorkers(executor, scope, monitor, store.token)
+        else:
+            require("distributed", extra="cluster")
+            from react_agent.batch.cluster import DaskWorkers
+
+            workers = DaskWorkers(agent, scope, monitor, scheduler, rate)
+        stack.callback(workers.close)
         _regrade(rows, scorer, monitor, store)
         pending = [row for row in rows if row.answer is None or row.answer.reason in repeated]
         bar = ProgressBar(rows, len(pending), total, shown=progress)
@@ -171,22 +179,6 @@ def _regrade(
             monitor.mark(answer.run_id, answer.correct)
             changed.append(row)
     store.write(changed, [])
-
-
-def _start_workers(
-    agent: Any,
-    executor: ReActExecutor,
-    scope: Scope,
-    monitor: TerminationMonitor,
-    scheduler: Any,
-    rate: float | None,
-) -> Workers:
-    if scheduler is None:
-        return ThreadWorkers(executor, scope, monitor)
-    require("distributed", extra="cluster")
-    from react_agent.batch.cluster import DaskWorkers
-
-    return DaskWorkers(agent, scope, monitor, scheduler, rate)
 
 
 def _outer_limit(scope: Scope, executor: ReActExecutor, record: RunRecord) -> str | None:

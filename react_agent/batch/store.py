@@ -12,12 +12,13 @@ import sqlalchemy as sa
 from react_agent.batch.rows import Answer, Row
 from react_agent.errors import SetupError
 from react_agent.monitoring.database import cause
+from react_agent.monitoring.lease import LeaseHeldError, LeaseLostError
 from react_agent.monitoring.monitor import TerminationMonitor
-from react_agent.monitoring.schema import batch_rows, batches
+from react_agent.monitoring.schema import batch_rows
 from react_agent.monitoring.sql import SqlStore
-from react_agent.processes import is_alive, this_process
 from react_agent.records import RunRecord
 from react_agent.redaction import redact_result
+from react_agent.runtime.cancellation import CancelToken
 from react_agent.serialising import dump
 
 _WRITE_TIMEOUT = 60.0  # Long, because a batch has to stop if it cannot write to its store.
@@ -28,8 +29,10 @@ class BatchStore:
 
     def __init__(self, monitor: TerminationMonitor, batch: str) -> None:
         self._monitor, self._batch = monitor, batch
+        self.token = CancelToken()
+        """Cancelled if another process may have taken the batch over."""
 
-    def open(self, rows: Sequence[Row]) -> Decimal:
+    def load(self, rows: Sequence[Row]) -> Decimal:
         """Load the rows' answers from earlier runs of this batch, and return the total charged."""
         return Decimal(0)
 
@@ -43,7 +46,7 @@ class BatchStore:
 
 
 class SqlBatchStore(BatchStore):
-    """The store for a monitor with a database. One process at a time can have a batch open."""
+    """The store for a monitor with a database. It holds the batch's lease until it is closed."""
 
     def __init__(self, monitor: TerminationMonitor, batch: str, store: SqlStore) -> None:
         super().__init__(monitor, batch)
@@ -51,39 +54,45 @@ class SqlBatchStore(BatchStore):
         insert = store.dialect.insert(batch_rows)
         changes = {name: insert.excluded[name] for name in ("charged", "result")}
         self._upsert = insert.on_conflict_do_update(index_elements=["batch", "key"], set_=changes)
+        try:
+            self._lease = store.leases.acquire(f"batch {batch}")
+        except LeaseHeldError as held:
+            raise SetupError(f"Process {held.pid} is running this batch already.") from None
+        self.token = self._lease.token
 
-    def open(self, rows: Sequence[Row]) -> Decimal:
+    def load(self, rows: Sequence[Row]) -> Decimal:
         by_key = {row.key: row for row in rows}
         charged = Decimal(0)
-        is_ours = batches.c.id == self._batch
         with self._writing() as connection:
-            create = self._store.dialect.insert(batches).values(id=self._batch)
-            connection.execute(create.on_conflict_do_nothing())
-            owner = connection.scalar(sa.select(batches.c.process).where(is_ours).with_for_update())
-            if owner and is_alive(*json.loads(owner)):
-                raise SetupError(f"Process {json.loads(owner)[1]} is running this batch already.")
             stored = sa.select(batch_rows).where(batch_rows.c.batch == self._batch)
             for _, key, dollars, result in connection.execute(stored):
                 charged += Decimal(dollars)
                 if row := by_key.get(key):
                     row.charged, row.answer = Decimal(dollars), result and _parse_answer(result)
-            connection.execute(batches.update().where(is_ours).values(process=dump(this_process())))
         return charged
 
     def write(self, rows: Sequence[Row], records: Sequence[RunRecord]) -> None:
-        if not rows:
-            return
-        with self._writing() as connection:
-            self._store.insert(connection, map(self._monitor._for_storage, records))
-            connection.execute(
-                self._upsert, list({r.key: self._serialise(r) for r in rows}.values())
+        """Raises if the lease is lost. The dispatcher writes before it submits, so it stops too."""
+        try:
+            if rows:
+                self._write(rows, records)
+        except LeaseLostError:
+            super().write(rows, records)  # The rows are the new holder's, but these runs happened.
+        if self.token.cancelled:
+            raise LeaseLostError(
+                "The batch stopped because it lost its lease: this process was paused, or could "
+                "not reach the database. Run it again, unless another process has taken it over."
             )
 
     def close(self) -> None:
+        self._lease.release()
+
+    def _write(self, rows: Sequence[Row], records: Sequence[RunRecord]) -> None:
+        latest = {row.key: self._serialise(row) for row in rows}
         with self._writing() as connection:
-            connection.execute(
-                batches.update().where(batches.c.id == self._batch).values(process=None)
-            )
+            self._lease.fence(connection)
+            self._store.insert(connection, map(self._monitor._for_storage, records))
+            connection.execute(self._upsert, list(latest.values()))
 
     def _serialise(self, row: Row) -> dict[str, Any]:
         result = row.answer and _dump_answer(row.answer, with_text=self._monitor._store_text)
@@ -101,7 +110,7 @@ class SqlBatchStore(BatchStore):
             ) from None
 
 
-def store_for(monitor: TerminationMonitor, batch: str) -> BatchStore:
+def open_store(monitor: TerminationMonitor, batch: str) -> BatchStore:
     store = monitor._store
     return (
         SqlBatchStore(monitor, batch, store)

@@ -92,9 +92,11 @@ class JobRunner:
 class ThreadWorkers:
     """Runs each job on a thread of this process."""
 
-    def __init__(self, executor: ReActExecutor, scope: Scope, monitor: TerminationMonitor) -> None:
+    def __init__(
+        self, executor: ReActExecutor, scope: Scope, monitor: TerminationMonitor, lease: CancelToken
+    ) -> None:
         self._cancel = CancelToken()
-        rows_scope = open_scope(parent=scope, cancel=self._cancel)
+        rows_scope = open_scope(parent=open_scope(parent=scope, cancel=lease), cancel=self._cancel)
         self._runner = JobRunner(executor, rows_scope, monitor._location)
 
     def submit(self, job: Job) -> Any:

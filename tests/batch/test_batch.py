@@ -14,6 +14,7 @@ from react_agent import (
     compare_batches,
     run_batch,
 )
+from react_agent.monitoring.schema import leases
 from react_agent.runtime.throttle import Throttle
 from react_agent.testing import ScriptedModel, action, answer
 from tests.agents import echo, own
@@ -213,3 +214,33 @@ def test_a_batch_stored_in_the_second_schema_resumes(tmp_path):
         model = ScriptedModel([answer("Rome")])
         result = run_batch(own(model, [], prompt="{input}", monitor=monitor), ["Where?"])
     assert (outputs(result), model.calls) == (["Paris"], [])
+
+
+def test_a_batch_that_another_machine_holds_is_refused(server, monitor, tmp_path):
+    server.script = parrot
+    agent = own(server.model(), [], monitor=monitor)
+    name = f"batch {run_batch(agent, ['a']).id}"
+    with TerminationMonitor(tmp_path / "runs.db") as other, other._store.leases.acquire(name):
+        with pytest.raises(SetupError, match="running this batch already"):
+            run_batch(agent, ["b"])
+        assert len(server.requests) == 1
+    assert outputs(run_batch(agent, ["b"])) == ["b"]
+
+
+def test_a_batch_that_loses_its_lease_makes_no_more_calls(monitor):
+    def lose_the_lease(messages):
+        if len(model.calls) == 2:
+            with monitor._store.database.writing() as connection:
+                connection.execute(leases.delete())
+            threading.Event().wait(20)  # The next renewal finds the loss, and abandons this call.
+            return action("echo", "more")
+        return answer("done")
+
+    model = ScriptedModel([lose_the_lease])
+    agent = own(model, [echo], monitor=monitor)
+    with pytest.raises(SetupError, match="lost its lease"):
+        run_batch(agent, QUESTIONS[:4], concurrency=1)
+    assert [run.reason for run in monitor.runs()] == ["final_answer", "cancelled"]
+    assert len(model.calls) == 2
+    assert outputs(run_batch(agent, QUESTIONS[:4])) == ["done"] * 4
+    assert len(model.calls) == 5
