@@ -178,6 +178,8 @@ class Progress:
     confidence: float | None = None
     actions: tuple[Action, ...] = ()
     answer: str | None = None
+    context: Any = field(default=None, repr=False)
+    """What the caller gave as `context=`."""
 
 
 class _WithState:

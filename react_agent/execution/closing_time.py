@@ -11,7 +11,7 @@ def set_closing_time_aside(clock: Clock, chosen: float | None, slowest_reply: fl
     """Set aside the `chosen` seconds, or else what the replies so far suggest is needed."""
     if clock.limit == math.inf:
         return
-    if chosen is None:
+    if chosen is None or chosen >= clock.limit:  # A call's own limit may leave no room for it.
         chosen = clock.limit * _LARGEST_SHARE
         if slowest_reply:  # An answer tends to be longer than a step, hence the margin.
             chosen = min(chosen, 3 * slowest_reply + 0.25)

@@ -1,5 +1,6 @@
 """The executor's settings: what each one means, and how it is checked."""
 
+import sys
 import warnings
 from collections import Counter
 from collections.abc import Callable, Iterable
@@ -91,6 +92,11 @@ def as_preset(preset: str | Preset | None) -> Preset | None:
 
 def _expanded(values: dict[str, Any]) -> dict[str, Any]:
     """The arguments with their preset applied, and conditions moved out of `callbacks`."""
+    if _is_graph(values.get("agent")):
+        raise ValueError(
+            "The agent is a LangGraph graph, which runs its own loop. To limit an agent from "
+            "create_agent, give it middleware=[TerminationMiddleware(...)]."
+        )
     values = {k: v for k, v in values.items() if v is not None or k not in ("monitor", "prices")}
     conditions = as_conditions(values.get("termination"))
     if "callbacks" in values:
@@ -101,6 +107,18 @@ def _expanded(values: dict[str, Any]) -> dict[str, Any]:
         conditions += limits["termination"]
         values = limits | values | {"preset": preset.name}
     return values | {"termination": conditions}
+
+
+def _is_graph(agent: Any) -> bool:
+    """Whether it is a graph that takes messages, where an agent takes its intermediate steps."""
+    # If LangGraph has not been imported, nothing can be one of its graphs.
+    graph = getattr(sys.modules.get("langgraph.pregel"), "Pregel", ())
+    agent = getattr(agent, "bound", agent)
+    return (
+        isinstance(agent, graph)
+        and "messages" in agent.channels
+        and "intermediate_steps" not in agent.channels
+    )
 
 
 def name_clash(tools: Iterable[BaseTool]) -> str | None:

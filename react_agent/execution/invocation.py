@@ -28,6 +28,8 @@ from react_agent.execution.text import as_text
 from react_agent.records import RunRecord
 from react_agent.runtime.cancellation import CancelToken
 from react_agent.runtime.effects import Do, Flow
+from react_agent.termination.conditions import as_conditions
+from react_agent.termination.limits import Limits
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,6 +38,10 @@ class CallOptions:
 
     resume: RunRecord | None = None
     cancel: CancelToken | None = None
+    context: Any = None
+    max_iterations: int | None = None
+    max_execution_time: float | None = None
+    termination: Any = None
     scope: Scope | None = None
     """The scope of the chat, batch or workflow that makes this call."""
     include_run_info: bool = False
@@ -61,7 +67,9 @@ def invocation(
     state = state_to_resume(call.resume, setup.words)
     handlers, conditions = split_callbacks(config.get("callbacks"))
     manager = _callback_manager(executor, handlers, config, is_async)
-    options = setup.options(executor, [*conditions, *manager.handlers])
+    conditions += as_conditions(call.termination)
+    limits = Limits(call.max_iterations, call.max_execution_time)
+    options = setup.options(executor, [*conditions, *manager.handlers], limits)
     trace_id = config.get("run_id") or uuid7()
     scope = open_scope(
         options.limits,
@@ -69,6 +77,7 @@ def invocation(
         handlers=manager.handlers,
         cancel=call.cancel,
         prices=options.prices,
+        context=call.context,
         monitor=options.monitor,
         run_id=str(trace_id),
     )
@@ -138,6 +147,7 @@ def _recorded_loop(
     }
     try:
         validate_inputs(executor, inputs)
+        setup.toolbox.require_context(run.scope.context)
         planner = setup.planner(executor, run, callbacks, inputs)
         ending = yield from react(run, planner, Actor(run, callbacks, setup.toolbox))
     except BaseException as error:

@@ -250,6 +250,7 @@ class Run:
             reply.confidence,
             self._actions,
             None if reply.finish is None else answer_text(reply.finish.return_values),
+            self.scope.context,
         )
 
 

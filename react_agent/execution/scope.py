@@ -40,6 +40,8 @@ class Scope:
     """That of the nearest scope, this one or one above, that has a record."""
     approvers: tuple[Callable[[Action], Any], ...]
     throttle: Throttle | None
+    context: Any
+    """The caller's own data, for tools, conditions and approvers. It is never stored."""
     abandoned: list[str] = field(default_factory=list)
     """The names of the calls that this scope stopped waiting for."""
 
@@ -137,6 +139,7 @@ def open_scope(
     budgets: Iterable[Budget] = (),
     prices: Mapping[str, Price] | None = None,
     approver: Callable[[Action], Any] | None = None,
+    context: Any = None,
     throttled: bool = False,
     rate: float | None = None,
     monitor: TerminationMonitor | None = None,
@@ -147,7 +150,8 @@ def open_scope(
 
     That work is `parent` if one is given. Otherwise it is found in the context, or on a thread
     that was started without one, among the callback `handlers`. Every deadline, cap and cancel
-    token above applies here too, and prices, approvers and the rate limit are inherited.
+    token above applies here too, and prices, approvers, the rate limit and the context are
+    inherited.
 
     `budgets` are further budgets to draw on, which outlive the scope, such as a conversation's.
     A `throttled` scope waits out rate limits, and makes at most `rate` model calls a minute.
@@ -169,6 +173,7 @@ def open_scope(
         recorder,
         (*(parent.approvers if parent else ()), *([approver] if approver else [])),
         throttle,
+        parent.context if parent and context is None else context,
     )
 
 

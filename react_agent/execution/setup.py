@@ -20,7 +20,7 @@ from react_agent.prompts.wording import wording
 from react_agent.records import StepStatus, StopReason
 from react_agent.redaction import remember_secrets
 from react_agent.termination.conditions import any_of, as_conditions
-from react_agent.termination.limits import Limits
+from react_agent.termination.limits import NO_LIMITS, Limits
 from react_agent.termination.streaks import ErrorStreak
 
 
@@ -56,8 +56,10 @@ class Setup:
             return OwnPlanner(run, callbacks, self._agent, inputs, trim)
         return StockPlanner(run, callbacks, self._agent, inputs, trim)
 
-    def options(self, executor: ExecutorFields, callbacks: Iterable[Any]) -> RunOptions:
-        """One run's settings: the executor's, with any conditions among the run's callbacks."""
+    def options(
+        self, executor: ExecutorFields, callbacks: Iterable[Any], limits: Limits = NO_LIMITS
+    ) -> RunOptions:
+        """One run's settings: the executor's, joined with the call's `limits` and conditions."""
         streaks = [
             ErrorStreak(status, length, reason)
             for status, length, reason in (
@@ -70,7 +72,9 @@ class Setup:
         condition = any_of([*streaks, *given, *filter(is_condition, callbacks)])
         return RunOptions(
             condition=condition,
-            limits=Limits(executor.max_iterations, executor.max_execution_time) & condition.limits,
+            limits=Limits(executor.max_iterations, executor.max_execution_time)
+            & limits
+            & condition.limits,
             monitor=executor.monitor,
             words=self.words,
             will_close=executor.early_stopping_method == "generate",

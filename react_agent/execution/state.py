@@ -12,6 +12,7 @@ from typing import Any
 from langchain_core.agents import AgentAction, AgentFinish
 from langchain_core.exceptions import OutputParserException
 
+from react_agent.execution.images import with_text
 from react_agent.execution.text import as_text
 from react_agent.records import Action, Step
 
@@ -109,8 +110,8 @@ def as_recorded(action: AgentAction) -> Action:
     return Action(action.tool, action.tool_input, vars(action).get("tool_call_id"))
 
 
-def with_note(observation: Any, note: str) -> str:
-    return f"{as_text(observation)}\n\n{note}"
+def with_note(observation: Any, note: str) -> Any:
+    return with_text(observation, f"{as_text(observation)}\n\n{note}")
 
 
 def _shown(entry: StepTaken) -> Any:

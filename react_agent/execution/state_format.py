@@ -11,6 +11,7 @@ from langchain_core.messages import BaseMessage, message_to_dict, messages_from_
 from pydantic import TypeAdapter
 
 from react_agent.documents import check_format
+from react_agent.execution.images import media_blocks
 from react_agent.execution.resuming import with_state
 from react_agent.execution.state import Advice, Entry, NoReply, Reply, RunState, StepTaken
 from react_agent.records import RunRecord, Step
@@ -53,7 +54,7 @@ def to_document(entry: Entry) -> dict[str, Any]:
                 "type": "step",
                 "step": step,
                 "action": action and _action_fields(action),
-                "value": value if step.observation is None else None,
+                "value": value if step.observation is None else media_blocks(value),
             }
         case Advice(text):
             fields = {"type": "advice", "text": text}
@@ -72,7 +73,7 @@ def from_documents(documents: Iterable[dict[str, Any]]) -> Iterator[Entry]:
                 yield _reply(document, actions)
             case "step":
                 step, action = _step_adapter().validate_python(document["step"]), document["action"]
-                value = document["value"] if step.observation is None else step.observation
+                value = document["value"] or step.observation
                 yield StepTaken(step, action and actions.read(action), value)
             case "advice":
                 yield Advice(document["text"])

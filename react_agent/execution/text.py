@@ -1,11 +1,15 @@
 """Writes any value as text, for the model and for the record."""
 
 import json
+import math
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from langchain_core.messages import BaseMessage
 
+from react_agent.execution.images import media_blocks
+from react_agent.execution.tables import array_items, table_text
 from react_agent.redaction import describe_error
 
 RECORDED_CHARACTERS = 100_000
@@ -19,13 +23,19 @@ def as_text(value: Any, room: int | None = None) -> str:
         return as_text(value.content, room)
     if isinstance(value, list) and value and all(map(_is_text_block, value)):
         return "\n".join(block["text"] for block in value)
+    if blocks := media_blocks(value):
+        return "\n".join(block.get("text") or f"[{block['type']}]" for block in blocks)
+    limit = math.inf if room is None else room
+    if (table := table_text(value, limit)) is not None:
+        return table
+    value = array_items(value, limit)
     if room is not None:
         with suppress(RecursionError):
             head, left = _head(value, room)
             value = head if left < 0 else value
     if isinstance(value, dict | list):
         with suppress(Exception):  # Keys that are not text, or a cycle.
-            return json.dumps(value, ensure_ascii=False, default=str)
+            return json.dumps(value, ensure_ascii=False, default=partial(_for_json, limit))
     try:
         return str(value)
     except Exception as error:
@@ -35,6 +45,11 @@ def as_text(value: Any, room: int | None = None) -> str:
 def sendable(text: str) -> str:
     """The text without lone surrogates, which no HTTP client will encode."""
     return text if text.isascii() else text.encode(errors="replace").decode()
+
+
+def _for_json(room: float, value: Any) -> Any:
+    items = array_items(value, room)
+    return items if items is not value else table_text(value, room) or str(value)
 
 
 def _head(value: Any, room: int) -> tuple[Any, int]:

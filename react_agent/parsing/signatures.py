@@ -72,6 +72,8 @@ def _tool_signature(tool: BaseTool) -> Signature:
     else:  # a model of pydantic 2, or of pydantic 1
         schema = source.model_json_schema() if hasattr(source, "model_fields") else source.schema()
     properties = schema.get("properties", {})
+    if isinstance(schema.get("additionalProperties"), dict):  # It takes arguments of any name.
+        return Signature(tool.name, None, bool(schema.get("required")))
     takes_text = len(properties) == 1 and all(map(_is_text, properties.values()))
     return Signature(tool.name, tuple(properties), bool(schema.get("required")), takes_text)
 

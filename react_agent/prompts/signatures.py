@@ -24,12 +24,14 @@ def describe_tool(tool: BaseTool, *, show_input: bool = False) -> str:
     schema = parameters(tool)
     arguments = schema.get("properties", {})
     signature = _fields(schema).replace("__arg1", "input")
+    if isinstance(others := schema.get("additionalProperties"), dict):
+        signature = ", ".join(filter(None, [signature, f"**others: {_type(others)}"]))
     notes = [
         f"\n  {name}: {argument['description']}"
         for name, argument in arguments.items()
         if argument.get("description")
     ]
-    if show_input and _takes_object(arguments):
+    if show_input and (_takes_object(arguments) or isinstance(others, dict)):
         notes.append("\n  Action Input: {" + ", ".join(f'"{key}": ...' for key in arguments) + "}")
     return f"{tool.name}({signature}): {tool.description.strip()}{''.join(notes)}"
 

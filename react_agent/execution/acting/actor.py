@@ -11,19 +11,21 @@ from langchain_core.exceptions import OutputParserException
 from langchain_core.messages import ToolMessage
 
 from react_agent.errors import FatalToolError
-from react_agent.execution.acting.approval import ALLOWED, Approval, seek_approval
+from react_agent.execution.acting.approval import ALLOWED, Approval, ApprovalRequest, seek_approval
 from react_agent.execution.acting.observations import explain_failure, hint_at_inline
 from react_agent.execution.acting.tool_calls import NotStarted
 from react_agent.execution.acting.toolbox import Toolbox
 from react_agent.execution.callbacks import RunCallbacks
 from react_agent.execution.events import ActionEvent, ObservationEvent
+from react_agent.execution.images import with_text
 from react_agent.execution.run import Run
 from react_agent.execution.state import StepTaken
 from react_agent.execution.text import RECORDED_CHARACTERS, as_text
 from react_agent.providers.failures import is_interruption
-from react_agent.records import Action, StepStatus, Stop, StopReason
-from react_agent.redaction import describe_error
+from react_agent.records import StepStatus, Stop, StopReason
+from react_agent.redaction import describe_error, redact
 from react_agent.runtime.effects import Call, Flow
+from react_agent.schemas import InvalidValue
 from react_agent.termination.halt import Halt
 
 
@@ -31,8 +33,9 @@ from react_agent.termination.halt import Halt
 class _Planned:
     action: AgentAction
     approval: Approval
-    call: Call | None
-    """`None` if the call was refused."""
+    call: Call | None = None
+    """`None` if the call was refused, or if its arguments have a `fault`."""
+    fault: InvalidValue | None = None
 
 
 class Actor:
@@ -89,13 +92,23 @@ class Actor:
         """Seek approval where that is needed, and prepare the call."""
         options, approval = self._run.options, ALLOWED
         if action.tool in options.require_approval:
-            approval = yield from seek_approval(self._run, Action(action.tool, action.tool_input))
+            try:
+                approval = yield from seek_approval(self._run, self._request(action))
+            except InvalidValue as fault:
+                return _Planned(action, Approval(False), fault=fault)
         if approval.allowed and approval.tool_input is not None:
             action.tool_input = approval.tool_input
         yield from self._callbacks.notify(
             "on_agent_action", action, color="green", verbose=options.verbose
         )
         return _Planned(action, approval, self._call(action) if approval.allowed else None)
+
+    def _request(self, action: AgentAction) -> ApprovalRequest:
+        """Raises `InvalidValue` for a call that the tool would refuse, so nobody is asked."""
+        arguments, context = self._toolbox.callers[action.tool].arguments, self._run.scope.context
+        checked = arguments.checked(action.tool_input, context)
+        call_id = vars(action).get("tool_call_id")
+        return ApprovalRequest(action.tool, checked, call_id, context=context, arguments=arguments)
 
     def _call(self, action: AgentAction) -> Call:
         toolbox = self._toolbox
@@ -108,6 +121,10 @@ class Actor:
     def _add_outcome(self, planned: _Planned) -> Stop | None:
         """Add one call's step. Returns a stop if its outcome ends the run."""
         action, approval, call = planned.action, planned.approval, planned.call
+        if planned.fault:
+            text = self._words.say("invalid", tool=action.tool, error=redact(str(planned.fault)))
+            self._observe(action, text, StepStatus.FAILED)
+            return None
         if call is None:
             refusal = self._words.say("refused", reason=approval.reason).strip()
             self._observe(action, refusal, StepStatus.REFUSED)
@@ -168,7 +185,7 @@ class Actor:
         whole = as_text(value, max(limit or 0, RECORDED_CHARACTERS))
         text = self._words.cut(whole, limit or RECORDED_CHARACTERS)
         if limit is not None and text is not whole and not self._returns_direct(action, status):
-            value = text
+            value = with_text(value, text)
         error = None if status is StepStatus.OK else text
         return self._run.add_step(
             action, status, value=value, observation=text, error=error, note=note

@@ -1,22 +1,19 @@
 """Prepares the call to one tool: sync or async, on which thread, and with what input."""
 
-import inspect
-import json
-import types
-from collections.abc import Callable, Coroutine, Generator, Mapping
-from contextlib import suppress
-from contextvars import Context, copy_context
-from functools import cached_property, partial
+from collections.abc import Callable, Mapping
+from functools import partial
+from inspect import signature
 from typing import Any
 from uuid import uuid4
 
-from langchain_core.runnables.config import var_child_runnable_config
-from langchain_core.tools import BaseTool, InjectedToolCallId, StructuredTool, Tool
+from langchain_core.tools import BaseTool, StructuredTool
+from pydantic import BaseModel
 
+from react_agent.execution.acting.arguments import Arguments, ToolInput
+from react_agent.execution.acting.results import call_in_context
 from react_agent.execution.callbacks import RunCallbacks
 from react_agent.execution.run import Run
 from react_agent.metering.meter import Meter
-from react_agent.prompts.signatures import parameters
 from react_agent.providers.callback import NOT_REAL_TOOLS
 from react_agent.providers.tools import tool_methods
 from react_agent.runtime.effects import Call
@@ -37,16 +34,19 @@ class ToolCaller:
         self, tool: BaseTool, color: str | None, stock_options: Mapping[str, Any] | None
     ) -> None:
         self.tool = tool
+        self.arguments = Arguments(tool)
         self._color = color
         self._stock_options = stock_options
         metadata = tool.metadata or {}
+        self.is_idempotent = bool(metadata.get("idempotent"))
         self._inline = bool(metadata.get("inline"))
         self._timeout = metadata.get("timeout")
         check_limit(f"The timeout of the tool {tool.name}", self._timeout)
         self._has_sync, self._has_async = tool_methods(tool)
+        self._is_plain = stock_options is None and _is_plain_function(tool, self.arguments)
 
     def call(
-        self, run: Run, callbacks: RunCallbacks, given: Any, call_id: str | None = None
+        self, run: Run, callbacks: RunCallbacks, given: ToolInput, call_id: str | None = None
     ) -> Call:
         tool = self.tool
         timeout = run.options.tool_timeout if self._timeout is None else self._timeout
@@ -57,28 +57,55 @@ class ToolCaller:
             as_stock = self._stock_options is not None and unbounded and not self._inline
             is_async = self._has_async or as_stock
 
-        if isinstance(given, str) and callbacks.is_silent and self._is_bare:
-            function = self._direct(callbacks, given, is_async)
+        config = callbacks.config(is_async=is_async)
+        if self._fills_arguments(run):
+            call_id = call_id or (str(uuid4()) if self.arguments.injected else "")
+            given = self.arguments.complete(given, run.scope.context, call_id, config)
+        if callbacks.is_silent and self._needs_no_langchain:
+            function: _Function = partial(self._call_directly, given, is_async)
         else:
-            usual = partial(self._usual, run, callbacks, given, call_id)
-            function = usual(is_async)
+            through_langchain = partial(self._through_langchain, run, callbacks, given, call_id)
+            function = through_langchain(is_async)
             if self._has_sync is None and not is_async:
-                function = partial(self._sync_or_async, function, usual(True))
+                function = partial(self._sync_or_async, function, through_langchain(True))
+        # A `return_direct` tool's generator is for the caller, who may want to stream it.
+        function = partial(call_in_context, function, config, collect=not tool.return_direct)
         if tool.name not in NOT_REAL_TOOLS:
             function = partial(_counted, run.scope.meter, function)
         return Call(tool.name, function, is_async, self._inline and not is_async, timeout)
 
-    def _usual(
+    def _fills_arguments(self, run: Run) -> bool:
+        """A stock agent's own chain may inject arguments, so without a context we leave them be."""
+        if self._stock_options is None:
+            return True
+        sources = {one.source for one in self.arguments.injected.values()}
+        return bool(sources) and (run.scope.context is not None or "runtime" in sources)
+
+    @property
+    def _needs_no_langchain(self) -> bool:
+        """Whether `BaseTool.run` would only check the arguments, which it does at great cost."""
+        tool = self.tool
+        handles_errors = tool.handle_tool_error or tool.handle_validation_error
+        extras = handles_errors or tool.callbacks or tool.verbose
+        return self._is_plain and not extras and tool.response_format == "content"
+
+    def _call_directly(self, arguments: Any, is_async: bool) -> Any:
+        tool: Any = self.tool
+        checked = tool.args_schema.model_validate(arguments)
+        return (tool.coroutine if is_async else tool.func)(**vars(checked))
+
+    def _through_langchain(
         self, run: Run, callbacks: RunCallbacks, given: Any, call_id: str | None, is_async: bool
     ) -> _Function:
         tool, options = self.tool, dict(self._stock_options or {})
         if tool.return_direct:
             options["llm_prefix"] = ""
-        if self._stock_options is None:
-            given = self._arguments(given)
+        if self._fills_arguments(run):
             # A tool that takes `config` can pass the meter on, even to a thread with no context.
             options["config"] = callbacks.config(is_async=is_async)
-            if self._needs_call_id:
+            # With an id, a tool that handles its own errors says whether it met one.
+            handles_errors = tool.handle_tool_error or tool.handle_validation_error
+            if self.arguments.takes_call_id or (handles_errors and self._stock_options is None):
                 options["tool_call_id"] = call_id or str(uuid4())
         return partial(
             tool.arun if is_async else tool.run,
@@ -99,96 +126,20 @@ class ToolCaller:
         self._has_sync = True
         return value
 
-    def _direct(self, callbacks: RunCallbacks, text: str, is_async: bool) -> _Function:
-        """The tool's own function. Models that it calls still find the run's meter."""
-        tool: Any = self.tool
-        config = callbacks.config(is_async=is_async)
 
-        def call() -> Any:
-            context = copy_context()
-            context.run(var_child_runnable_config.set, config)
-            if is_async:
-                return _in_context(context, tool.coroutine(text))
-            return context.run(tool.func, text)
-
-        return call
-
-    @property
-    def _is_bare(self) -> bool:
-        """Whether `run` would only hand text to the function, which takes it most of a step."""
-        tool = self.tool
-        if self._stock_options is not None or type(tool) is not StructuredTool:
-            return False
-        extras = tool.callbacks or tool.verbose or tool.tags or tool.metadata or self._needs_call_id
-        is_plain = tool.coroutine is None or inspect.iscoroutinefunction(tool.coroutine)
-        return (
-            self._takes_bare_text and is_plain and not extras and tool.response_format == "content"
-        )
-
-    @cached_property
-    def _needs_call_id(self) -> bool:
-        """With an id, a tool that handles its own errors says whether it met one."""
-        tool = self.tool
-        fields = getattr(tool.args_schema, "model_fields", {}).values()
-        marks = [mark for field in fields for mark in field.metadata]
-        injected = any(m is InjectedToolCallId or isinstance(m, InjectedToolCallId) for m in marks)
-        return bool(tool.handle_tool_error or tool.handle_validation_error or injected)
-
-    @cached_property
-    def _first_argument(self) -> tuple[str, dict[str, Any]] | None:
-        schema = parameters(self.tool)
-        properties = schema.get("properties", {})
-        name = next(iter(schema.get("required") or properties), None)
-        return None if name is None else (name, properties.get(name, {}))
-
-    @cached_property
-    def _takes_bare_text(self) -> bool:
-        """Whether its one argument is any string, which LangChain passes on at less cost."""
-        tool: Any = self.tool
-        schema = tool.args_schema
-        if not isinstance(tool, StructuredTool) or not hasattr(schema, "__pydantic_decorators__"):
-            return schema is None and isinstance(tool, Tool)
-        fields, checks = schema.model_fields, schema.__pydantic_decorators__
-        function: Any = tool.func or tool.coroutine
-        given = inspect.signature(function).parameters
-        return (
-            [(name, f.annotation, f.metadata) for name, f in fields.items()]
-            == [(name, str, []) for name, p in given.items() if p.kind is p.POSITIONAL_OR_KEYWORD]
-            and len(given) == 1
-            and not (checks.field_validators or checks.model_validators)
-            and not any(setting.startswith("str_") for setting in schema.model_config)
-        )
-
-    def _arguments(self, given: Any) -> Any:
-        """Bare text goes to the first argument, by name, so that it is converted and checked."""
-        if not isinstance(given, str):
-            return dict(given)  # LangChain may write into it.
-        if self._takes_bare_text:
-            return given
-        if self._first_argument is None:
-            return {}
-        name, schema = self._first_argument
-        kinds = [option.get("type", "string") for option in schema.get("anyOf", [schema])]
-        if "string" not in kinds:
-            with suppress(ValueError, RecursionError):
-                return {name: json.loads(given)}
-        return {name: given}
-
-
-@types.coroutine
-def _in_context(context: Context, coroutine: Coroutine[Any, Any, Any]) -> Generator[Any, Any, Any]:
-    """Await it in a context of its own. A task would do that too, for two turns of the loop."""
-    resume: Callable[[Any], Any] = coroutine.send
-    value = None
-    while True:
-        try:
-            awaited = context.run(resume, value)
-        except StopIteration as done:
-            return done.value
-        try:
-            resume, value = coroutine.send, (yield awaited)
-        except BaseException as error:
-            resume, value = coroutine.throw, error
+def _is_plain_function(tool: BaseTool, arguments: Arguments) -> bool:
+    """Whether the tool is a function whose parameters are exactly the fields of its schema."""
+    schema = tool.args_schema
+    if type(tool) is not StructuredTool or not isinstance(schema, type):
+        return False
+    if not issubclass(schema, BaseModel) or schema.model_config.get("extra") == "allow":
+        return False
+    functions = [function for function in (tool.func, tool.coroutine) if function]
+    return not (arguments.injected or arguments.takes_config) and all(
+        signature(function).parameters.keys() == schema.model_fields.keys()
+        and not schema.model_fields.keys() & {"args", "kwargs"}
+        for function in functions
+    )
 
 
 def _counted(meter: Meter, function: _Function) -> Any:

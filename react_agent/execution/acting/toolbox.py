@@ -32,3 +32,9 @@ class Toolbox:
         # Callbacks expect to hear of an unknown tool or a bad reply as calls to these two.
         self.unknown_tool = ToolCaller(InvalidTool(), None, stock_options or {})
         self.bad_reply = ToolCaller(ExceptionTool(), None, stock_options or {})
+
+    def require_context(self, context: Any) -> None:
+        """Raise `SetupError` if the context lacks a value that one of the tools must be given."""
+        if context is not None or not self.is_stock:
+            for caller in self.callers.values():
+                caller.arguments.require_context(context)

@@ -16,6 +16,7 @@ from langchain_core.tools import BaseTool
 from pydantic import ConfigDict
 
 from react_agent.errors import SetupError
+from react_agent.execution.planning.messages import MessageWriter
 from react_agent.execution.planning.transcript import Transcript
 from react_agent.execution.state import Pair
 from react_agent.metering.prices import FREE, find_tariff
@@ -80,6 +81,18 @@ class ReActAgent(BaseMultiActionAgent):
     def input_keys(self) -> list[str]:
         return self.prompt.input_keys
 
+    def transcript(self, inputs: dict[str, Any], extra: str | None = None) -> Transcript:
+        """A new run's prompt, with `extra` added to its system text."""
+        prompt, model = self.prompt, self.model
+        writer = MessageWriter(
+            prompt.words,
+            prompt.native,
+            bool(model.bound.get("tools") or self.tool_names),
+            model.takes_images,
+            model.takes_images_from_tools,
+        )
+        return Transcript(prompt, writer, inputs, extra, self.window)
+
     def model_input(self, messages: list[BaseMessage]) -> list[BaseMessage] | str:
         """The messages themselves, or for a plain LLM the conversation written out."""
         if self.model.is_chat:
@@ -131,6 +144,6 @@ class ReActAgent(BaseMultiActionAgent):
         return self.decide(reply, self.text_of(reply))
 
     def _one_off_input(self, steps: list[Pair], inputs: dict[str, Any]) -> Any:
-        transcript = Transcript(self.prompt, inputs, None, self.window)
+        transcript = self.transcript(inputs)
         transcript.extend(steps)
         return self.model_input(transcript.messages())

@@ -6,12 +6,14 @@ from typing import Any
 
 from langchain_core.messages import BaseMessage
 
+from react_agent.execution.images import images_in
 from react_agent.execution.state import Pair
 from react_agent.execution.text import as_text, sendable
 from react_agent.prompts.wording import Wording, brief
 
 BYTES_PER_TOKEN = 3
 _BYTES_PER_MESSAGE = 4 * BYTES_PER_TOKEN
+_BYTES_PER_IMAGE = 1500 * BYTES_PER_TOKEN
 _MOST_SUMMARY_LINES = 20
 
 
@@ -69,7 +71,10 @@ def size_of(messages: Sequence[BaseMessage]) -> int:
     """About how many bytes these messages add to a prompt."""
     size = _BYTES_PER_MESSAGE * len(messages)
     for message in messages:
-        text = f"{message.content}{vars(message).get('tool_calls') or ''}"
+        content = message.content
+        if not isinstance(content, str) and (images := images_in(content)):
+            content, size = message.text, size + len(images) * _BYTES_PER_IMAGE
+        text = f"{content}{vars(message).get('tool_calls') or ''}"
         size += len(text) if text.isascii() else len(text.encode(errors="replace"))
     return size
 

@@ -93,7 +93,7 @@ class OwnPlanner(Planner):
 
     def _new_transcript(self) -> Transcript:
         extra = self.run.options.words.say("confidence") if self._states_confidence else None
-        return Transcript(self._agent.prompt, self._inputs, extra, self._agent.window)
+        return self._agent.transcript(self._inputs, extra)
 
     def _call(self, closing: str | None = None) -> Call:
         callbacks, model = self.callbacks, self.guarded

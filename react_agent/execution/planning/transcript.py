@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from itertools import groupby
 from typing import Any
 
@@ -10,12 +10,13 @@ from langchain_core.messages import (
     AIMessage,
     BaseMessage,
     HumanMessage,
-    ToolMessage,
-    convert_to_messages,
     get_buffer_string,
 )
 
+from react_agent.execution.images import images_in, with_images
+from react_agent.execution.planning.chat_history import earlier_turns
 from react_agent.execution.planning.folding import BYTES_PER_TOKEN, Block, History, size_of
+from react_agent.execution.planning.messages import MessageWriter, join_user_turns
 from react_agent.execution.state import Pair
 from react_agent.execution.text import as_text, sendable
 from react_agent.prompts.template import HISTORY, SCRATCHPAD, Prompt, takes_messages
@@ -30,9 +31,14 @@ class Transcript:
     """`window` is the model's context window in tokens, and `extra` is more system text."""
 
     def __init__(
-        self, prompt: Prompt, inputs: Mapping[str, Any], extra: str | None, window: int
+        self,
+        prompt: Prompt,
+        writer: MessageWriter,
+        inputs: Mapping[str, Any],
+        extra: str | None,
+        window: int,
     ) -> None:
-        self._prompt, self._words = prompt, prompt.words
+        self._prompt, self._writer, self._words = prompt, writer, prompt.words
         self._inputs, self._extra, self._window = inputs, extra, window
         self._turns, self._steps = History(), History()
         self._observation_limit: int | None = None
@@ -40,7 +46,8 @@ class Transcript:
         """The model's last message, which is reused if it says just what its step's log says."""
         self._messages: list[BaseMessage] | None = self._render()
         self._opening_size = size_of(self._messages)
-        for turn in self._earlier_turns():
+        history = next((inputs[name] for name in HISTORY if inputs.get(name)), ())
+        for turn in earlier_turns(history, writer) if history else ():
             self._turns.append(Block(turn, size_of(turn)))
             self._messages = None
             self._fold_if_full()
@@ -98,7 +105,10 @@ class Transcript:
 
     def _render(self) -> list[BaseMessage]:
         prompt, turns, steps = self._prompt, self._turns.messages(), self._steps.messages()
-        values: dict[str, Any] = dict(self._inputs)
+        values = {k: sendable(v) if isinstance(v, str) else v for k, v in self._inputs.items()}
+        question, images = self._inputs.get("input"), []
+        if "input" in prompt.variables and images_in(question):
+            values["input"], images = self._writer.split(question)
         for name in prompt.variables.intersection(HISTORY):
             values[name] = (
                 turns if takes_messages(prompt.template, name) else get_buffer_string(turns)
@@ -116,50 +126,16 @@ class Transcript:
         extras = [self._extra, self._turns.summary(self._words, "folded_turns", lines)]
         opening = prompt.opening(values, "\n\n".join(filter(None, extras)))
         if "input" not in prompt.variables:
-            opening.append(self._question(as_text(self._inputs["input"])))
+            opening.append(self._writer.question(question))
         asked = max(n for n, message in enumerate(opening) if n == 0 or message.type == "human")
-        opening[asked:asked] = turns
+        if images:
+            opening[asked] = HumanMessage(with_images(opening[asked].text, images))
+        opening[asked : asked + 1] = join_user_turns([*turns, opening[asked]])
         return [*(_with_text(opening, step_summary) if step_summary else opening), *steps]
 
-    def _question(self, text: str) -> HumanMessage:
-        return HumanMessage(
-            text if self._prompt.native else self._words.say("question", input=text)
-        )
-
-    def _earlier_turns(self) -> Iterator[list[BaseMessage]]:
-        """The chat history, in the form that the model is to keep to."""
-        history: Any = next((self._inputs[name] for name in HISTORY if self._inputs.get(name)), [])
-        turn: list[BaseMessage] = []
-        for message in convert_to_messages([history] if isinstance(history, str) else history):
-            if message.type == "human" and turn:
-                yield turn
-                turn = []
-            if self._prompt.native or isinstance(history, str):
-                turn.append(message)
-            elif message.type == "ai":
-                turn.append(AIMessage(f"Final Answer: {message.text}"))
-            else:
-                turn.append(self._question(message.text) if message.type == "human" else message)
-        if turn:
-            yield turn
-
     def _block(self, pairs: Sequence[Pair], limit: int | None = None) -> Block:
-        texts = [sendable(as_text(observation)) for _, observation in pairs]
-        if limit:
-            texts = [self._words.cut(text, limit) for text in texts]
-        action = pairs[0][0]
-        if not (log := vars(action).get("message_log")):
-            seen = "\n".join(self._words.say("observation", observation=text) for text in texts)
-            said = sendable(action.log) or "..."
-            turn, self.latest_reply = self.latest_reply, None
-            if turn is None or turn.content != said or turn.tool_calls or turn.invalid_tool_calls:
-                turn = AIMessage(said)
-            messages = [turn, HumanMessage(seen)]
-            return Block(messages, size_of(messages), pairs)
-        ids = [getattr(action, "tool_call_id", None) for action, _ in pairs]
-        calls = [call for call in log[0].tool_calls if call["id"] in ids]
-        results = [ToolMessage(text, tool_call_id=id) for text, id in zip(texts, ids, strict=True)]
-        messages = [log[0].model_copy(update={"tool_calls": calls}), *results]
+        reply, self.latest_reply = self.latest_reply, None
+        messages = self._writer.steps(pairs, limit, reply)
         return Block(messages, size_of(messages), pairs)
 
 
@@ -170,8 +146,4 @@ def _reply_of(pair: Pair) -> int:
 
 
 def _with_text(messages: list[BaseMessage], text: str) -> list[BaseMessage]:
-    """Add to the last user turn, since some chat templates refuse two of them in a row."""
-    *before, last = messages
-    if last.type == "human" and isinstance(last.content, str):
-        return [*before, HumanMessage(f"{last.content}\n\n{text}")]
-    return [*messages, HumanMessage(text)]
+    return [*messages[:-1], *join_user_turns([messages[-1], HumanMessage(text)])]

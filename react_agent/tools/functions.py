@@ -1,0 +1,208 @@
+"""Makes a tool of any callable: a function, a method, a `partial` or an object with `__call__`."""
+
+import inspect
+from collections.abc import Callable
+from functools import partial
+from inspect import Parameter, Signature
+from typing import Annotated, Any, get_type_hints
+
+from langchain_core.callbacks import BaseCallbackManager, Callbacks
+from langchain_core.runnables import ensure_config
+from langchain_core.runnables.config import run_in_executor
+from langchain_core.tools import BaseTool, StructuredTool
+from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, create_model
+from pydantic.fields import FieldInfo
+
+from react_agent.errors import SetupError
+from react_agent.tools.injection import injection_source
+
+_RESERVED = frozenset({"config", "callbacks", "run_manager", "args", "kwargs", "self", "cls"})
+_ORDINARY_KINDS = (Parameter.POSITIONAL_OR_KEYWORD, Parameter.KEYWORD_ONLY)
+
+
+def function_tool(given: Callable[..., Any]) -> BaseTool:
+    source = _innermost(given)
+    name = getattr(given, "__name__", None) or getattr(source, "__name__", type(source).__name__)
+    description = vars(given).get("__doc__") if isinstance(given, partial) else None
+    description = description or _docstring(source)
+    if not description:
+        raise SetupError(f"The function {name} needs a docstring, to tell the model what it does.")
+    functions = {"coroutine" if _is_coroutine_function(given) else "func": given}
+    if inspect.isroutine(given) and all(
+        map(_suits_langchain, _signature(given).parameters.values())
+    ):
+        return StructuredTool.from_function(description=description, **functions)  # type: ignore[arg-type]
+    return FunctionTool.of(given, name=name, description=description, **functions)
+
+
+def repaired(tool: BaseTool) -> BaseTool:
+    """The tool, rebuilt if `@tool` inferred a schema that loses some of its arguments."""
+    schema: Any = tool.args_schema
+    if type(tool) is not StructuredTool or getattr(schema, "__name__", None) != tool.name:
+        return tool
+    function = tool.func or tool.coroutine
+    if not inspect.isfunction(function) or not hasattr(schema, "model_fields"):
+        return tool
+    parameters = _signature(function).parameters.values()
+    if not any(p.name in schema.model_fields and _is_misread(p) for p in parameters):
+        return tool
+    fields = {name: getattr(tool, name) for name in tool.model_fields_set - {"args_schema"}}
+    return FunctionTool.of(function, **fields)
+
+
+class FunctionTool(StructuredTool):
+    """A tool for a signature that LangChain cannot take, which therefore checks its own arguments.
+
+    LangChain reserves some parameter names, such as `config`, and drops `**kwargs`.
+    """
+
+    binder: Any = Field(exclude=True, repr=False)
+
+    @classmethod
+    def of(cls, function: Callable[..., Any], **fields: Any) -> "FunctionTool":
+        binder = ArgumentBinder(_signature(function))
+        return cls(args_schema=binder.json_schema(), binder=binder, **fields)
+
+    def run(self, tool_input: str | dict[str, Any], *args: Any, **kwargs: Any) -> Any:
+        return super().run(self.binder.named(tool_input), *args, **kwargs)
+
+    async def arun(self, tool_input: str | dict[str, Any], *args: Any, **kwargs: Any) -> Any:
+        return await super().arun(self.binder.named(tool_input), *args, **kwargs)
+
+    def _run(self, /, **arguments: Any) -> Any:  # type: ignore[override]
+        if self.func is None:
+            raise NotImplementedError(f"The tool {self.name} is async.")
+        return self.binder.call(self.func, arguments)
+
+    async def _arun(self, /, **arguments: Any) -> Any:  # type: ignore[override]
+        if self.coroutine is None:
+            return await run_in_executor(None, partial(self._run, **arguments))
+        return await self.binder.call(self.coroutine, arguments)
+
+
+class ArgumentBinder:
+    """Checks named arguments against a signature, and calls a function with them."""
+
+    def __init__(self, signature: Signature) -> None:
+        self.parameters = list(signature.parameters.values())
+        self._others = next((p for p in self.parameters if p.kind is p.VAR_KEYWORD), None)
+        self._other_values = TypeAdapter(dict[str, _annotation(self._others)])  # type: ignore[misc]
+        self._from_model = [
+            p
+            for p in self.parameters
+            if p is not self._others and not injection_source(p.annotation)
+        ]
+        # Fields are numbered and take their names as aliases, since pydantic reserves names too.
+        fields: Any = {f"field_{at}": _field(p) for at, p in enumerate(self._from_model)}
+        config = ConfigDict(arbitrary_types_allowed=True)
+        self._model = create_model("Arguments", __config__=config, **fields)
+
+    def json_schema(self) -> dict[str, Any]:
+        schema: dict[str, Any] = self._model.model_json_schema()
+        if self._others:
+            others = self._other_values.json_schema()
+            values = others.get("additionalProperties")
+            schema["additionalProperties"] = values if isinstance(values, dict) else {}
+            if "$defs" in others:
+                schema["$defs"] = schema.get("$defs", {}) | others["$defs"]
+        return schema
+
+    def named(self, given: str | dict[str, Any]) -> dict[str, Any]:
+        """Bare text is the first argument."""
+        if isinstance(given, str):
+            return {parameter.name: given for parameter in self._from_model[:1]}
+        return given
+
+    def validate(self, arguments: dict[str, Any]) -> dict[str, Any]:
+        """The arguments that are the model's to give, converted, and with their defaults."""
+        values = dict(self._model.model_validate(arguments)).values()
+        checked = dict(zip((p.name for p in self._from_model), values, strict=True))
+        if self._others is None:
+            return checked
+        known = {p.name for p in self.parameters if p is not self._others}
+        others = {name: value for name, value in arguments.items() if name not in known}
+        return checked | self._other_values.validate_python(others)
+
+    def call(self, function: Callable[..., Any], arguments: dict[str, Any]) -> Any:
+        named = self.validate(arguments)
+        positional: list[Any] = []
+        by_position = any(p.kind is p.VAR_POSITIONAL for p in self.parameters)
+        for p in self.parameters:
+            if source := injection_source(p.annotation):
+                given = ensure_config() if source == "config" else arguments.get(p.name, p.default)
+                named |= {} if given is p.empty else {p.name: given}
+            if p.kind is p.VAR_POSITIONAL:
+                positional += named.pop(p.name)
+            elif p.kind is p.POSITIONAL_ONLY or (by_position and p.kind is p.POSITIONAL_OR_KEYWORD):
+                positional.append(named.pop(p.name))
+        return function(*positional, **named)
+
+
+def _signature(function: Callable[..., Any]) -> Signature:
+    """The parameters that are still open, with annotations that were written as text resolved."""
+    source = _innermost(function)
+    hints = get_type_hints(
+        source if inspect.isroutine(source) else type(source).__call__, include_extras=True
+    )
+    # What a partial has set is its author's decision, which the model must not be able to undo.
+    fixed = function.keywords if isinstance(function, partial) else {}
+    parameters = inspect.signature(function).parameters.values()
+    return Signature(
+        [
+            p.replace(annotation=hints.get(p.name, p.empty))
+            for p in parameters
+            if p.name not in fixed
+        ]
+    )
+
+
+def _innermost(function: Callable[..., Any]) -> Any:
+    return _innermost(function.func) if isinstance(function, partial) else function
+
+
+def _docstring(source: Any) -> str | None:
+    if inspect.isroutine(source):
+        return inspect.getdoc(source)
+    return inspect.cleandoc(type(source).__call__.__doc__ or source.__doc__ or "")
+
+
+def _is_coroutine_function(function: Any) -> bool:
+    """Only a shortcut that saves a thread: whatever a tool returns is awaited if it can be."""
+    source = _innermost(function)
+    return any(map(inspect.iscoroutinefunction, (source, type(source).__call__)))
+
+
+def _suits_langchain(parameter: Parameter) -> bool:
+    name = parameter.name
+    if injection_source(parameter.annotation) or _takes_callbacks(parameter):
+        return True
+    reserved = name in _RESERVED or name.startswith(("_", "v__")) or hasattr(BaseModel, name)
+    return parameter.kind in _ORDINARY_KINDS and not reserved
+
+
+def _is_misread(parameter: Parameter) -> bool:
+    return parameter.kind is parameter.VAR_KEYWORD or parameter.name == "config"
+
+
+def _takes_callbacks(parameter: Parameter) -> bool:
+    """LangChain passes its callback manager to a parameter of this name and type."""
+    handlers = (parameter.empty, Any, Callbacks, BaseCallbackManager, BaseCallbackManager | None)
+    return parameter.name == "callbacks" and parameter.annotation in handlers
+
+
+def _annotation(parameter: Parameter | None) -> Any:
+    return (
+        Any
+        if parameter is None or parameter.annotation is parameter.empty
+        else parameter.annotation
+    )
+
+
+def _field(parameter: Parameter) -> tuple[Any, Any]:
+    annotation, default = _annotation(parameter), parameter.default
+    if parameter.kind is parameter.VAR_POSITIONAL:
+        annotation, default = list[annotation], []  # type: ignore[valid-type]
+    if isinstance(default, FieldInfo):  # As in `days: int = Field(1, description="...")`.
+        annotation, default = Annotated[annotation, default], parameter.empty
+    named = Annotated[annotation, Field(alias=parameter.name)]  # type: ignore[valid-type]
+    return named, ... if default is parameter.empty else default
