@@ -244,3 +244,43 @@ def test_a_batch_that_loses_its_lease_makes_no_more_calls(monitor):
     assert len(model.calls) == 2
     assert outputs(run_batch(agent, QUESTIONS[:4])) == ["done"] * 4
     assert len(model.calls) == 5
+
+
+def test_a_batch_that_the_first_release_left_half_done_resumes(tmp_path):
+    model = ScriptedModel([answer("Rome"), answer("Oslo"), answer("Lima")])
+    questions = ["France?", "Italy?", "Norway?", "Peru?"]
+    with TerminationMonitor(restored(__file__, "killed_0002.sql", tmp_path)) as monitor:
+        agent = own(model, [echo], monitor=monitor)
+        result = run_batch(agent, questions, concurrency=1, resume="max_iterations")
+    assert (outputs(result), len(model.calls)) == (["Paris", "Rome", "Oslo", "Lima"], 3)
+    assert "Observation: Italy" in model.calls[0][-1].text
+
+
+def test_an_outage_uses_none_of_the_budget_and_finishes_no_row(server, monitor):
+    server.script = [Reply("Down", status=503, headers={"Retry-After": "0"})]
+    agent = own(server.model(), [], monitor=monitor, termination=CostBasedTermination(0.02))
+    result = run_batch(agent, QUESTIONS, budget=0.2)
+    assert (result.summary["by_reason"], result.summary["charged"]) == ({"not_run": 30}, 0)
+    assert "Down" in result.stopped
+    server.script = parrot
+    result = run_batch(agent, QUESTIONS, budget=0.2)
+    assert (outputs(result), result.summary["charged"]) == (QUESTIONS, float(server.bill))
+
+
+@pytest.mark.parametrize(
+    ("encoding", "text"),
+    [
+        ("utf-8-sig", "question,expected\r\n{},thé\r\n"),
+        ("cp1252", "Question;Expected\r\n{};thé\r\n;\r\n"),
+        ("utf-16", "question\texpected\r\n{}\tthé\r\n"),
+    ],
+)
+def test_a_file_that_windows_saved_is_the_same_batch_as_a_clean_one(
+    monitor, tmp_path, encoding, text
+):
+    model, source = ScriptedModel([answer("Thé.")]), tmp_path / "q.csv"
+    question = "Quelle boisson préférez-vous: le café ou le thé?"
+    for form, saved_as in (("question,expected\n{},thé\n", "utf-8"), (text, encoding)):
+        source.write_bytes(form.format(question).encode(saved_as))
+        assert run_batch(own(model, []), source, monitor=monitor).summary["accuracy"] == 1
+    assert len(model.calls) == 1

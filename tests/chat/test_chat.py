@@ -1,4 +1,5 @@
 import asyncio
+import json
 import sys
 from decimal import Decimal
 from html import escape
@@ -9,6 +10,7 @@ import pytest
 from react_agent import CancelToken, Chat, SetupError
 from react_agent.testing import ScriptedModel, action, answer
 from tests.agents import echo, own, stock, stock_native
+from tests.server import Reply
 
 
 def said(model):
@@ -152,3 +154,28 @@ def test_a_lone_surrogate_fails_no_turn(server, tmp_path, build):
     assert loaded.send("Last").record.finished
     assert "Half an emoji: ?!" in str(server.requests[-1])
     assert "Half an emoji" in loaded._repr_html_().encode().decode()
+
+
+def test_an_outage_uses_none_of_the_budget(server):
+    server.script = [Reply("Down", status=503, headers={"Retry-After": "0"})]
+    chat = Chat(own(server.model(), []), max_cost=0.02)
+    for _ in range(3):
+        with pytest.raises(Exception, match="Down"):
+            chat.send("Hello?")
+    server.script = [answer("Back.")]
+    assert (chat.send("Hello?")["output"], chat.usage.cost) == ("Back.", server.bill)
+
+
+def test_a_stopped_turn_saved_without_its_own_steps_resumes_from_its_record(tmp_path):
+    model, path = ScriptedModel([action("echo", "tea"), answer("Done.")]), tmp_path / "chat.json"
+    chat = Chat(own(model, [echo], max_iterations=1, early_stopping_method="force"))
+    chat.send("What?")
+    chat.save(path)
+    document = json.loads(path.read_text())
+    path.write_text(json.dumps(document | {"last_steps": [{"format": 1}]}))
+    with pytest.raises(SetupError, match="last_steps are damaged"):
+        Chat.load(path, chat.executor)
+    del document["last_steps"]
+    path.write_text(json.dumps(document))
+    assert Chat.load(path, chat.executor).resume()["output"] == "Done."
+    assert "Observation: tea" in said(model)
