@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import threading
+from collections import deque
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
@@ -10,6 +11,7 @@ from functools import partial
 from react_agent.metering.budget import Budget
 from react_agent.monitoring.monitor import TerminationMonitor
 from react_agent.records import NO_USAGE, RunRecord, Usage
+from react_agent.runtime.cancellation import CancelScope, current_cancel_scope
 from react_agent.runtime.effects import Call, Flow, Perform
 
 
@@ -55,16 +57,19 @@ class Recorder:
             nested = self._nested[location] = sum((child.usage for child in children), NO_USAGE)
             self._earlier[location] = spent - nested
 
-    def store(self, record: RunRecord, *, is_async: bool) -> Flow[None]:
+    def store(self, record: RunRecord, scope: CancelScope, *, is_async: bool) -> Flow[None]:
+        """Give the record to each monitor, which waits for its database only as `scope` allows."""
         with self._lock:
             copies = [self._record_for(location, record) for location in self._monitors]
             for ancestor in self._ancestors():
                 ancestor._unfinished.discard(self)
-        for monitor, copy in zip(self._monitors.values(), copies, strict=True):
-            if is_async and monitor.durable:  # Storing must not block the event loop.
-                yield Perform([Call("store", partial(monitor.add, copy))])
-            else:
-                monitor.add(copy)
+        remaining = deque(zip(self._monitors.values(), copies, strict=True))
+        add = partial(_add_all, remaining, scope)
+        try:
+            if is_async and any(monitor.durable for monitor in self._monitors.values()):
+                yield Perform([Call("store", add)])  # Storing must not block the event loop.
+        finally:
+            add()  # In async code this has work only if the call was cancelled before it began.
 
     def count_nested(self, location: str, usage: Usage) -> None:
         """Note, here and above, that another record at this location accounts for `usage`."""
@@ -92,3 +97,17 @@ class Recorder:
         while recorder:
             yield recorder
             recorder = recorder.parent
+
+
+def _add_all(remaining: deque[tuple[TerminationMonitor, RunRecord]], scope: CancelScope) -> None:
+    """Empty `remaining`. Two threads may do so at once, and each record is still added once."""
+    previous = current_cancel_scope.set(scope)
+    try:
+        while True:
+            try:
+                monitor, record = remaining.popleft()
+            except IndexError:
+                return
+            monitor.add(record)
+    finally:
+        current_cancel_scope.reset(previous)

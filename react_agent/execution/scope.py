@@ -102,7 +102,7 @@ class Scope:
             **fields,
         )
         record = redact_record(record)
-        yield from recorder.store(record, is_async=is_async)
+        yield from recorder.store(record, self.cancellation, is_async=is_async)
         return record
 
     def close_with_error(

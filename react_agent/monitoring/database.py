@@ -18,6 +18,9 @@ from react_agent.errors import SetupError, require
 from react_agent.monitoring.forking import fork_guard
 from react_agent.redaction import redact, remember_secrets
 
+# PostgreSQL's SQLSTATE codes. The last is the prefix of a class of them.
+READ_ONLY, INSUFFICIENT_PRIVILEGE, PROGRAM_LIMIT_EXCEEDED = "25006", "42501", "54"
+
 LOCK_WAIT = 2.0
 _OPENING_WAIT = 30.0
 _SCHEMA_LOCK = 0x5265416374
@@ -157,6 +160,11 @@ def database_url(target: str | Path) -> sa.URL:
 def cause(error: BaseException) -> str:
     """Return the driver's error message, without the SQL statement that SQLAlchemy appends."""
     return redact(" ".join(str(getattr(error, "orig", error)).split()))
+
+
+def sqlstate(error: BaseException) -> str:
+    """Return PostgreSQL's code for an error, or an empty string if it has none."""
+    return getattr(getattr(error, "orig", None), "sqlstate", None) or ""
 
 
 def _execute_when_unlocked(connection: sa.Connection, statement: str, deadline: float) -> None:

@@ -37,6 +37,7 @@ class LeaseToken(CancelToken):
     """
 
     valid_until = math.inf
+    _cancelled = False
 
     @property
     def cancelled(self) -> bool:
@@ -45,7 +46,7 @@ class LeaseToken(CancelToken):
 
     @cancelled.setter
     def cancelled(self, value: bool) -> None:
-        self._cancelled: bool = value
+        self._cancelled = value
 
 
 class Lease:

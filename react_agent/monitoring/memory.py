@@ -10,8 +10,14 @@ from datetime import datetime
 from react_agent.analysis.summary import tallies
 from react_agent.monitoring.lease import Leases
 from react_agent.monitoring.selection import Selection, group_values
-from react_agent.monitoring.store import GroupedTallies, timeline_period
+from react_agent.monitoring.store import (
+    DUPLICATE_ID,
+    GroupedTallies,
+    log_not_stored,
+    timeline_period,
+)
 from react_agent.records import RunRecord
+from react_agent.runtime.cancellation import CancelScope
 
 logger = logging.getLogger("react_agent")
 
@@ -40,6 +46,10 @@ class MemoryStore:
                     _, oldest = self._records.popitem(last=False)
                     self._tally_on_eviction(oldest)
         return added
+
+    def add_run(self, record: RunRecord, scope: CancelScope) -> None:
+        if not self.add([record]):
+            log_not_stored(record.id, DUPLICATE_ID)
 
     def find(self, prefix: str) -> list[RunRecord]:
         with self._lock:

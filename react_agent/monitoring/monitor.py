@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
@@ -15,9 +14,10 @@ from react_agent.errors import SetupError, require
 from react_agent.monitoring import exports
 from react_agent.monitoring.memory import MemoryStore
 from react_agent.monitoring.selection import Filters, Selection
-from react_agent.monitoring.store import Store
+from react_agent.monitoring.store import Store, log_not_stored
 from react_agent.records import RunRecord
 from react_agent.redaction import describe_error
+from react_agent.runtime.cancellation import CancelScope, current_cancel_scope
 from react_agent.termination.conditions import any_of, as_conditions
 
 if TYPE_CHECKING:
@@ -27,8 +27,6 @@ if TYPE_CHECKING:
     from react_agent.analysis.limits import LimitCurve
     from react_agent.analysis.replay import Replay
     from react_agent.monitoring.run_analysis import RunAnalysis
-
-logger = logging.getLogger("react_agent")
 
 
 class TerminationMonitor:
@@ -52,10 +50,10 @@ class TerminationMonitor:
         # Two monitors have the same location when they keep their runs in the same place.
         self._location = f"memory:{uuid4()}"
         if db not in (None, ":memory:"):
-            from react_agent.monitoring.sql import SqlStore
+            from react_agent.monitoring.buffered import BufferedSqlStore
 
-            self._store = store = SqlStore(db or "")
-            db, self._location = store.database.locate()
+            self._store = store = BufferedSqlStore(db or "")
+            db, self._location = store.target, store.location
         self._options = (db, store_text, max_runs)
 
     @property
@@ -64,13 +62,16 @@ class TerminationMonitor:
         return not isinstance(self._store, MemoryStore)
 
     def add(self, record: RunRecord) -> None:
-        """Store a record. If the store fails, this logs a warning and does not raise."""
+        """Store a record. This never raises, and waits at most half a second for a database.
+
+        A record that takes longer is written in the background, and this process can read it at
+        once. One that is lost is logged.
+        """
         try:
-            if not self._store.add([self._for_storage(record)]):
-                logger.warning("Run %s was not stored: a run with that id is there.", record.id)
+            scope = current_cancel_scope.get() or CancelScope()
+            self._store.add_run(self._for_storage(record), scope)
         except Exception as error:
-            cause = describe_error(getattr(error, "orig", None) or error)
-            logger.warning("Run %s was not stored. %s", record.id, cause)
+            log_not_stored(record.id, describe_error(error))
 
     def log_termination(self, reason: str, details: Any = None) -> None:
         """Record a run that was made elsewhere. `details["iterations"]` counts in the summary."""
@@ -162,7 +163,7 @@ class TerminationMonitor:
         return self._analysis(filters).html(whole_page=True)
 
     def close(self) -> None:
-        """Close the database connections."""
+        """Wait a few seconds for any unwritten records, and close the database connections."""
         self._store.close()
 
     def __enter__(self) -> Self:

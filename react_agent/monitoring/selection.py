@@ -39,6 +39,7 @@ class Selection:
     until: datetime | None
     names: dict[str, frozenset[str]]
     """The allowed values for each filtered field: one of `COLUMNS`, or `tag`."""
+    excluded_ids: frozenset[str] = frozenset()
 
     @classmethod
     def of(cls, filters: Filters) -> "Selection":
@@ -55,7 +56,8 @@ class Selection:
 
     def matches(self, record: RunRecord) -> bool:
         return (
-            (self.since is None or record.timestamp >= self.since)
+            record.id not in self.excluded_ids
+            and (self.since is None or record.timestamp >= self.since)
             and (self.until is None or record.timestamp < self.until)
             and not any(
                 wanted.isdisjoint(group_values(record, n)) for n, wanted in self.names.items()

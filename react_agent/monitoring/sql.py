@@ -12,6 +12,7 @@ import sqlalchemy as sa
 
 from react_agent.analysis.summary import binned, gave_answer, own_cost, tallies
 from react_agent.documents import from_document, to_document
+from react_agent.errors import SetupError
 from react_agent.monitoring.schema import documents, runs, steps, tags
 from react_agent.monitoring.selection import Selection
 from react_agent.monitoring.sql_leases import SqlLeases
@@ -29,7 +30,7 @@ _MAX_NAME_LENGTH = 500
 
 
 class SqlStore:
-    """The `Store` of a monitor that has a database."""
+    """Reads and writes runs, and waits for the database to do so."""
 
     def __init__(self, target: str | Path) -> None:
         self.database = open_monitor_database(target)
@@ -39,12 +40,13 @@ class SqlStore:
         self._insert_new = insert.returning(runs.c.id, runs.c.number)
 
     def add(self, records: Iterable[RunRecord]) -> int:
-        with self.database.writing() as connection:
-            return self.insert(connection, records)
+        with self.database.explaining_errors("write to"), self.database.writing() as connection:
+            return len(self.insert(connection, records))
 
-    def insert(self, connection: sa.Connection, records: Iterable[RunRecord]) -> int:
-        """Like `add`, but inside the caller's transaction."""
-        added, remaining = 0, iter(records)
+    def insert(self, connection: sa.Connection, records: Iterable[RunRecord]) -> set[str]:
+        """Add records inside the caller's transaction, and return the ids of the new ones."""
+        added: set[str] = set()
+        remaining = iter(records)
         while page := {_indexable(record.id): record for record in islice(remaining, _PAGE_SIZE)}:
             new = connection.execute(self._insert_new, list(map(_run_row, page.values()))).all()
             rows: dict[sa.Table, list[Any]] = defaultdict(list)
@@ -53,7 +55,7 @@ class SqlStore:
                     rows[table].append({"run": number, **row})
             for table, values in rows.items():
                 connection.execute(table.insert(), values)
-            added += len(new)
+            added.update(page[run_id].id for run_id, _ in new)
         return added
 
     def find(self, prefix: str) -> list[RunRecord]:
@@ -63,7 +65,7 @@ class SqlStore:
 
     def mark(self, run_id: str, correct: bool | None) -> None:
         change = runs.update().where(runs.c.id == _indexable(run_id)).values(correct=_flag(correct))
-        with self.database.writing() as connection:
+        with self.database.explaining_errors("write to"), self.database.writing() as connection:
             connection.execute(change)
 
     def records(self, selection: Selection, latest: int | None = None) -> Iterator[RunRecord]:
@@ -127,19 +129,24 @@ class SqlStore:
         self.database.close()
 
     def _load(self, condition: Any, limit: int) -> dict[int, RunRecord]:
-        query = sa.select(runs.c.number, runs.c.correct, documents.c.document).where(condition)
-        query = query.join(documents, documents.c.run == runs.c.number)
+        query = sa.select(runs.c.number, runs.c.id, runs.c.correct, documents.c.document)
+        query = query.join(documents, documents.c.run == runs.c.number).where(condition)
         with self.database.reading() as connection:
-            found = {
-                number: {**json.loads(document), "correct": correct, "steps": []}
-                for number, correct, document in connection.execute(
-                    query.order_by(runs.c.number).limit(limit)
-                )
-            }
-            step_query = sa.select(steps.c.run, steps.c.document).where(steps.c.run.in_(found))
+            found = connection.execute(query.order_by(runs.c.number).limit(limit)).all()
+            steps_of: dict[int, list[str]] = {row.number: [] for row in found}
+            step_query = sa.select(steps.c.run, steps.c.document).where(steps.c.run.in_(steps_of))
             for number, document in connection.execute(step_query.order_by(*steps.primary_key)):
-                found[number]["steps"].append(json.loads(document))
-        return {number: from_document(document) for number, document in found.items()}
+                steps_of[number].append(document)
+        return {row.number: self._parse(row, steps_of[row.number]) for row in found}
+
+    def _parse(self, row: Any, step_documents: list[str]) -> RunRecord:
+        try:
+            parts = {"correct": row.correct, "steps": list(map(json.loads, step_documents))}
+            return from_document({**json.loads(row.document), **parts})
+        except (ValueError, TypeError) as error:
+            problem = error if isinstance(error, SetupError) else "its record is damaged."
+            message = f"Cannot read run {row.id} in {self.database.name}: {problem}"
+            raise SetupError(message) from None
 
 
 def _run_row(record: RunRecord) -> dict[str, Any]:
@@ -175,6 +182,10 @@ def _where(selection: Selection) -> Any:
         tests.append(runs.c.microseconds >= _microseconds(selection.since))
     if selection.until:
         tests.append(runs.c.microseconds < _microseconds(selection.until))
+    if selection.excluded_ids:  # By number, which the covering indexes have.
+        other = runs.alias()
+        excluded = other.c.id.in_(list(map(_indexable, selection.excluded_ids)))
+        tests.append(runs.c.number.not_in(sa.select(other.c.number).where(excluded)))
     for name, wanted in selection.names.items():
         values = list(map(_indexable, wanted))
         if name == "tag":

@@ -1,5 +1,6 @@
 """The interface that the in-memory store and the SQL store both implement."""
 
+import logging
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import Protocol
@@ -8,10 +9,16 @@ from react_agent.analysis.summary import Tally
 from react_agent.monitoring.lease import Leases
 from react_agent.monitoring.selection import Selection
 from react_agent.records import RunRecord
+from react_agent.runtime.cancellation import CancelScope
+
+logger = logging.getLogger("react_agent")
+
+DUPLICATE_ID = "a run with that id is there"
 
 GroupedTallies = dict[tuple[str | None, str], Tally]
 """Tallies by group and reason."""
 
+# Each is a multiple of the one before, so that counts can be merged into a longer period.
 _PERIODS = (1, 10, 60, 600, 3600, 6 * 3600, 86400, 7 * 86400, 28 * 86400)
 _MAX_PERIODS = 60
 
@@ -23,6 +30,9 @@ class Store(Protocol):
 
     def add(self, records: Iterable[RunRecord]) -> int:
         """Atomically store the records whose ids are new, and return how many there were."""
+
+    def add_run(self, record: RunRecord, scope: CancelScope) -> None:
+        """Store one record without making `scope` late. A failure is logged, and not raised."""
 
     def find(self, prefix: str) -> list[RunRecord]:
         """Return the run with exactly this id, or else up to two whose ids start with it."""
@@ -41,6 +51,10 @@ class Store(Protocol):
         """Count runs by (start of period, reason). Also return the period's length in seconds."""
 
     def close(self) -> None: ...
+
+
+def log_not_stored(run_id: str, problem: str) -> None:
+    logger.warning("Run %s was not stored: %s.", run_id, problem)
 
 
 def timeline_period(span: float) -> int:

@@ -6,11 +6,10 @@ from pathlib import Path
 import sqlalchemy as sa
 
 from react_agent.errors import SetupError
-from react_agent.monitoring.database import Database
+from react_agent.monitoring.database import INSUFFICIENT_PRIVILEGE, READ_ONLY, Database, sqlstate
 from react_agent.monitoring.schema import VERSION, VERSION_TABLE
 
 _MIGRATING = threading.Lock()  # Alembic uses globals, so only one thread may migrate at a time.
-_NOT_ALLOWED = ("25006", "42501")  # PostgreSQL's codes for read-only and for a missing privilege.
 
 
 def open_monitor_database(target: str | Path) -> Database:
@@ -19,7 +18,8 @@ def open_monitor_database(target: str | Path) -> Database:
     try:
         with database.explaining_errors("open"):
             # Check the version first, so that another program's file is never written to.
-            version = _version(database)
+            with database.reading("open") as connection:
+                version = _version(database, connection)
             database.enable_wal()
             if version != VERSION and not (version and database.read_only):
                 _migrate(database, is_new=version is None)
@@ -29,11 +29,10 @@ def open_monitor_database(target: str | Path) -> Database:
     return database
 
 
-def _version(database: Database) -> str | None:
-    with database.reading("open") as connection:
-        tables = sa.inspect(connection).get_table_names()
-        query = sa.text(f"SELECT * FROM {VERSION_TABLE}")
-        version = str(connection.scalar(query) or "") if VERSION_TABLE in tables else None
+def _version(database: Database, connection: sa.Connection) -> str | None:
+    tables = sa.inspect(connection).get_table_names()
+    query = sa.text(f"SELECT * FROM {VERSION_TABLE}")
+    version = str(connection.scalar(query) or "") if VERSION_TABLE in tables else None
     if version is None and tables and database.is_sqlite:
         problem = "it is not a react-agent database, but has other tables"
     elif not version or version in (f"{number:04}" for number in range(1, int(VERSION) + 1)):
@@ -51,8 +50,10 @@ def _migrate(database: Database, *, is_new: bool) -> None:
     config.set_main_option("script_location", "react_agent.monitoring:migrations")
     try:
         with _MIGRATING, database.changing_schema() as connection:
-            config.attributes["connection"] = connection
-            command.upgrade(config, VERSION)
+            # Another process may have migrated meanwhile, and be waiting to store its runs.
+            if _version(database, connection) != VERSION:
+                config.attributes["connection"] = connection
+                command.upgrade(config, VERSION)
     except sa.exc.DBAPIError as error:
-        if is_new or getattr(error.orig, "sqlstate", None) not in _NOT_ALLOWED:
+        if is_new or sqlstate(error) not in (READ_ONLY, INSUFFICIENT_PRIVILEGE):
             raise

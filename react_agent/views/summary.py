@@ -8,7 +8,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from react_agent.views.text import counted, measured, money, plain
+from react_agent.views.text import counted, measured, money, plain, total_cost
 
 
 def headline_figures(summary: dict[str, Any]) -> list[tuple[str, str]]:
@@ -19,10 +19,10 @@ def headline_figures(summary: dict[str, Any]) -> list[tuple[str, str]]:
         (f"{summary['average_iterations']:.1f}", "iterations on average"),
         (f"{summary['input_tokens'] + summary['output_tokens']:,}", "tokens"),
     ]
-    if summary["total_cost"] or unpriced < summary["total_runs"]:
-        aside = f", and {counted(unpriced, 'run')} unpriced" if unpriced else ""
-        shown.append((money(summary["total_cost"]), f"spent{aside}"))
-    wasted = f", for {money(unanswered['cost'])}" if unanswered["cost"] else ""
+    cost_label = f"({counted(unpriced, 'run')} unpriced)" if unpriced else "spent"
+    shown.append((total_cost(summary), cost_label))
+    at_least = "at least " if unpriced else ""
+    wasted = f", for {at_least}{money(unanswered['cost'])}" if unanswered["cost"] else ""
     shown.append((f"{unanswered['runs']:,}", f"gave no answer{wasted}"))
     if summary["marked_runs"]:
         shown.append((f"{summary['accuracy']:.1%}", f"right, of {summary['marked_runs']:,} marked"))
@@ -66,7 +66,7 @@ def print_groups(console: Console, groups: dict[str, dict[str, Any]]) -> None:
             name,
             f"{group['total_runs']:,}",
             f"{group['average_iterations']:.1f}",
-            money(group["total_cost"]),
+            total_cost(group),
             "-" if group["accuracy"] is None else f"{group['accuracy']:.1%}",
             ", ".join(f"{reason} {share:.0%}" for reason, share in group["shares"].items()),
         )

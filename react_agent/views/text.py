@@ -30,6 +30,14 @@ def money(cost: Decimal | float | None) -> str:
     return f"${cost:,.2f}" if cost == 0 or cost >= 1 else f"${cost:.{4 if cost >= 1e-4 else 6}f}"
 
 
+def total_cost(summary: dict[str, Any]) -> str:
+    """Format a summary's `total_cost`, which is only a lower bound if some runs were unpriced."""
+    cost = summary["total_cost"]
+    if not summary["unpriced_runs"]:
+        return money(cost)
+    return f"at least {money(cost)}" if cost else money(None)
+
+
 def measured(measure: str, value: float | None) -> str:
     """Format a value of `iterations`, `elapsed` or `cost` with its unit."""
     if value is None:

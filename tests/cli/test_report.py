@@ -1,6 +1,12 @@
 import json
+import re
+import sqlite3
+from contextlib import closing
+from decimal import Decimal
 
-from react_agent import TerminationMonitor
+import pytest
+
+from react_agent import RunRecord, TerminationMonitor, Usage
 from react_agent.testing import ScriptedModel, action, answer
 from tests.agents import echo, enter, own
 
@@ -46,3 +52,36 @@ def test_markup_stays_text_in_a_browser(cli, page, tmp_path):
     assert page.locator("script, [onerror]").count() == 0
     assert page.evaluate("[...document.images].filter(image => image.naturalWidth).length") >= 4
     assert [url for url in requests if not url.startswith("data:")] == [page.url]
+
+
+@pytest.mark.parametrize("damage", ["pages", "cut off", "table", "document"])
+def test_a_damaged_database_is_named_in_one_line(cli, tmp_path, damage):
+    file = tmp_path / "runs.db"
+    with TerminationMonitor(file) as monitor:
+        monitor.log_termination("mine")
+    whole = file.read_bytes()
+    if damage in ("pages", "cut off"):
+        kept = whole[: 3 * 4096]
+        file.write_bytes(kept.ljust(len(whole), b"\xff") if damage == "pages" else kept)
+    else:
+        statements = {
+            "table": "DROP TABLE react_agent_steps",
+            "document": "UPDATE react_agent_documents SET document = '{\"reas'",
+        }
+        with closing(sqlite3.connect(file)) as connection:
+            connection.executescript(statements[damage])
+    result = cli("report", "--db", "runs.db", "--export", "runs.jsonl")
+    assert result.exit_code == 1
+    assert re.fullmatch(r"Error: Cannot (open|read) .*runs\.db: .+\n", result.stderr)
+
+
+def test_an_unknown_cost_is_never_shown_as_free(cli, tmp_path):
+    with TerminationMonitor(tmp_path / "runs.db") as monitor:
+        monitor.add(RunRecord(reason="a", model="local", usage=Usage(5, 5, None)))
+        monitor.add(RunRecord(reason="a", model="hosted", usage=Usage(5, 5, Decimal(2))))
+        page = monitor.to_html(model="local")
+    assert ("cost unknown" in page, "$0.00" in page) == (True, False)
+    shown = cli("report", "--db", "runs.db", "--group-by", "model").stdout
+    assert "at least $2.00 (1 run unpriced)" in shown
+    assert re.search(r"local .* cost unknown", shown)
+    assert "$0.00" not in shown

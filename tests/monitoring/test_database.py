@@ -1,4 +1,3 @@
-import asyncio
 import json
 import sqlite3
 from contextlib import ExitStack, closing
@@ -12,8 +11,6 @@ from alembic.migration import MigrationContext
 
 from react_agent import SetupError, TerminationMonitor
 from react_agent.monitoring import schema
-from react_agent.testing import ScriptedModel, answer
-from tests.agents import enter, own
 from tests.dumps import restored
 from tests.forks import Fork, output_of
 
@@ -55,30 +52,6 @@ def test_four_writers_of_a_new_database_are_killed_and_lose_nothing(db):
 @pytest.fixture
 def file(tmp_path):
     return tmp_path / "runs.db"
-
-
-async def test_a_locked_file_costs_a_warning_and_does_not_block_the_loop(file, caplog):
-    with TerminationMonitor(file) as monitor, closing(sqlite3.connect(file)) as other:
-        agent = own(ScriptedModel([answer("yes")]), [], monitor=monitor)
-        other.execute("BEGIN EXCLUSIVE")
-        assert (await agent.ainvoke("Why?"))["output"] == "yes"
-        assert "was not stored" in caplog.text
-        assert "locked" in caplog.text
-
-        waiting = asyncio.create_task(agent.ainvoke("Why?"))
-        await asyncio.sleep(0.2)
-        other.rollback()  # Only a loop that is free can get here in time.
-        record = (await waiting).record
-        assert list(monitor.runs()) == [record]
-
-
-def test_a_full_file_costs_a_warning(file, caplog):
-    with TerminationMonitor(file) as monitor:
-        with monitor._store.database.engine.connect() as connection:
-            connection.exec_driver_sql("PRAGMA max_page_count = 1")
-        result = enter(own(ScriptedModel([answer("y" * 100_000)]), [], monitor=monitor))
-    assert len(result["output"]) == 100_000
-    assert "full" in caplog.text
 
 
 @pytest.mark.parametrize(

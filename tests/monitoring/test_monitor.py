@@ -155,7 +155,8 @@ def test_a_nested_runs_cost_is_counted_once(monitor):
 def test_a_priced_run_with_an_unpriced_child_counts_its_own_spending(monitor):
     def delegate(text: str) -> str:
         """Ask an agent whose model has no price."""
-        return enter(own(ScriptedModel([answer("inner")]), [], monitor=monitor))["output"]
+        unpriced = ScriptedModel([answer("inner")], model_name="unpriced")
+        return enter(own(unpriced, [], monitor=monitor))["output"]
 
     model = ScriptedModel([action("delegate", "x"), answer("outer")])
     outer = enter(own(model, [delegate], monitor=monitor, prices=PRICES)).record
