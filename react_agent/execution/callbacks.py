@@ -17,6 +17,7 @@ from langchain_core.runnables import RunnableConfig
 from langchain_core.tracers.base import AsyncBaseTracer, BaseTracer
 
 from react_agent.execution.scope import Scope, ScopeCallback
+from react_agent.providers.callback import WaitingCallback
 from react_agent.runtime.cancellation import current_cancel_scope
 from react_agent.runtime.effects import Do, Flow
 
@@ -43,7 +44,8 @@ class RunCallbacks:
         self.configurable = configurable
         self.meter = ScopeCallback(scope)
         self._loop = asyncio.get_running_loop() if is_async else None
-        handlers = [h for h in manager.inheritable_handlers if not isinstance(h, ScopeCallback)]
+        ours = (ScopeCallback, WaitingCallback)
+        handlers = [h for h in manager.inheritable_handlers if not isinstance(h, ours)]
         self._handlers = handlers
         # In async code, if any handler is inline, LangChain reports a plain LLM's start to the
         # inline ones alone. So the meter is inline only where that keeps it from nobody.
@@ -71,7 +73,8 @@ class RunCallbacks:
             handlers: list[Any] = self._handlers
             if self._loop and not is_async:
                 handlers = [_on_loop(handler, self._loop) for handler in handlers]
-            with_meter = [self.meter, *handlers]  # First, so that nobody sees a refused call start.
+            # The meter is first, so that nobody sees a refused call start.
+            with_meter = [*self.meter.handlers(), *handlers]
             parent = self.manager
             self._children[key] = (AsyncCallbackManager if is_async else CallbackManager)(
                 with_meter if metered else handlers,

@@ -176,7 +176,7 @@ class Run:
             self._time_warning.check(self.scope.clock.elapsed())
         self.closing = True
         self.scope.clock.set_aside = 0.0
-        self.scope.meter.begin_closing()
+        self.scope.meter.begin_closing(in_a_hurry=self.scope.clock.limit < math.inf)
 
     def forced_answer(self, stop: Stop) -> str:
         """The answer that needs no call: why the run stopped, and the last thing it learned."""

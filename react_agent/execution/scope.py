@@ -67,9 +67,11 @@ class Scope:
         if stop := self.cancellation.interruption():
             raise Halt(stop)
         variables: Any = {_current_scope: self, current_meter: self.meter}
+        self.meter.note_activity(calls_under_way=True)
         try:
             yield Perform(calls, self.cancellation, variables, timer)
         finally:
+            self.meter.note_activity(calls_under_way=False)
             self.abandoned += [call.name for call in calls if call.abandoned and call.name]
 
     def resume(self, spent: Usage, elapsed: float) -> None:

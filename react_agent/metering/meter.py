@@ -2,19 +2,25 @@
 
 from __future__ import annotations
 
-from bisect import bisect_left
+import threading
+import time
 from collections.abc import Hashable, Mapping, Sequence
+from contextlib import suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
+from functools import cache
+from operator import add
 
 from langchain_core.messages import BaseMessage
 from langchain_core.outputs import Generation
 
 from react_agent.metering.budget import Budget, Reservation
+from react_agent.metering.claims import Claim, Grant
 from react_agent.metering.prices import FREE, Price, Tariff, find_tariff
 from react_agent.metering.requests import Request, TokenCounts
 from react_agent.metering.sizing import InputBounds, flatten
 from react_agent.records import NO_USAGE, Stop, StopReason, Usage
+from react_agent.runtime.cancellation import halt_if_abandoned
 from react_agent.termination.halt import Halt
 
 _MODEL_CALL, _TOOL_CALL = Usage(model_calls=1), Usage(tool_calls=1)
@@ -22,6 +28,10 @@ _SMALLEST_REPLY = 64
 _CLOSING_REPLY = 256
 _CLOSING_PROMPT = 600  # The closing instruction, and a short observation before it.
 _BYTES_PER_TOKEN = 4
+
+# For how many seconds other calls wait for a reservation whose holder shows no sign of progress.
+_LONGEST_CALL, _BETWEEN_TOKENS = 600.0, 10.0
+_LONGEST_STEP, _BETWEEN_STEPS = 60.0, 1.0
 
 
 class Unpriced(Halt):
@@ -69,57 +79,51 @@ class Meter:
         self._bounds = InputBounds()
         self._open: dict[Hashable, _OpenCall | None] = parent._open if parent else {}
         self._will_close = False
-        self._for_closing: Reservation | None = None
+        self._is_closing = self._in_a_hurry = self._is_sealed = False
+        self._granted: Reservation | None = None
+        """What `output_limit` has reserved, until `open` takes it over for the call."""
+        self._lock = threading.RLock()
 
     def keep_back_for_closing(self) -> None:
         """From now on, keep enough of the budget reserved for one closing call."""
         self._will_close = True
-        if self.budget.caps and not self.budget.refusal(_MODEL_CALL):
-            self._for_closing = self.budget.reserve(_MODEL_CALL, in_flight=False)
+        if self.budget.caps:
+            with suppress(Halt):
+                self._keep(_MODEL_CALL)
 
-    def begin_closing(self) -> None:
-        """Release what was kept back, for the closing call to use."""
-        self._will_close = False
-        self._release_closing()
+    def begin_closing(self, *, in_a_hurry: bool = False) -> None:
+        """Let the next call use what was kept back. `in_a_hurry`, it does not wait for more."""
+        self._will_close, self._is_closing, self._in_a_hurry = False, True, in_a_hurry
+
+    def note_activity(self, *, calls_under_way: bool) -> None:
+        """Tell calls that need the room kept for closing whether this run is still moving."""
+        if closing := self.budget.closing:
+            seconds = _LONGEST_STEP if calls_under_way else _BETWEEN_STEPS
+            closing.expected_until = time.monotonic() + seconds
+
+    def note_token(self, key: Hashable) -> None:
+        """A stream that has stopped may be waiting for its reader, so nobody waits long for it."""
+        if self.budget.caps and (call := self._open.get(key)):
+            call.reservation.expected_until = time.monotonic() + _BETWEEN_TOKENS
 
     def output_limit(self, request: Request, ceiling: int) -> int:
-        """The longest reply that the budget can pay for, with enough kept back for closing."""
-        tariff = self._tariff(request)
-        bound = self._bounds.bound(request.model, flatten(request.prompt, request.schemas))
+        """Reserve for the longest reply that the budget can pay for, and return its length.
 
-        def closing(reply: int) -> Usage:
-            if not self._will_close:
-                return NO_USAGE
-            return _worst(tariff, bound + reply + _CLOSING_PROMPT, min(_CLOSING_REPLY, ceiling))
+        Enough is kept back for closing. If others' reservations are in the way, this waits.
+        """
+        return self._claim_longest(request, ceiling).acquire()
 
-        def refusal(reply: int) -> Stop | None:
-            call = _worst(tariff, bound, reply * request.choices)
-            return self.budget.refusal(call + closing(reply))
-
-        self._release_closing()
-        limit, self.limiting_cap = ceiling, refusal(ceiling)
-        if self.limiting_cap:
-            limits = range(min(_SMALLEST_REPLY, ceiling), ceiling, 8)
-            affordable = bisect_left(limits, True, key=lambda reply: refusal(reply) is not None)
-            if affordable < len(limits):  # Of several caps, the tightest is the one to name.
-                self.limiting_cap = refusal(limits[affordable]) or self.limiting_cap
-            if not affordable:
-                raise Halt(self.limiting_cap)
-            limit = limits[affordable - 1]
-        self._for_closing = self.budget.reserve(closing(limit), in_flight=False)
-        return limit
+    async def aoutput_limit(self, request: Request, ceiling: int) -> int:
+        return await self._claim_longest(request, ceiling).aacquire()
 
     def open(self, key: Hashable, request: Request) -> None:
-        """Reserve for a model call, which `settle` or `fail` then ends."""
-        if key in self._open:
-            return
-        self.model = self.model or request.model
-        tariff, worst, sent = self._tariff(request), _MODEL_CALL, None
-        if self.limits_replies:
-            sent = flatten(request.prompt, request.schemas)
-            reply = self._longest_reply(request, tariff) * request.choices
-            worst = _worst(tariff, self._bounds.bound(request.model, sent), reply)
-        self._open[key] = _OpenCall(self, request, tariff, self.budget.reserve(worst), sent)
+        """Reserve for a model call, which `settle` or `fail` then ends. This too may wait."""
+        if claim := self._begin(key, request, patient=True):
+            claim.acquire()
+
+    async def aopen(self, key: Hashable, request: Request, *, patient: bool = True) -> None:
+        if claim := self._begin(key, request, patient=patient):
+            await claim.aacquire()
 
     def settle(
         self, key: Hashable, counts: TokenCounts | None, replies: Sequence[Generation]
@@ -147,11 +151,111 @@ class Meter:
 
     def seal(self) -> Usage:
         """The scope's final usage. Calls that are still open are charged as unknown."""
-        self._release_closing()
+        with self._lock:
+            self._is_sealed = True
+            self._release_grant()
+            if closing := self.budget.closing:
+                self.budget.closing = None
+                self.budget.settle(closing)
         for key, call in self._open.copy().items():
             if call and call.meter is self:
                 self.fail(key, maybe_billed=True)
         return self.budget.committed()
+
+    def _claim_longest(self, request: Request, ceiling: int) -> Claim[int]:
+        tariff = self._tariff(request)
+        bound = self._bounds.bound(request.model, flatten(request.prompt, request.schemas))
+
+        @cache
+        def call_and_closing(reply: int) -> tuple[Usage, Usage]:
+            closing = NO_USAGE
+            if self._will_close:
+                prompt = bound + reply + _CLOSING_PROMPT
+                closing = _worst(tariff, prompt, min(_CLOSING_REPLY, ceiling))
+            return _worst(tariff, bound, reply * request.choices), closing
+
+        def take(grant: Grant) -> int:
+            call, closing = call_and_closing(grant.limit)
+            with self._lock:
+                if self._will_close:
+                    self._keep(closing, grant)
+                self._granted = self._reserve_call(call, grant)
+                self._granted.run, self.limiting_cap = self.budget, grant.limiting_cap
+            return grant.limit
+
+        with self._lock:
+            self._release_grant()
+        kept = self.budget.closing
+        has_kept_tokens = bool(kept and kept.usage.total_tokens)
+        return Claim(
+            self.budget,
+            range(min(_SMALLEST_REPLY, ceiling), ceiling + 1),
+            lambda reply: add(*call_and_closing(reply)),
+            take,
+            replaces_closing=True,
+            patient=not (self._in_a_hurry and has_kept_tokens),
+            begins_run=self._will_close and not has_kept_tokens,
+        )
+
+    def _begin(self, key: Hashable, request: Request, *, patient: bool) -> Claim[None] | None:
+        """Open the call if it needs no further room. Otherwise return its claim to that room."""
+        if key in self._open:
+            return None
+        self._open[key] = None  # Other callbacks may be told of this call while it waits.
+        self.model = self.model or request.model
+        tariff, worst, sent = self._tariff(request), _MODEL_CALL, None
+        if not self.budget.caps:
+            self._open[key] = _OpenCall(self, request, tariff, self.budget.reserve(worst), sent)
+            return None
+        if self.limits_replies:
+            sent = flatten(request.prompt, request.schemas)
+            reply = self._longest_reply(request, tariff) * request.choices
+            worst = _worst(tariff, self._bounds.bound(request.model, sent), reply)
+        with self._lock:
+            granted, self._granted = self._granted, None
+            if granted and granted.usage == worst:
+                self._open[key] = _OpenCall(self, request, tariff, granted, sent)
+                return None
+
+        was_sealed = self._is_sealed
+
+        def take(grant: Grant) -> None:
+            with self._lock:
+                if self._is_sealed and not was_sealed:  # LangChain shields it from a cancel.
+                    raise Halt(Stop(StopReason.CANCELLED))
+                reservation = self._reserve_call(worst, grant)
+                self._open[key] = _OpenCall(self, request, tariff, reservation, sent)
+
+        if granted:
+            self.budget.settle(granted)
+        kept = self.budget.closing if self._is_closing else None
+        patient = patient and not (self._in_a_hurry and kept)
+        return Claim(
+            self.budget, [0], lambda _: worst, take, replaces_closing=bool(kept), patient=patient
+        )
+
+    def _reserve_call(self, usage: Usage, grant: Grant) -> Reservation:
+        halt_if_abandoned()  # Its run may be sealed already, and would never release the room.
+        kept = self.budget.closing if self._is_closing else None
+        reservation = self.budget.reserve(usage, replacing=kept)
+        if kept:
+            self.budget.closing = None
+        reservation.expected_until = time.monotonic() + _LONGEST_CALL
+        reservation.loop = grant.loop
+        reservation.thread = None if grant.loop else threading.get_ident()
+        return reservation
+
+    def _keep(self, usage: Usage, grant: Grant | None = None) -> None:
+        halt_if_abandoned()
+        closing = self.budget.reserve(usage, in_flight=False, replacing=self.budget.closing)
+        closing.run, closing.loop = self.budget, grant.loop if grant else None
+        self.budget.closing = closing
+        self.note_activity(calls_under_way=grant is not None)
+
+    def _release_grant(self) -> None:
+        granted, self._granted = self._granted, None
+        if granted:
+            self.budget.settle(granted)
 
     def _tariff(self, request: Request) -> Tariff | None:
         tariff = find_tariff(request.model, self.prices, request.tier)
@@ -179,11 +283,6 @@ class Meter:
             cached = (counts.cache_read, counts.cache_write)
             cost = call.tariff.cost(counts.input, counts.output, *cached)
         return Usage(counts.input, counts.output, cost, False, 1)
-
-    def _release_closing(self) -> None:
-        if self._for_closing:
-            self.budget.settle(self._for_closing)
-            self._for_closing = None
 
 
 current_meter: ContextVar[Meter | None] = ContextVar("react_agent_meter", default=None)

@@ -4,7 +4,7 @@ from collections.abc import Hashable, Sequence
 from typing import Any
 from uuid import UUID
 
-from langchain_core.callbacks import BaseCallbackHandler
+from langchain_core.callbacks import AsyncCallbackHandler, BaseCallbackHandler
 from langchain_core.messages import BaseMessage
 from langchain_core.outputs import LLMResult
 
@@ -12,9 +12,8 @@ from react_agent.metering.meter import Meter, current_meter
 from react_agent.metering.requests import Request
 from react_agent.providers.failures import is_rate_limit, is_unbilled
 from react_agent.providers.requests import largest_output, read_request, read_token_counts
-from react_agent.records import Stop, StopReason
-from react_agent.runtime.cancellation import current_cancel_scope
-from react_agent.termination.halt import Halt
+from react_agent.runtime.cancellation import halt_if_abandoned, is_abandoned
+from react_agent.runtime.stalls import running_loop
 
 NOT_REAL_TOOLS = ("_Exception", "invalid_tool")
 """The tools by which `AgentExecutor` reports a bad reply. They count as no tool call."""
@@ -39,12 +38,20 @@ class MeterCallback(BaseCallbackHandler):
         """A thread that was started without its context has only the callbacks to go by."""
         return current_meter.get() or self.meter
 
+    def handlers(self) -> list[BaseCallbackHandler]:
+        """This handler, and under a cap the one that must come before it."""
+        return [WaitingCallback(self), self] if self.meter.budget.caps else [self]
+
     def open(self, key: Hashable, request: Request) -> None:
+        self.meter_for(request).open(key, request)
+
+    def meter_for(self, request: Request) -> Meter:
+        """The meter to charge. The request gets its model's longest reply if it has no limit."""
         halt_if_abandoned()
         meter, model = self._innermost, request.model
         if meter.limits_replies and not request.output_limit:
             request.output_limit = meter.output_maxima.get(model) or largest_output(model)
-        meter.open(key, request)
+        return meter
 
     def on_chat_model_start(
         self, serialized: Any, messages: list[list[BaseMessage]], *, run_id: UUID, **kwargs: Any
@@ -56,13 +63,14 @@ class MeterCallback(BaseCallbackHandler):
     ) -> None:
         self.open(run_id, _request(prompts[0], kwargs))
 
-    def on_llm_new_token(self, token: Any, **kwargs: Any) -> None:
+    def on_llm_new_token(self, token: Any, *, run_id: UUID, **kwargs: Any) -> None:
         halt_if_abandoned()
+        self._innermost.note_token(run_id)
 
     def on_llm_end(self, response: LLMResult, *, run_id: Hashable, **kwargs: Any) -> None:
         meter, replies = self._innermost, response.generations[0]
         meter.settle(run_id, read_token_counts(response), replies)
-        if replies and not _is_abandoned():
+        if replies and not is_abandoned():
             meter.latest = replies[0]
 
     def on_llm_error(self, error: BaseException, *, run_id: Hashable, **kwargs: Any) -> None:
@@ -85,15 +93,42 @@ class MeterCallback(BaseCallbackHandler):
         self._innermost.close_tool_call(run_id)
 
 
-def halt_if_abandoned() -> None:
-    """Keep a call that nobody waits for any more from doing further work."""
-    if _is_abandoned():
-        raise Halt(Stop(StopReason.CANCELLED))
+class WaitingCallback(AsyncCallbackHandler):
+    """Opens the model calls of async code ahead of a `MeterCallback`, which could not await room.
 
+    LangChain would only log an async handler's refusal of a sync call, so both handlers are needed.
+    """
 
-def _is_abandoned() -> bool:
-    scope = current_cancel_scope.get()
-    return scope is not None and scope.cancelled
+    raise_error = True
+    ignore_agent = ignore_chain = ignore_retriever = ignore_retry = ignore_custom_event = True
+
+    def __init__(self, callback: MeterCallback) -> None:
+        self._callback = callback
+        self.run_inline = callback.run_inline
+
+    @property
+    def ignore_llm(self) -> bool:
+        return running_loop() is None
+
+    ignore_chat_model = ignore_llm
+
+    async def on_chat_model_start(
+        self, serialized: Any, messages: list[list[BaseMessage]], *, run_id: UUID, **kwargs: Any
+    ) -> None:
+        await self._open(run_id, messages[0], kwargs)
+
+    async def on_llm_start(
+        self, serialized: Any, prompts: list[str], *, run_id: UUID, **kwargs: Any
+    ) -> None:
+        await self._open(run_id, prompts[0], kwargs)
+
+    async def _open(
+        self, key: UUID, prompt: str | Sequence[BaseMessage], event: dict[str, Any]
+    ) -> None:
+        request = _request(prompt, event)
+        # `agenerate` opens all its calls before it makes any, so one cannot wait for another.
+        alone = event.get("batch_size", 1) == 1
+        await self._callback.meter_for(request).aopen(key, request, patient=alone)
 
 
 def _request(prompt: str | Sequence[BaseMessage], event: dict[str, Any]) -> Request:

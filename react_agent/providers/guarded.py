@@ -15,7 +15,7 @@ from langchain_core.prompt_values import PromptValue
 from langchain_core.runnables import RunnableConfig
 
 from react_agent.metering.requests import Request
-from react_agent.providers.callback import MeterCallback, halt_if_abandoned
+from react_agent.providers.callback import MeterCallback
 from react_agent.providers.failures import rejects
 from react_agent.providers.model import AnyRunnable, LanguageModel, Model, rebuild, without
 from react_agent.providers.requests import LIMIT_NAMES
@@ -67,7 +67,7 @@ class GuardedModel(AnyRunnable):
     def is_bare(self) -> bool:
         """Whether `generate` can stand in for `invoke`, which checks each message again."""
         plain = not (
-            self.meter.limits_replies or self._cut_at or vars(self._runnable).get("streaming")
+            self.meter.budget.caps or self._cut_at or vars(self._runnable).get("streaming")
         )
         return plain and _invokes_as_usual(type(self._runnable))
 
@@ -86,7 +86,8 @@ class GuardedModel(AnyRunnable):
         return self._cut(self._clamped(input).invoke(input, config, **self.extra, **kwargs))
 
     async def ainvoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Any:
-        return self._cut(await self._clamped(input).ainvoke(input, config, **self.extra, **kwargs))
+        model = await self._aclamped(input)
+        return self._cut(await model.ainvoke(input, config, **self.extra, **kwargs))
 
     def stream(
         self, input: Any, config: RunnableConfig | None = None, **kwargs: Any
@@ -102,20 +103,30 @@ class GuardedModel(AnyRunnable):
         if self._cut_at:
             yield await self.ainvoke(input, config, **kwargs)
         else:
-            async for chunk in self._clamped(input).astream(input, config, **self.extra, **kwargs):
+            model = await self._aclamped(input)
+            async for chunk in model.astream(input, config, **self.extra, **kwargs):
                 yield chunk
 
     def _clamped(self, prompt: Any) -> AnyRunnable:
         if not self.meter.limits_replies or self.model.base is None:
             return self._runnable
+        return self._with_limit(self.meter.output_limit(*self._request_and_ceiling(prompt)))
+
+    async def _aclamped(self, prompt: Any) -> AnyRunnable:
+        if not self.meter.limits_replies or self.model.base is None:
+            return self._runnable
+        return self._with_limit(await self.meter.aoutput_limit(*self._request_and_ceiling(prompt)))
+
+    def _request_and_ceiling(self, prompt: Any) -> tuple[Request, int]:
         if isinstance(prompt, PromptValue):
             prompt = prompt.to_messages() if self.model.is_chat else prompt.to_string()
         request = self.model.request(prompt)
         ceiling = min(
             filter(None, (request.output_limit, self.model.largest_output, self._ceiling))
         )
-        halt_if_abandoned()
-        limit = self.meter.output_limit(request, ceiling)
+        return request, ceiling
+
+    def _with_limit(self, limit: int) -> AnyRunnable:
         return rebuild(self._runnable, lambda base: _limited(base, limit), drop=LIMIT_NAMES)
 
     def _cut(self, reply: Any) -> Any:

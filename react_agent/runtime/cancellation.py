@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 
 from react_agent.records import Stop, StopReason
 from react_agent.runtime.clock import Clock
+from react_agent.termination.halt import Halt
 
 Watcher = Callable[[], object]
 
@@ -96,3 +97,14 @@ current_cancel_scope: ContextVar[CancelScope | None] = ContextVar(
     "react_agent_cancel_scope", default=None
 )
 """The scope of the call that this code runs in. The drivers set it."""
+
+
+def halt_if_abandoned() -> None:
+    """Keep a call that nobody waits for any more from doing further work."""
+    if is_abandoned():
+        raise Halt(Stop(StopReason.CANCELLED))
+
+
+def is_abandoned() -> bool:
+    scope = current_cancel_scope.get()
+    return scope is not None and scope.cancelled

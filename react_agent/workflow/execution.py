@@ -74,7 +74,10 @@ class WorkflowExecution:
         checkpoint.
         """
         workflow, run_id = self._workflow, self.status.id
-        config = {"configurable": {"thread_id": run_id}, "callbacks": [self.runner.callback]}
+        config = {
+            "configurable": {"thread_id": run_id},
+            "callbacks": self.runner.callback.handlers(),
+        }
         self._save_status(status="running", message=None, process=this_process())
         try:
             while True:

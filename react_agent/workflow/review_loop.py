@@ -135,7 +135,7 @@ class _ReviewRun:
             cancel=cancel,
         )
         self.graph_config: RunnableConfig = {
-            "callbacks": [self._runner.callback],
+            "callbacks": self._runner.callback.handlers(),
             "configurable": dict(NO_CHECKPOINT_WAIT),
             "recursion_limit": 2 * config.max_reviews + 2,
         }

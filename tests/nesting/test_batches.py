@@ -1,6 +1,5 @@
 """A batch inside other work: on threads, where it resumes, and on a Dask cluster."""
 
-import threading
 from functools import partial
 
 import pytest
@@ -11,43 +10,18 @@ from react_agent import (
     CallBasedTermination,
     CancelToken,
     CostBasedTermination,
-    Price,
     SetupError,
     TerminationMonitor,
     TokenBasedTermination,
     run_batch,
 )
-from react_agent.testing import ScriptedModel, action, answer
+from react_agent.testing import action, answer
 from tests.agents import echo, own
-from tests.nesting.work import PATIENCE, dollars, model_on, total_cost
+from tests.nesting.work import dollars, inside_a_run, model_on, total_cost
 from tests.server import Reply, parrot, prompt_of, question_of
 
 QUESTIONS = [f"q{n}" for n in range(6)]
 FORCE = {"early_stopping_method": "force"}
-
-
-def inside_a_run(function, cancel=None, **options):
-    """Calls `function` in the tool of a run that costs nothing itself.
-
-    Returns the run's record, and what the function returned or raised.
-    """
-    outcome, ended = [], threading.Event()
-
-    def work(text: str) -> str:
-        """Do the work."""
-        try:
-            outcome.append(function())
-        except SetupError as error:
-            outcome.append(error)
-        finally:
-            ended.set()
-        return "Done"
-
-    model = ScriptedModel([action("work", "now"), answer("Done")])
-    parent = own(model, [work], prices={"scripted": Price(0, 0)}, **FORCE, **options)
-    record = parent.invoke("Go", cancel=cancel).record
-    assert ended.wait(PATIENCE)
-    return record, outcome[0]
 
 
 @pytest.fixture

@@ -23,12 +23,14 @@ from react_agent import (
     Chat,
     CostBasedTermination,
     IterationConfig,
+    Price,
     ReviewLoop,
+    SetupError,
     TerminationMonitor,
     Workflow,
     run_batch,
 )
-from react_agent.testing import action, answer
+from react_agent.testing import ScriptedModel, action, answer
 from tests.agents import own, own_native, stock
 from tests.server import Reply, prompt_of
 from tests.workflow.graphs import line
@@ -265,6 +267,32 @@ KINDS = {
 }
 SYNC_ONLY = {"batch"}
 TAKES_NO_TOKEN = {"batch"}
+
+
+def inside_a_run(function, cancel=None, config=None, **options):
+    """Calls `function` in the tool of a run that costs nothing itself.
+
+    Returns the run's record, and what the function returned or raised.
+    """
+    outcome, ended = [], threading.Event()
+
+    def work(text: str) -> str:
+        """Do the work."""
+        try:
+            outcome.append(function())
+        except SetupError as error:
+            outcome.append(error)
+        finally:
+            ended.set()
+        return "Done"
+
+    model = ScriptedModel([action("work", "now"), answer("Done")])
+    parent = own(
+        model, [work], prices={"scripted": Price(0, 0)}, early_stopping_method="force", **options
+    )
+    record = parent.invoke("Go", config, cancel=cancel).record
+    assert ended.wait(PATIENCE)
+    return record, next(iter(outcome), None)
 
 
 def dollars(amount):
