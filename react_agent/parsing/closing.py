@@ -7,6 +7,7 @@ import re
 
 from react_agent.parsing.faults import Fault, UnusableReplyError
 from react_agent.parsing.labels import Kind
+from react_agent.parsing.markup import CALL_MARKUP
 from react_agent.parsing.sections import split_sections
 from react_agent.parsing.signatures import ToolIndex
 from react_agent.parsing.steps import Action, is_no_action, read_step
@@ -14,12 +15,12 @@ from react_agent.parsing.wrapping import unwrap
 
 _NO_TOOLS = ToolIndex()
 
-# These match attempts to call a tool that we cannot run, but must not return as an answer.
-_TOOL_TAG = re.compile(r"^ *+(?:<function[=_]|<\|python_tag\|>|\[TOOL_CALLS\])|<tool_calls?>", re.M)
+# This matches attempts to call a tool that we cannot run, but must not return as an answer.
 _MALFORMED_ACTION = re.compile(
     r"""(?: action\\?[ _]?input | [行动][动作]输入 ) [*_"']*+ [:：] (?! [ *]*+ (?:none|n/a) )
       | [.!?。][ ]?action: [ ]*+ (?!none|n/a) [\w-]++ (?: [(\[] | \Z )
       | ^ [a-z_]\w{2,}+ (?: \[ (?!\d++\]) .*+ (?<=\]) | \( (?:\w++=)? ["'{] .*+ (?<=\)) ) \Z
+      | \A \[ [\w.]++ \( \w++= .*+ (?<=\)\]) \Z
     """,
     re.I | re.M | re.X,
 )
@@ -41,10 +42,10 @@ def _read(text: str) -> tuple[bool, str]:
     try:
         step = read_step(body, _NO_TOOLS)
     except UnusableReplyError as error:
-        if error.tool or _TOOL_TAG.search(body) or _MALFORMED_ACTION.search(body):
+        if error.tool or CALL_MARKUP.search(body) or _MALFORMED_ACTION.search(body):
             return True, ""
         return False, "" if error.fault is Fault.EMPTY_ANSWER else _prose(body)
-    if isinstance(step, Action) or _TOOL_TAG.search(body, 0, step.end - len(step.text)):
+    if isinstance(step, Action) or CALL_MARKUP.search(body, 0, step.end - len(step.text)):
         return True, ""
     return False, step.text
 

@@ -17,6 +17,8 @@ class Fault(Enum):
     EMPTY_ANSWER = auto()
     MISSING_INPUT = auto()
     BROKEN_INPUT = auto()
+    SINGLE_BACKSLASH = auto()
+    UNREADABLE_CALL = auto()
 
 
 class UnusableReplyError(Exception):
@@ -51,6 +53,14 @@ _FEEDBACK: dict[Language, dict[Fault, str]] = {
             'and on the next line "Action Input: {input}". '
             "JSON must be complete, with plain values."
         ),
+        Fault.SINGLE_BACKSLASH: (
+            "A backslash in your input was read as an escape, such as a tab or a line break. "
+            r"Write each backslash twice, as in C:\\temp\\new.txt. "
+            "If you did mean a tab or a line break, put a space before it."
+        ),
+        Fault.UNREADABLE_CALL: (
+            "That reply could not be used. Call a tool with valid arguments, or give your answer."
+        ),
     },
     "zh": {
         Fault.EMPTY: f"你的回复是空的。{_ZH_FORMAT}",
@@ -64,6 +74,12 @@ _FEEDBACK: dict[Language, dict[Fault, str]] = {
             "你的行动不完整或格式有误。请写“Action: {tool}”，并在下一行写“Action Input: {input}”。"
             "JSON 必须完整，且只含字面值。"
         ),
+        Fault.SINGLE_BACKSLASH: (
+            "输入中的反斜杠被当成了制表符、换行等转义字符。"
+            r"请把每个反斜杠写两次，例如 C:\\temp\\new.txt。"
+            "如果确实需要制表符或换行，请在它前面加一个空格。"
+        ),
+        Fault.UNREADABLE_CALL: "这条回复无法使用。请用有效的参数调用工具，或者给出答案。",
     },
 }
 _PLACEHOLDERS = {"en": ("<tool name>", "<input>"), "zh": ("<工具名>", "<输入>")}
@@ -78,7 +94,7 @@ def format_instructions(language: Language) -> str:
 def feedback_for(error: UnusableReplyError, names: tuple[str, ...], language: Language) -> str:
     """Tell the model what was wrong with its reply and how to write it correctly."""
     note, tool = _FEEDBACK[language][error.fault], error.tool
-    if tool is None:
+    if tool is None or error.fault is Fault.SINGLE_BACKSLASH:
         return note
     any_tool, any_input = _PLACEHOLDERS[language]
     if tool.name not in names:

@@ -4,6 +4,7 @@ import json
 import re
 from typing import Any, NamedTuple
 
+from react_agent.parsing.arguments import decode_json
 from react_agent.parsing.faults import Fault, UnusableReplyError
 from react_agent.parsing.literals import read_arguments, read_object
 from react_agent.parsing.signatures import Signature
@@ -16,6 +17,7 @@ _NO_INPUT = re.compile(
     re.I,
 )
 _OBJECT_START = re.compile(r"\s*+(?P<wrapper>`{3,}+\w*+|~{3,}+\w*+|['\"`])?\s*+(?=\{)")
+_ENCODED_OBJECT = re.compile(r'\s*+("\{\s*+\\"(?:[^"\\]++|\\.)*+")')
 _WRAPPER_END = re.compile(r"\s*+(?:`{3,}+|~{3,}+)|['\"`]")
 _FIRST_KEY = re.compile(r"\{\s*+(?:[\"'“]([^\"'”\n]*+)|(\w++)\s*+:|\Z)")
 _FIRST_KEYWORD = re.compile(r"(?:^|,)\s*+(\w++)\s*+=(?!=)")
@@ -103,6 +105,10 @@ def _takes_object(tool: Signature, value: dict[str, Any]) -> bool:
 
 def _read_object(text: str, tool: Signature) -> ParsedInput | None:
     """The object with which `text` starts, or None if the input is plain text."""
+    if encoded := _ENCODED_OBJECT.match(text):  # An object that was encoded as JSON twice.
+        decoded = decode_json(encoded[1])
+        if isinstance(decoded, dict) and _takes_object(tool, decoded):
+            return ParsedInput(decoded, len(text) - encoded.end())
     opening = _OBJECT_START.match(text)
     if not opening:
         return None

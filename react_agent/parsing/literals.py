@@ -25,6 +25,9 @@ _TOKEN = re.compile(
 )
 _KEYWORD = re.compile(r"\s*+([^\W\d]\w*+)\s*+[=:]")
 _ESCAPE = re.compile(r"(?:\\u[0-9a-fA-F]{4})++|\\x[0-9a-fA-F]{2}|\\U000[0-9a-fA-F]{5}|\\[ntr\\'\"]")
+_UNKNOWN_ESCAPE = r"""(?<!\\)\\(?![ntrbf\\'"/]|u[0-9a-fA-F]{4}|x[0-9a-fA-F]{2}|U000)"""
+_UNESCAPED_PATH = re.compile(rf"(?=.*?{_UNKNOWN_ESCAPE})(?!\\\w)(?:\w:)?[\w\\ .~%$()-]++")
+_UNESCAPED_DRIVE = re.compile(rf"\b[A-Za-z]:(?:\\[\w.-]++){{0,20}}?{_UNKNOWN_ESCAPE}")
 _SIMPLE_ESCAPES = {"n": "\n", "t": "\t", "r": "\r"}
 _CONSTANTS = {"true": True, "false": False, "null": None, "none": None}
 _FULL_WIDTH_MARKS = {"，": ",", "：": ":"}
@@ -42,7 +45,7 @@ def read_object(text: str, start: int) -> tuple[dict[str, Any], int] | None:
             return reader.value(), reader.position
         except ValueError:
             return None
-    return (value, end) if _is_shallow(value) else None
+    return (value, end) if is_shallow(value) else None
 
 
 def read_arguments(text: str, start: int) -> tuple[list[Any], dict[str, Any], int] | None:
@@ -54,7 +57,7 @@ def read_arguments(text: str, start: int) -> tuple[list[Any], dict[str, Any], in
         return None
 
 
-def _is_shallow(value: Any) -> bool:
+def is_shallow(value: Any) -> bool:
     """Whether `value` is within `MAX_DEPTH`. Printing a deeper one could overflow the stack."""
     level = [value]
     for _ in range(MAX_DEPTH):
@@ -150,7 +153,12 @@ def _string(token: str) -> str:
     quoted = token.removeprefix("r")
     width = 3 if quoted.startswith(('"""', "'''")) else 1
     content = quoted[width:-width]
-    return content if token.startswith("r") else _ESCAPE.sub(_unescape, content)
+    # An unknown escape, like the `\U` of `C:\Users\tom`, shows that a path was written as it is.
+    if token.startswith("r") or _UNESCAPED_PATH.fullmatch(content):
+        return content
+    if _UNESCAPED_DRIVE.search(content) and re.search(r"\\[ntr]", content):
+        raise ValueError("a path among text, whose escapes may or may not be meant")
+    return _ESCAPE.sub(_unescape, content)
 
 
 def _unescape(match: re.Match[str]) -> str:

@@ -9,6 +9,7 @@ from langchain_core.agents import AgentAction, AgentFinish
 from langchain_core.exceptions import OutputParserException
 from pydantic import Field, SkipValidation
 
+from react_agent.parsing.arguments import fit_arguments
 from react_agent.parsing.faults import (
     Fault,
     Language,
@@ -37,12 +38,13 @@ class ReActOutputParser(AgentOutputParser):
     """The language of the feedback to the model. English and Chinese labels are always read."""
 
     @cached_property
-    def _tool_index(self) -> ToolIndex:
+    def tool_index(self) -> ToolIndex:
+        """The tools' signatures, by name."""
         return ToolIndex(self.tools or ())
 
     def model_post_init(self, context: Any) -> None:
         """Read the tools' schemas now, so that the first parse does not pay for it."""
-        _ = self._tool_index
+        _ = self.tool_index
 
     def parse(self, text: str) -> AgentAction | AgentFinish:
         """The first complete action in `text`, or else its final answer.
@@ -53,26 +55,28 @@ class ReActOutputParser(AgentOutputParser):
         Raises:
             OutputParserException: The reply is unusable. `observation` tells the model why.
         """
-        body, tools = text, self._tool_index
+        body, tools = text, self.tool_index
         try:
             if (step := read_canonical_step(text, tools)) is None:
                 if not (body := unwrap(text)):
                     fault = Fault.ONLY_REASONING if has_reasoning(text) else Fault.EMPTY
                     raise UnusableReplyError(fault)
                 step = read_step(body, tools)
+            if isinstance(step, Answer):
+                return AgentFinish({"output": step.text}, body[: step.end].rstrip())
+            given = step.input
+            if not isinstance(given, str) or not given.isprintable():
+                given = fit_arguments(given, tools.resolve(step.tool), body)
         except UnusableReplyError as error:
             raise self._parser_exception(error, text) from None
-        log = body[: step.end].rstrip()
-        if isinstance(step, Answer):
-            return AgentFinish({"output": step.text}, log)
-        return AgentAction(step.tool, step.input, log)
+        return AgentAction(step.tool, given, body[: step.end].rstrip())
 
     def get_format_instructions(self) -> str:
         """How to write an action and an answer, for a prompt."""
         return format_instructions(self.language)
 
     def _parser_exception(self, error: UnusableReplyError, text: str) -> OutputParserException:
-        note = feedback_for(error, self._tool_index.names, self.language)
+        note = feedback_for(error, self.tool_index.names, self.language)
         return OutputParserException(
             f"Could not parse LLM output: `{text}`\n{note}",
             observation=note,

@@ -2,8 +2,8 @@
 
 import inspect
 import re
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 from langchain_core.tools import BaseTool, Tool
@@ -12,6 +12,8 @@ ToolLike = BaseTool | Callable[..., Any] | str
 
 _DECORATION = " \t*_`'\"“”‘’[]()<>{}【】「」.,;:。，；："
 _SEPARATORS = re.compile(r"[\s_-]++")
+_NAMESPACED = re.compile(r"[\w-]++(?:(?:::|[.:/])[\w-]++){0,8}+")
+_NAMESPACE_END = re.compile(r"::|[.:/]|__")
 _QUALIFIERS = re.compile(r"^(?:functions|tools)\.|^the | tool$|工具$", re.I)
 _TEXT_ANNOTATIONS = (str, "str", str | None, "str | None", inspect.Parameter.empty)
 
@@ -25,10 +27,12 @@ class Signature:
     needs_input: bool = True
     takes_text: bool = False
     """Whether its only parameter is a string."""
+    schema: Mapping[str, Any] = field(default_factory=dict, compare=False)
+    """The JSON schema of its arguments, if it has one."""
 
 
 class ToolIndex:
-    """Looks tools up by name, tolerating differences in case, separators and Markdown."""
+    """Looks tools up by name, tolerating namespaces, Markdown, and other case or separators."""
 
     def __init__(self, tools: Iterable[ToolLike] = ()) -> None:
         self._exact = {signature.name: signature for signature in map(_signature, tools)}
@@ -49,8 +53,19 @@ class ToolIndex:
             or self._exact.get(name)
             or self._loose.get(_loose_key(name))
             or self._loose.get(_loose_key(_QUALIFIERS.sub("", name)))
+            or self._without_namespace(name)
             or Signature(name)
         )
+
+    def _without_namespace(self, name: str) -> Signature | None:
+        """Read `api.files.read` as `api_files_read`, `files_read` or `read`: the longest wins."""
+        parts = _NAMESPACE_END.split(name, maxsplit=8) if _NAMESPACED.fullmatch(name) else []
+        for start in range(len(parts)):
+            rest = parts[start:]
+            tool = self._exact.get(".".join(rest)) or self._loose.get(_loose_key("_".join(rest)))
+            if tool:
+                return tool
+        return None
 
 
 def _loose_key(name: str) -> str:
@@ -75,7 +90,7 @@ def _tool_signature(tool: BaseTool) -> Signature:
     if isinstance(schema.get("additionalProperties"), dict):  # It takes arguments of any name.
         return Signature(tool.name, None, bool(schema.get("required")))
     takes_text = len(properties) == 1 and all(map(_is_text, properties.values()))
-    return Signature(tool.name, tuple(properties), bool(schema.get("required")), takes_text)
+    return Signature(tool.name, tuple(properties), bool(schema.get("required")), takes_text, schema)
 
 
 def _is_text(schema: dict[str, Any]) -> bool:

@@ -33,6 +33,12 @@ def body_span(text: str) -> tuple[int, int]:
     return (start + inside[0], start + inside[1]) if inside else (start, len(text))
 
 
+def without_reasoning(reply: str) -> str:
+    """The reply without its leading `<think>` block, and otherwise unchanged."""
+    end = _end_of_reasoning(reply)
+    return reply[end:].lstrip() if end else reply
+
+
 def has_reasoning(reply: str) -> bool:
     """Whether the reply begins with a `<think>` block."""
     return _end_of_reasoning(with_plain_newlines(reply)) > 0

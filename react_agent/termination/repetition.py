@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
 
 from react_agent.records import Action, Progress, StepStatus, Stop, StopReason
 from react_agent.termination.conditions import Condition
@@ -12,7 +14,7 @@ class RepetitionTermination(Condition):
     """Stops when the same call has given the same observation `max_repeats` times in one run.
 
     The model is warned from the second time on. A call whose result changes, as in polling, does
-    not count as a repeat.
+    not count as a repeat. Case, spacing and final punctuation in an input are ignored.
     """
 
     max_repeats: int = 3
@@ -39,10 +41,44 @@ def _repeats(progress: Progress) -> Iterator[tuple[Action, int]]:
         action, observation = step.action, step.observation
         if action is None or step.status is StepStatus.UNUSABLE:
             continue
-        alike = [other.action for other in progress.steps if other.observation == observation]
-        times = sum(
-            other is not None and (other.tool, other.tool_input) == (action.tool, action.tool_input)
-            for other in alike
-        )
-        if times > 1:
+        tool, given = action.tool, _normalised(action.tool_input)
+        inputs = [
+            other.action.tool_input
+            for other in progress.steps
+            if other.observation == observation and other.action and other.action.tool == tool
+        ]
+        if len(inputs) > 1 and (times := _count_alike(given, inputs)) > 1:
             yield action, times
+
+
+def _count_alike(wanted: Any, inputs: list[Any]) -> int:
+    """How many of `inputs` equal `wanted` once they are normalised."""
+    if isinstance(wanted, str):
+        return [_normalised_text(one) for one in inputs if type(one) is str].count(wanted)
+    if isinstance(wanted, dict):
+        inputs = [one for one in inputs if type(one) is dict]
+        # Narrowing by one argument at a time spares normalising most inputs as a whole.
+        for key, value in wanted.items():
+            if isinstance(value, str):
+                inputs = [
+                    one
+                    for one in inputs
+                    if type(text := one.get(key)) is str and _normalised_text(text) == value
+                ]
+            elif not isinstance(value, dict | list):
+                inputs = [one for one in inputs if one.get(key) == value]
+    return list(map(_normalised, inputs)).count(wanted)
+
+
+def _normalised(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _normalised(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_normalised(item) for item in value]
+    return _normalised_text(value) if isinstance(value, str) else value
+
+
+@lru_cache(maxsize=4096)
+def _normalised_text(text: str) -> str:
+    words = " ".join(text.casefold().split())
+    return words.rstrip(" .,;!?。，；！？") or words

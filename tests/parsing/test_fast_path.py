@@ -22,7 +22,7 @@ def none() -> str:
     """No argument."""
 
 
-TOOLS = ReActOutputParser(tools=[one, two, none])._tool_index
+TOOLS = ReActOutputParser(tools=[one, two, none]).tool_index
 LABELS = ["Final Answer: ", *(f"Action: {name}\nAction Input: " for name in TOOLS.names)]
 
 

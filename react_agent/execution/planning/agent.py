@@ -4,28 +4,23 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from typing import Any, Literal
-from uuid import uuid4
 
 from langchain_classic.agents import BaseMultiActionAgent
-from langchain_classic.agents.output_parsers.tools import parse_ai_message_to_tool_action
-from langchain_core.agents import AgentAction, AgentFinish
 from langchain_core.callbacks import Callbacks
-from langchain_core.exceptions import OutputParserException
 from langchain_core.messages import AIMessage, BaseMessage
 from langchain_core.tools import BaseTool
 from pydantic import ConfigDict
 
 from react_agent.errors import SetupError
 from react_agent.execution.planning.messages import MessageWriter
+from react_agent.execution.planning.replies import Decision, read_native_reply, read_text_reply
 from react_agent.execution.planning.transcript import Transcript
 from react_agent.execution.state import Pair
 from react_agent.metering.prices import FREE, find_tariff
-from react_agent.parsing import ReActOutputParser, asks_for_action
+from react_agent.parsing import ReActOutputParser
 from react_agent.prompts.template import SCRATCHPAD, Prompt, UserPrompt
 from react_agent.prompts.wording import wording
 from react_agent.providers.model import AnyRunnable, Model
-
-Decision = list[AgentAction] | AgentFinish
 
 _ASSUMED_WINDOW = 128_000
 _ROLES = {"human": "\n<<user>>\n", "ai": "\n<<assistant>>\n"}
@@ -41,7 +36,6 @@ class ReActAgent(BaseMultiActionAgent):
     model: Model
     prompt: Prompt
     parser: ReActOutputParser
-    tool_names: frozenset[str]
     window: int
 
     @classmethod
@@ -73,7 +67,6 @@ class ReActAgent(BaseMultiActionAgent):
                 instructions=instructions,
             ),
             parser=ReActOutputParser(tools=tools, language=language),
-            tool_names=frozenset(tool.name for tool in tools),
             window=context_window or model.window or _ASSUMED_WINDOW,
         )
 
@@ -87,7 +80,7 @@ class ReActAgent(BaseMultiActionAgent):
         writer = MessageWriter(
             prompt.words,
             prompt.native,
-            bool(model.bound.get("tools") or self.tool_names),
+            bool(model.bound.get("tools") or self.parser.tool_index.names),
             model.takes_images,
             model.takes_images_from_tools,
         )
@@ -109,23 +102,8 @@ class ReActAgent(BaseMultiActionAgent):
 
     def decide(self, reply: AIMessage | str, text: str) -> Decision:
         """What a reply asks for. Raises `OutputParserException` if it is unusable."""
-        if not self.prompt.native:
-            decided = self.parser.parse(text)
-            return [decided] if isinstance(decided, AgentAction) else decided
-        calls = getattr(reply, "tool_calls", None)
-        if getattr(reply, "invalid_tool_calls", None) or not (calls or self._is_answer(text)):
-            note = self.prompt.words.say("unusable")
-            raise OutputParserException(note, note, llm_output=text, send_to_llm=True)
-        if not calls or isinstance(reply, str):
-            return AgentFinish({"output": text}, text)
-        named = [{**call, "id": call["id"] or f"call_{uuid4().hex}"} for call in calls]
-        return parse_ai_message_to_tool_action(reply.model_copy(update={"tool_calls": named}))
-
-    def _is_answer(self, text: str) -> bool:
-        """False for a model that was to call a tool natively, but wrote the call out instead."""
-        if not asks_for_action(text):
-            return bool(text.strip())
-        return not any(name in text for name in self.tool_names)
+        read = read_native_reply if self.prompt.native else read_text_reply
+        return read(reply, text, self.parser)
 
     # LangChain's interface to an agent. The executor itself plans through `OwnPlanner`.
 

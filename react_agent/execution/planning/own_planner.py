@@ -59,9 +59,10 @@ class OwnPlanner(Planner):
             return reply
         reply.actions = decided
         if not self._agent.prompt.native:
-            (action,) = decided
+            action = decided[0]
             # A model that rambled on past a complete action lost nothing of it to the limit.
-            reply.truncated = reply.truncated and text.rstrip().endswith(action.log.rstrip())
+            if reply.truncated and action.log in text:
+                reply.truncated = text.rstrip().endswith(action.log)
             if reply.confidence is not None:  # Its earlier turns are the form that it keeps to.
                 action.log = f"Confidence: {reply.confidence:g}\n{action.log}"
         return reply
