@@ -115,7 +115,7 @@ def pause(run_id: RunId, db: Db = None) -> None:
     from react_agent.workflow.checkpoints import Checkpoints
 
     with plain_errors(), closing(Checkpoints(_checkpoint_location(db))) as checkpoints:
-        if (found := checkpoints.read(run_id).status) != "running":
+        if (found := checkpoints.read(run_id)[0].status) != "running":
             raise SetupError(f"Run {run_id!r} is not running, but {found}.")
         checkpoints.request_pause(run_id)
 
@@ -145,7 +145,7 @@ def _read_status(run_id: str, db: str | None) -> Any:
     from react_agent.workflow.checkpoints import Checkpoints
 
     with closing(Checkpoints(_checkpoint_location(db))) as checkpoints:
-        return checkpoints.read(run_id)
+        return checkpoints.read(run_id)[0]
 
 
 def _run_and_print(start: Any, *args: Any, json: bool, **options: Any) -> int:

@@ -37,6 +37,10 @@ class CallToken(CancelToken):
     """The token of one call, which the driver cancels when it stops waiting for that call."""
 
 
+class PassiveToken(CancelToken):
+    """A token that prevents further calls, but that does not move calls off the caller's thread."""
+
+
 @dataclass(frozen=True, slots=True)
 class CancelScope:
     """The deadline and the cancel tokens that apply to some work, with all of those above it."""
@@ -52,12 +56,14 @@ class CancelScope:
     @property
     def bounded(self) -> bool:
         """Whether a call might have to be abandoned, and so cannot simply be waited for."""
-        return bool(self.tokens) or self.clock.limit < math.inf
+        if self.clock.limit < math.inf:
+            return True
+        return bool(self.tokens) and not all(isinstance(t, PassiveToken) for t in self.tokens)
 
     @property
     def limited_by_user(self) -> bool:
         """Whether a deadline or a token was asked for, rather than added by a driver."""
-        given = (not isinstance(token, CallToken) for token in self.tokens)
+        given = (not isinstance(token, CallToken | PassiveToken) for token in self.tokens)
         return self.clock.limit < math.inf or any(given)
 
     @property

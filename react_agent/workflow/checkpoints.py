@@ -2,28 +2,28 @@
 
 from __future__ import annotations
 
-import sqlite3
-from contextlib import ExitStack
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NoReturn
 
-from langgraph.checkpoint.memory import InMemorySaver
-from langgraph.store.memory import InMemoryStore
+from langgraph.checkpoint.base import CheckpointTuple
 from pydantic import TypeAdapter
 
 from react_agent.documents import check_format
-from react_agent.errors import SetupError, require
-from react_agent.processes import Process, is_alive, this_process
+from react_agent.errors import SetupError
+from react_agent.monitoring.lease import Lease
 from react_agent.records import NO_USAGE, Usage
-from react_agent.redaction import redact_result
 from react_agent.serialising import jsonable
-from react_agent.workflow.masking_saver import MaskingSaver
+from react_agent.workflow.databases import MemoryDatabase, SqlDatabase
+from react_agent.workflow.run_saver import SaverWrite
+from react_agent.workflow.storable import storable, storable_text
+from react_agent.workflow.write_queue import wait_for_earlier_writes
 
 Status = Literal["running", "suspended", "paused", "interrupted", "finished"]
 NodeState = Literal["pending", "running", "completed", "failed", "suspended"]
 
 _FORMAT = 1
+_WAIT_FOR_OWN_WRITES = 5.0
 # These namespaces are part of the stored format.
 _STATUSES, _PAUSES = ("react_agent", "logbooks"), ("react_agent", "pauses")
 
@@ -47,7 +47,6 @@ class WorkflowStatus:
     elapsed: float = 0.0
     output: str | None = None
     score: float | None = None
-    process: Process = field(default_factory=this_process)
 
     def mark_interrupted(self) -> None:
         """Record that the run was cut off. The node that was running will run again."""
@@ -55,86 +54,106 @@ class WorkflowStatus:
         self.nodes = {n: "pending" if s == "running" else s for n, s in self.nodes.items()}
 
 
+def encode_status(status: WorkflowStatus) -> dict[str, Any]:
+    """A status as it is stored. Its ids and path are needed to resume, so they are not masked."""
+    text = storable({"message": status.message, "output": status.output})
+    encoded: dict[str, Any] = jsonable({"format": _FORMAT, **vars(status), **text}, storable_text)
+    return encoded
+
+
+@dataclass(frozen=True)
+class SavedRun:
+    """What the database holds of one run."""
+
+    encoded_status: dict[str, Any]
+    checkpoint: CheckpointTuple | None
+    is_leased: bool
+
+    @property
+    def checkpoint_id(self) -> str | None:
+        return self.checkpoint.checkpoint["id"] if self.checkpoint else None
+
+    def status(self) -> WorkflowStatus:
+        check_format(self.encoded_status.get("format"), _FORMAT)
+        return TypeAdapter(WorkflowStatus).validate_python(self.encoded_status)
+
+
 class Checkpoints:
-    """The storage of workflow runs: a SQLite file, a PostgreSQL database, or memory."""
+    """The storage of workflow runs: a SQLite file, a PostgreSQL database, or memory.
+
+    These methods wait for the database. A live run calls them through `StoredRun`, which does not.
+    """
 
     def __init__(self, db: str | Path | None) -> None:
-        self._open = ExitStack()
-        self._saver: Any = InMemorySaver()
-        self._store: Any = InMemoryStore()
-        if db is not None:
-            self._connect(db)
-        self.saver = MaskingSaver(self._saver)
+        self._database = MemoryDatabase() if db is None else SqlDatabase(db)
+        self.name, self.location = self._database.name, self._database.location
+        self._unmasked: dict[str, CheckpointTuple] = {}
 
-    def write(self, status: WorkflowStatus) -> None:
-        """Store a status, with keys masked in its text. Ids and paths are needed to resume."""
-        text = jsonable({"message": status.message, "output": status.output}, redact_result)
-        self._store.put(_STATUSES, status.id, {"format": _FORMAT, **jsonable(status, str), **text})
-
-    def stored_state(self, run_id: str) -> dict[str, Any]:
-        """The values of a run's latest checkpoint as they are stored, with keys masked."""
-        checkpoint = self._saver.get({"configurable": {"thread_id": run_id}})
-        return checkpoint["channel_values"] if checkpoint else {}
-
-    def has(self, run_id: str) -> bool:
-        return self._store.get(_STATUSES, run_id) is not None
-
-    def read(self, run_id: str) -> WorkflowStatus:
-        if (item := self._store.get(_STATUSES, run_id)) is None:
-            raise SetupError(f"There is no workflow run {run_id!r} in these checkpoints.")
-        check_format(item.value.get("format"), _FORMAT)
-        status = TypeAdapter(WorkflowStatus).validate_python(item.value)
-        if status.status == "running" and not is_alive(*status.process):
+    def read(self, run_id: str) -> tuple[WorkflowStatus, dict[str, Any]]:
+        """A run's status and state as they are stored. Raises if there is no such run."""
+        wait_for_earlier_writes(run_id, self.location, _WAIT_FOR_OWN_WRITES)
+        saved = self.load(run_id) or self.raise_missing(run_id)
+        status = saved.status()
+        if status.status == "running" and not saved.is_leased:
+            # Either its process died, or it ended just before the lease was looked at.
+            if self._get(_STATUSES, run_id) != saved.encoded_status:
+                return self.read(run_id)
             status.mark_interrupted()
-        return status
+        return status, saved.checkpoint.checkpoint["channel_values"] if saved.checkpoint else {}
+
+    def load(self, run_id: str) -> SavedRun | None:
+        if (encoded := self._get(_STATUSES, run_id)) is None:
+            return None
+        with self._database.saver() as saver:
+            checkpoint = saver.get_tuple({"configurable": {"thread_id": run_id}})
+        return SavedRun(encoded, checkpoint, self._database.leases.is_held(_lease_name(run_id)))
+
+    def raise_missing(self, run_id: str) -> NoReturn:
+        raise SetupError(f"There is no workflow run {run_id!r} in these checkpoints.")
+
+    def acquire(self, run_id: str) -> Lease:
+        return self._database.leases.acquire(_lease_name(run_id))
+
+    def write_status(self, run_id: str, encoded: dict[str, Any], lease: Lease | None) -> None:
+        with self._database.store(lease) as store:
+            store.put(_STATUSES, run_id, encoded)
+
+    def write_checkpoint(self, write: SaverWrite, lease: Lease | None) -> None:
+        with self._database.saver(lease) as saver:
+            write(saver)
+
+    def remember_unmasked(self, run_id: str, latest: CheckpointTuple | None) -> None:
+        """Keep a waiting run's checkpoint in memory, if the stored copy had to be altered."""
+        self._unmasked.pop(run_id, None)
+        if latest and storable(values := latest.checkpoint["channel_values"]) != values:
+            self._unmasked[run_id] = latest
+
+    def unmasked(self, stored: CheckpointTuple | None) -> CheckpointTuple | None:
+        """A stored checkpoint with its real values, if this object has remembered them."""
+        kept = stored and self._unmasked.get(stored.config["configurable"]["thread_id"])
+        if stored and kept and kept.checkpoint["id"] == stored.checkpoint["id"]:
+            return stored._replace(checkpoint=kept.checkpoint)
+        return stored
 
     def request_pause(self, run_id: str) -> None:
-        self._store.put(_PAUSES, run_id, {"asked": True})
+        with self._database.store() as store:
+            store.put(_PAUSES, run_id, {"asked": True})
 
-    def consume_pause_request(self, run_id: str) -> bool:
-        """Whether a pause was requested. The request is deleted, so it pauses the run once."""
-        if requested := self._store.get(_PAUSES, run_id) is not None:
-            self._store.delete(_PAUSES, run_id)
-        return requested
+    def is_pause_requested(self, run_id: str) -> bool:
+        return self._get(_PAUSES, run_id) is not None
+
+    def clear_pause_request(self, run_id: str) -> None:
+        with self._database.store() as store:
+            store.delete(_PAUSES, run_id)
 
     def close(self) -> None:
-        self._open.close()
+        self._database.close()
 
-    def _connect(self, db: str | Path) -> None:
-        from react_agent.monitoring.database import cause, database_url
-
-        url = database_url(db)
-        is_sqlite = url.get_backend_name() == "sqlite"
-        try:
-            if is_sqlite:
-                from langgraph.checkpoint.sqlite import SqliteSaver
-                from langgraph.store.sqlite import SqliteStore
-
-                address = _checkpoint_file(Path(url.database or ""))
-                kinds: Any = (SqliteSaver, SqliteStore)
-            else:
-                address = url.set(drivername="postgresql").render_as_string(hide_password=False)
-                saver = require("langgraph.checkpoint.postgres", extra="postgres").PostgresSaver
-                kinds = (saver, require("langgraph.store.postgres", extra="postgres").PostgresStore)
-            self._saver, self._store = (
-                self._open.enter_context(kind.from_conn_string(address)) for kind in kinds
-            )
-            self._saver.setup()
-            self._store.setup()
-        except Exception as error:
-            self.close()
-            name = url.database if is_sqlite else url.render_as_string()
-            raise SetupError(f"Cannot open {name}: {cause(error)}") from None
+    def _get(self, namespace: tuple[str, str], run_id: str) -> dict[str, Any] | None:
+        with self._database.store() as store:
+            item = store.get(namespace, run_id, refresh_ttl=False)
+        return item.value if item else None
 
 
-def _checkpoint_file(path: Path) -> str:
-    """The path of a SQLite file for checkpoints. A database with other data is refused."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    connection = sqlite3.connect(path)
-    try:
-        tables = {name for (name,) in connection.execute("SELECT name FROM sqlite_master")}
-    finally:
-        connection.close()
-    if tables and "checkpoints" not in tables:
-        raise SetupError("it holds other data. Give the checkpoints a file of their own.")
-    return str(path)
+def _lease_name(run_id: str) -> str:
+    return f"workflow {run_id}"

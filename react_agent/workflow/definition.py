@@ -16,6 +16,7 @@ from pydantic import AliasChoices, Field, ValidationError, field_serializer, mod
 from react_agent.errors import SetupError, explain_invalid
 from react_agent.files import read_text
 from react_agent.metering.prices import Price
+from react_agent.termination.limits import Limits
 from react_agent.workflow.nodes import parse_node
 from react_agent.workflow.nodes.agents import model_name
 from react_agent.workflow.nodes.base import Node, StrictModel
@@ -75,6 +76,9 @@ class WorkflowLimits(StrictModel):
     max_tokens: int | None = Field(None, ge=0)
     max_calls: int | None = Field(None, ge=0)
     stage_timeout: float | None = Field(None, ge=0)
+
+    def for_whole_run(self) -> Limits:
+        return Limits(**self.model_dump(exclude={"stage_timeout"}))
 
 
 class Definition(StrictModel):

@@ -5,23 +5,24 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from react_agent.execution.scope import open_scope
 from react_agent.execution.text import as_text
 from react_agent.metering.prices import Price
+from react_agent.monitoring.lease import LeaseLostError
 from react_agent.monitoring.monitor import TerminationMonitor
-from react_agent.processes import this_process
 from react_agent.prompts.wording import wording
 from react_agent.records import RunRecord, Stop, StopReason
 from react_agent.runtime.cancellation import CancelToken
 from react_agent.runtime.drivers import result_of
 from react_agent.termination.conditions import Condition
-from react_agent.termination.limits import Limits
-from react_agent.workflow.checkpoints import Checkpoints, NodeState, WorkflowStatus
+from react_agent.workflow.checkpoints import NodeState, WorkflowStatus
 from react_agent.workflow.definition import Definition
 from react_agent.workflow.graph import GraphContext, State, rounds_of
 from react_agent.workflow.nodes.control import LoopNode
 from react_agent.workflow.results import Listener, WorkflowEvent
 from react_agent.workflow.stage_runner import StageRunner, record_fields
 from react_agent.workflow.stages import Stage
+from react_agent.workflow.stored_run import StoredRun
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,6 @@ class CompiledWorkflow:
     definition: Definition
     graph: Any
     stages: dict[str, list[Stage]]
-    checkpoints: Checkpoints
     condition: Condition
     monitor: TerminationMonitor
     prices: Mapping[str, Price]
@@ -43,29 +43,41 @@ class WorkflowExecution:
     def __init__(
         self,
         workflow: CompiledWorkflow,
+        stored: StoredRun,
         status: WorkflowStatus,
         on_event: Listener | None,
         cancel: CancelToken | None,
     ) -> None:
-        self._workflow, self.status, self._on_event = workflow, status, on_event
+        self._workflow, self._stored = workflow, stored
+        self.status, self._on_event = status, on_event
         self._lock = threading.RLock()
         self.stages = workflow.stages
-        limits = workflow.definition.limits.model_dump()
-        stage_timeout = limits.pop("stage_timeout")
+        limits = workflow.definition.limits
         self.runner = StageRunner(
             status.id,
-            Limits(**limits),
+            limits.for_whole_run(),
             workflow.condition,
             workflow.monitor,
             prices=workflow.prices,
             words=wording(workflow.definition.language),
-            stage_timeout=stage_timeout,
-            cancel=cancel,
+            stage_timeout=limits.stage_timeout,
+            parent=open_scope(cancel=cancel),
+            cancel=stored.guard,
         )
+        self._graph = workflow.graph.copy({"checkpointer": stored.saver})
+        self._config = {
+            "configurable": {"thread_id": status.id},
+            "callbacks": self.runner.callback.handlers(),
+        }
         scope = self.runner.scope
-        scope.resume(status.usage, status.elapsed)
+        scope.resume(status.usage, status.elapsed + stored.claim_time)
+        stored.limit_waits(scope.cancellation)
         # Usage is saved before each call, so a call in flight still counts if the process dies.
         scope.budget.on_change = lambda usage: self._save_status(usage=usage)
+
+    def snapshot(self) -> Any:
+        """LangGraph's view of the latest checkpoint."""
+        return self._graph.get_state(self._config)
 
     def run(self, given: Any) -> RunRecord | None:
         """Run nodes one by one, and return the record if the run finishes.
@@ -73,32 +85,39 @@ class WorkflowExecution:
         `given` is the initial state, a reviewer's decision, or `None` to continue from the latest
         checkpoint.
         """
-        workflow, run_id = self._workflow, self.status.id
-        config = {
-            "configurable": {"thread_id": run_id},
-            "callbacks": self.runner.callback.handlers(),
-        }
-        self._save_status(status="running", message=None, process=this_process())
         try:
-            while True:
-                workflow.graph.invoke(given, config, context=GraphContext(self), durability="sync")
-                snapshot, given = workflow.graph.get_state(config), None
-                self._save_status(**_output_and_score(snapshot.values["values"]))
-                if snapshot.interrupts:
-                    self.set_node_state(snapshot.next[0], "suspended")
-                    self._save_status(status="suspended", message=snapshot.interrupts[0].value)
-                    return None
-                if not snapshot.next:
-                    return self.finish(snapshot.values)
-                if workflow.checkpoints.consume_pause_request(run_id):
-                    self._save_status(status="paused")
-                    return None
-        except BaseException:
+            self._save_status(status="running", message=None)
+            return self._run_nodes(given)
+        except BaseException as error:
             self.status.mark_interrupted()
             self._save_status()
+            if isinstance(error, LeaseLostError) and self._stored.guard.cancelled:
+                return None
             raise
         finally:
             self.runner.scope.budget.on_change = None
+
+    def check_lease(self) -> None:
+        """Discard the current node's result if losing the lease cut its work short."""
+        if self._stored.guard.has_stopped_work:
+            raise LeaseLostError(f"This process no longer holds workflow run {self.status.id!r}.")
+
+    def _run_nodes(self, given: Any) -> RunRecord | None:
+        while True:
+            self._graph.invoke(given, self._config, context=GraphContext(self), durability="sync")
+            snapshot, given = self.snapshot(), None
+            self._save_status(**_output_and_score(snapshot.values["values"]))
+            if self._stored.guard.cancelled:
+                self.check_lease()
+            if snapshot.interrupts:
+                self.set_node_state(snapshot.next[0], "suspended")
+                self._save_status(status="suspended", message=snapshot.interrupts[0].value)
+                return None
+            if not snapshot.next:
+                return self.finish(snapshot.values)
+            if self._stored.pause_requested():
+                self._save_status(status="paused")
+                return None
 
     def finish(self, state: State, stop: Stop | None = None) -> RunRecord:
         """Record the run. If it stopped inside a loop, its output is that loop's best round."""
@@ -131,7 +150,8 @@ class WorkflowExecution:
     def _save_status(self, **changes: Any) -> None:
         with self._lock:
             vars(self.status).update(changes, elapsed=self.runner.scope.clock.elapsed())
-            self._workflow.checkpoints.write(self.status)
+            self._stored.save_status(self.status)
+        self._stored.wait_for_writes()
 
 
 def _output_and_score(values: dict[str, Any]) -> dict[str, Any]:

@@ -49,6 +49,8 @@ class Execution(Protocol):
 
     def set_node_state(self, node: str, state: NodeState) -> None: ...
 
+    def check_lease(self) -> None: ...
+
     def report_step(self, node: str, label: str, text: str) -> None: ...
 
 
@@ -74,7 +76,7 @@ def rounds_of(state: State, loop: str | None) -> list[Round]:
     return [Round(**one) for one in state["rounds"].get(loop or "", ())]
 
 
-def compile_graph(definition: Definition, saver: Any) -> Any:
+def compile_graph(definition: Definition) -> Any:
     """Build the graph. It interrupts before every node, so that a run can be paused there."""
     graph = StateGraph(State, context_schema=GraphContext)
     for node in definition.nodes:
@@ -83,7 +85,7 @@ def compile_graph(definition: Definition, saver: Any) -> Any:
         graph.add_conditional_edges(node.id, lambda state: state["next"], [*targets, END])
         if node.type == "start":
             graph.add_edge(START, node.id)
-    return graph.compile(saver, interrupt_before="*", name=definition.name)
+    return graph.compile(interrupt_before="*", name=definition.name)
 
 
 def _run_node(
@@ -106,10 +108,12 @@ def _run_node(
         work = node.run(context)
         result = work if isinstance(work, NodeResult) else result_of(work)
     except Halt as halt:
+        execution.check_lease()
         execution.set_node_state(node.id, "failed")
         details = halt.stop.details
         details = {"node": node.id, **details} if isinstance(details, dict) else details
         return _halted(Stop(halt.stop.reason, details))
+    execution.check_lease()
     execution.set_node_state(node.id, "completed")
     return _state_update(definition, node, state, result)
 

@@ -54,5 +54,5 @@ class WorkflowResult:
         )
 
     def _repr_html_(self) -> str:
-        output = self.output and redact_result(self.output)
-        return render("workflow.html", result=replace(self, output=output))
+        output, message = (text and redact_result(text) for text in (self.output, self.message))
+        return render("workflow.html", result=replace(self, output=output, message=message))

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from react_agent.execution.result import RunResult
-from react_agent.execution.scope import ScopeCallback, open_scope
+from react_agent.execution.scope import Scope, ScopeCallback, open_scope
 from react_agent.metering.prices import Price
 from react_agent.monitoring.monitor import TerminationMonitor
 from react_agent.prompts.wording import Wording
@@ -23,7 +23,13 @@ from react_agent.workflow.stages import content_of
 _MAX_ATTEMPTS = 3
 _CAPS = (StopReason.COST, StopReason.TOKENS, StopReason.MAX_CALLS)
 _CAP_REASONS = {"max_cost": StopReason.COST, "max_tokens": StopReason.TOKENS}
-_PROPAGATED_REASONS = (*_CAPS, StopReason.TIMEOUT, StopReason.CANCELLED, StopReason.TRUNCATED)
+_PROPAGATED_REASONS = (
+    *_CAPS,
+    StopReason.TIMEOUT,
+    StopReason.CANCELLED,
+    StopReason.TRUNCATED,
+    StopReason.REFUSAL,
+)
 
 
 class StageRunner:
@@ -40,10 +46,12 @@ class StageRunner:
         words: Wording,
         stage_timeout: float | None = None,
         cancel: CancelToken | None = None,
+        parent: Scope | None = None,
     ) -> None:
         remember_secrets()
         self.scope = open_scope(
             limits & condition.limits,
+            parent=parent,
             cancel=cancel,
             prices=prices,
             monitor=monitor,
@@ -154,7 +162,11 @@ def stage_error(message: str) -> Halt:
 
 def _has_whole_answer(record: RunRecord) -> bool:
     cut = record.reason == StopReason.TRUNCATED and record.answer_source == AnswerSource.MODEL
-    return not cut and record.answer_source != AnswerSource.FORCED
+    return (
+        not cut
+        and record.reason != StopReason.REFUSAL
+        and record.answer_source != AnswerSource.FORCED
+    )
 
 
 def _steps(rounds: Sequence[Round]) -> tuple[Step, ...]:

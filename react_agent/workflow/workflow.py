@@ -14,6 +14,7 @@ from uuid import uuid4
 from langgraph.types import Command
 
 from react_agent.errors import SetupError
+from react_agent.execution.scope import open_scope
 from react_agent.metering.prices import Price
 from react_agent.models import load_model
 from react_agent.monitoring.monitor import TerminationMonitor
@@ -35,6 +36,7 @@ from react_agent.workflow.graph import State, compile_graph, initial_state, roun
 from react_agent.workflow.nodes.base import CARRIED_KEYS, NodeResources
 from react_agent.workflow.nodes.control import Decision, LoopNode
 from react_agent.workflow.results import Listener, WorkflowEvent, WorkflowResult
+from react_agent.workflow.stored_run import StoredRun
 from react_agent.workflow.validation import validate
 
 
@@ -75,7 +77,7 @@ class Workflow:
         self._prices = {**self._definition.prices, **(prices or {})}
         self._condition = any_of(as_conditions(termination))
         self._checkpoints = Checkpoints(checkpoints)
-        self._graph = compile_graph(self._definition, self._checkpoints.saver)
+        self._graph = compile_graph(self._definition)
 
     def run(
         self,
@@ -88,13 +90,16 @@ class Workflow:
         """Start a run, and return when it ends, reaches a `human_review` node or is paused."""
         given = jsonable({"input": inputs} if isinstance(inputs, str) else inputs, str)
         self._check_variables(given)
-        run_id = run_id or uuid4().hex[:12]
-        if self._checkpoints.has(run_id):
-            raise SetupError(f"There is a run {run_id!r} already. Resume it, or choose another id.")
         nodes: Any = dict.fromkeys(self._nodes, "pending")
-        status = WorkflowStatus(run_id, self._definition.fingerprint(), nodes, self._source)
-        execution = WorkflowExecution(self._compiled, status, on_event, cancel)
-        return self._live_result(status, execution.run(initial_state(given)))
+        fingerprint, compiled = self._definition.fingerprint(), self._compiled
+        status = WorkflowStatus(run_id or uuid4().hex[:12], fingerprint, nodes, self._source)
+        with self._stored_run(status.id, cancel) as stored:
+            if run_id:
+                stored.claim_new()
+            else:
+                stored.claim_unique_id()
+            execution = WorkflowExecution(compiled, stored, status, on_event, cancel)
+            return self._live_result(execution, stored, execution.run(initial_state(given)))
 
     def resume(
         self,
@@ -110,23 +115,23 @@ class Workflow:
         A suspended one needs a `decision`: `approve`, `edit` (with the new `text`), `send_back`
         (with feedback as `text`) or `stop`. A paused or interrupted run also accepts `stop`.
         """
-        status = self._checkpoints.read(run_id)
-        if status.status in ("finished", "running"):
-            raise SetupError(f"Run {run_id!r} cannot be resumed: it is {status.status}.")
-        if status.fingerprint != self._definition.fingerprint():
-            raise SetupError(f"Run {run_id!r} cannot be resumed: the definition has changed.")
-        snapshot = self._snapshot(run_id)
-        if not snapshot.values:
-            raise SetupError(f"Run {run_id!r} was stopped before it began. Start a new one.")
-        self._check_decision(snapshot.next[0] if snapshot.interrupts else None, decision, text)
-        execution = WorkflowExecution(self._compiled, status, on_event, cancel)
-        if snapshot.interrupts:
-            record = execution.run(Command(resume={"decision": decision, "text": text}))
-        elif decision == "stop":
-            record = execution.finish(snapshot.values, Stop(StopReason.HUMAN_STOP))
-        else:
-            record = execution.run(None)
-        return self._live_result(status, record)
+        with self._stored_run(run_id, cancel) as stored:
+            status = stored.claim_existing()
+            if status.fingerprint != self._definition.fingerprint():
+                raise SetupError(f"Run {run_id!r} cannot be resumed: the definition has changed.")
+            if stored.saver.latest is None:
+                raise SetupError(f"Run {run_id!r} was stopped before it began. Start a new one.")
+            execution = WorkflowExecution(self._compiled, stored, status, on_event, cancel)
+            snapshot = execution.snapshot()
+            self._check_decision(snapshot.next[0] if snapshot.interrupts else None, decision, text)
+            if snapshot.interrupts:
+                record = execution.run(Command(resume={"decision": decision, "text": text}))
+            elif decision == "stop":
+                state = initial_state({}) | snapshot.values
+                record = execution.finish(state, Stop(StopReason.HUMAN_STOP))
+            else:
+                record = execution.run(None)
+            return self._live_result(execution, stored, record)
 
     def stream(
         self, inputs: str | Mapping[str, Any], *, run_id: str | None = None
@@ -160,8 +165,7 @@ class Workflow:
 
     def status(self, run_id: str) -> WorkflowResult:
         """A run's stored progress, with the state of each node. Keys in its text are masked."""
-        status = self._checkpoints.read(run_id)
-        return self._result(status, self._checkpoints.stored_state(run_id), None)
+        return self._result(*self._checkpoints.read(run_id), None)
 
     def draw(self) -> str:
         """The graph as a Mermaid flowchart, which is also how JupyterLab displays a workflow."""
@@ -194,7 +198,6 @@ class Workflow:
             definition=self._definition,
             graph=self._graph,
             stages={name: node.build_stages(resources) for name, node in self._nodes.items()},
-            checkpoints=self._checkpoints,
             condition=self._condition,
             monitor=self.monitor,
             prices=self._prices,
@@ -224,15 +227,17 @@ class Workflow:
         if decision == "edit" and text is None:
             raise SetupError("To edit, give the new text.")
 
-    def _snapshot(self, run_id: str) -> Any:
-        return self._graph.get_state({"configurable": {"thread_id": run_id}})
+    def _stored_run(self, run_id: str, cancel: CancelToken | None) -> StoredRun:
+        limits = self._definition.limits.for_whole_run() & self._condition.limits
+        return StoredRun(self._checkpoints, run_id, open_scope(limits, cancel=cancel).cancellation)
 
-    def _live_result(self, status: WorkflowStatus, record: RunRecord | None) -> WorkflowResult:
+    def _live_result(
+        self, execution: WorkflowExecution, stored: StoredRun, record: RunRecord | None
+    ) -> WorkflowResult:
         """The result for the caller of `run` or `resume`, which is never masked."""
-        result = self._result(status, self._snapshot(status.id).values, record)
-        if status.status == "finished":
-            self._checkpoints.saver.forget(status.id)
-        return result
+        status = execution.status
+        self._checkpoints.remember_unmasked(status.id, None if record else stored.saver.latest)
+        return self._result(status, execution.snapshot().values, record)
 
     def _result(
         self, status: WorkflowStatus, saved: Any, record: RunRecord | None

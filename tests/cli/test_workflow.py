@@ -42,7 +42,10 @@ def test_a_run_killed_inside_a_node_resumes_with_its_spending(cli, server):
             assert run.poll() is None
             time.sleep(0.05)
         assert "it is running" in cli("workflow", "resume", "a").stderr
-    assert json.loads(cli("workflow", "status", "a", "--json").stdout)["status"] == "interrupted"
+    deadline = time.monotonic() + 10  # The dead process's lease has to expire.
+    while json.loads(cli("workflow", "status", "a", "--json").stdout)["status"] != "interrupted":
+        assert time.monotonic() < deadline
+        time.sleep(0.25)
     result = json.loads(cli("workflow", "resume", "a", "--json").stdout)
     assert (result["reason"], result["output"], len(server.requests)) == (
         "quality_met",

@@ -3,8 +3,10 @@ from decimal import Decimal
 from pathlib import Path
 
 import pytest
+from langchain.agents import create_agent
+from langchain_core.messages import AIMessage
 
-from react_agent import SetupError, Workflow, register_node
+from react_agent import ReviewLoop, SetupError, Workflow, register_node
 from react_agent.testing import ScriptedModel, action, answer
 from tests.agents import echo
 from tests.dumps import restored
@@ -219,3 +221,34 @@ def test_a_run_suspended_in_the_first_format_resumes(tmp_path):
     with Workflow(looping(agent(), vote(), HUMAN), model=drafts(), checkpoints=file) as workflow:
         result = workflow.resume("kept", "approve")
     assert (result.reason, result.output, result.usage.model_calls) == ("quality_met", "A poem", 2)
+
+
+def test_a_workflow_and_a_graph_inside_a_node_keep_their_own_state(tmp_path):
+    inner = Workflow(line(agent()), model=drafts())
+    graph = create_agent(ScriptedModel(["from a graph"]))
+
+    def nested(values):
+        reply = graph.invoke({"messages": ["Hello"]})["messages"][-1].content
+        return {"output": f"{inner.run('Write', run_id='inner').output}, {reply}"}
+
+    register_node("nested", nested)
+    definition = line({"id": "n", "type": "nested"}, HUMAN)
+    with Workflow(definition, checkpoints=tmp_path / "runs.db") as outer:
+        assert outer.resume(outer.run("Go").id, "approve").output == "draft 1, from a graph"
+    assert inner.status("inner").values["output"] == "draft 1"
+
+
+def test_a_node_with_no_time_limit_runs_on_the_callers_thread(tmp_path):
+    register_node("thread", lambda values: {"output": threading.current_thread().name})
+    with Workflow(line({"id": "t", "type": "thread"}), checkpoints=tmp_path / "a.db") as workflow:
+        assert workflow.run("Go").output == threading.current_thread().name
+
+
+def test_a_refusal_ends_it_with_that_reason_and_the_best_round():
+    refusal = AIMessage("Half a", response_metadata={"finish_reason": "content_filter"})
+    model = ScriptedModel(["first", refusal])
+    result = Workflow(looping(agent(), vote([voter(60)])), model=model).run("Write")
+    assert (result.reason, result.output, len(model.calls)) == ("refusal", "first", 2)
+    model = ScriptedModel(["first", refusal])
+    reviewed = ReviewLoop.from_llm(model).run("Write")
+    assert (reviewed.reason, reviewed.best, len(model.calls)) == ("refusal", "first", 2)
