@@ -1,12 +1,12 @@
 """Runs one workflow run's database operations in the background, in order, with retries."""
 
-import atexit
 import logging
 import os
 import threading
 import time
 from collections import deque
 from collections.abc import Callable, Hashable
+from multiprocessing.util import Finalize
 
 from react_agent.monitoring.lease import LeaseHeldError, LeaseLostError
 from react_agent.runtime.cancellation import CancelScope
@@ -34,6 +34,7 @@ class WriteQueue:
         self._operations: deque[Callable[[], object]] = deque()
         self._is_draining = self._is_closed = self._gave_up = False
         self._cleanup: Callable[[], object] | None = None
+        self._exit_hook: Finalize | None = None
         self.error: Exception | None = None
         """Why the current operation last failed."""
 
@@ -73,6 +74,8 @@ class WriteQueue:
             self._is_closed, self._cleanup = True, cleanup
             self._start()
             _closing[self] = self._key
+            # Unlike `atexit`, this also runs when a multiprocessing worker ends.
+            self._exit_hook = Finalize(None, _finish_writes, exitpriority=0)
 
     def _start(self) -> None:
         if not self._is_draining:
@@ -93,6 +96,8 @@ class WriteQueue:
                 else:
                     self._is_draining = False
                     _closing.pop(self, None)
+                    if self._exit_hook:
+                        self._exit_hook.cancel()
                     self._changed.notify_all()
                     return
             self._retry(operation)
@@ -123,13 +128,13 @@ def wait_for_earlier_writes(run_id: str, location: str, seconds: float) -> bool:
     return all(queue.wait(seconds) for queue in queues)
 
 
-@atexit.register
 def _finish_writes() -> None:
     deadline = time.monotonic() + _WAIT_AT_EXIT
     for queue in _closing.copy():
         if not queue._gave_up and not queue.wait(deadline - time.monotonic()):
             why = queue.error or "The database did not answer."
             logger.error("The latest progress of workflow run %r is lost. %s", queue._run_id, why)
+            queue.give_up()
 
 
 if hasattr(os, "register_at_fork"):

@@ -245,3 +245,25 @@ for child in children:
 print(*(workflow.status(f"{{name}}2").output for name in "abc"), *(c.exitcode for c in children))
 """
     assert output_of("-c", program, db).split() == [*"abc000"]
+
+
+def test_writes_that_are_still_queued_at_exit_are_stored(tmp_path):
+    db, graph = tmp_path / "runs.db", line(HUMAN) | {"limits": {"max_execution_time": 2}}
+    program = f"""
+import sys
+from react_agent import Workflow
+workflow = Workflow({graph!r}, checkpoints=sys.argv[1])
+print("ready", flush=True)
+sys.stdin.readline()
+print(workflow.run({{"output": "kept"}}).id, flush=True)
+"""
+    with Fork("-c", program, db) as process:
+        assert process.stdout.readline() == "ready\n"
+        with closing(outage := Outage(db)):
+            outage.begin()
+            process.stdin.write("go\n")
+            run_id = process.stdout.readline().strip()
+            time.sleep(0.3)  # Long enough to exit, if it were not waiting.
+        assert process.wait() == 0
+    with Workflow(graph, checkpoints=db) as workflow:
+        assert workflow.resume(run_id, "approve").output == "kept"
