@@ -15,9 +15,9 @@ from react_agent.monitoring.lease import Lease
 from react_agent.records import NO_USAGE, Usage
 from react_agent.serialising import jsonable
 from react_agent.workflow.databases import MemoryDatabase, SqlDatabase
+from react_agent.workflow.operation_queue import wait_for_earlier_writes
 from react_agent.workflow.run_saver import SaverWrite
 from react_agent.workflow.storable import storable, storable_text
-from react_agent.workflow.write_queue import wait_for_earlier_writes
 
 Status = Literal["running", "suspended", "paused", "interrupted", "finished"]
 NodeState = Literal["pending", "running", "completed", "failed", "suspended"]

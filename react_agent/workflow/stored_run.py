@@ -12,9 +12,9 @@ from react_agent.monitoring.lease import Lease, LeaseHeldError
 from react_agent.monitoring.sql_leases import LEASE_SECONDS
 from react_agent.runtime.cancellation import CancelScope, PassiveToken
 from react_agent.workflow.checkpoints import Checkpoints, SavedRun, WorkflowStatus, encode_status
+from react_agent.workflow.operation_queue import OperationQueue, wait_for_earlier_writes
 from react_agent.workflow.run_saver import RunSaver, SaverWrite
 from react_agent.workflow.storable import storable_text
-from react_agent.workflow.write_queue import WriteQueue, wait_for_earlier_writes
 
 logger = logging.getLogger("react_agent")
 
@@ -29,6 +29,9 @@ _MIN_FINAL_WAIT, _MAX_FINAL_WAIT = 0.05, 5.0
 class LeaseGuard(PassiveToken):
     """Stops a run from making more calls once its lease is lost."""
 
+    has_stopped_work: bool
+    """Whether any check has found the lease lost, and so may have cut some work short."""
+
     def __init__(self, is_lost: Callable[[], bool]) -> None:
         super().__init__()
         self._is_lost = is_lost
@@ -40,7 +43,7 @@ class LeaseGuard(PassiveToken):
 
     @cancelled.setter
     def cancelled(self, value: bool) -> None:
-        self.has_stopped_work: bool = value
+        self.has_stopped_work = value
 
 
 class StoredRun:
@@ -50,7 +53,7 @@ class StoredRun:
         if storable_text(run_id) != run_id:
             raise SetupError(f"The run id {run_id!r} has a character that cannot be stored.")
         self._checkpoints, self._run_id = checkpoints, run_id
-        self._queue = WriteQueue(run_id, checkpoints.location)
+        self._queue = OperationQueue(run_id, checkpoints.location)
         self._lease: Lease | None = None
         self._is_behind = self._pause_requested = False
         self._cancellation = cancellation

@@ -17,11 +17,11 @@ logger = logging.getLogger("react_agent")
 _FIRST_DELAY, _LONGEST_DELAY = 0.05, 0.5
 _WAIT_AT_EXIT = 10.0
 
-_closing: dict["WriteQueue", Hashable] = {}
+_closing: dict["OperationQueue", Hashable] = {}
 """The queues whose runs have returned but that still have work, each with its key."""
 
 
-class WriteQueue:
+class OperationQueue:
     """Keeps a slow or failing database from holding up a run, or losing its progress.
 
     An operation that fails is retried until it succeeds, and later ones wait behind it. Only a
