@@ -14,7 +14,7 @@ from react_agent.errors import SetupError
 from react_agent.monitoring.monitor import TerminationMonitor
 from react_agent.records import RunRecord
 from react_agent.redaction import describe_error, redact_result
-from react_agent.runtime.threads import in_background_loop
+from react_agent.runtime.loops import in_background_loop
 
 logger = logging.getLogger("react_agent")
 

@@ -43,8 +43,8 @@ class Claim(Generic[T]):
     """One call's request for room. `acquire` returns what `take` does, or raises `Halt`.
 
     `limits` are the reply limits that the call could have, in rising order, and `usage_at` gives
-    all that it reserves with one of them. `take` makes the reservations. With `replaces_closing`, they
-    may use the room that the run keeps for closing. A call that is not `patient` never waits.
+    all that it reserves with one of them. `take` makes the reservations. With `replaces_closing`,
+    they may use the room that the run keeps for closing. A call that is not `patient` never waits.
     """
 
     def __init__(

@@ -12,7 +12,8 @@ from typing import Any
 
 from react_agent.runtime.cancellation import CallToken, CancelScope, current_cancel_scope
 from react_agent.runtime.effects import Call, Do, Flow, Perform, T
-from react_agent.runtime.threads import in_background_loop, in_thread
+from react_agent.runtime.loops import in_background_loop
+from react_agent.runtime.threads import in_thread
 
 _Outcome = tuple[Any, BaseException | None]
 _Handle = Future[_Outcome] | asyncio.Future[_Outcome]
@@ -239,10 +240,17 @@ class _CallGroup:
         self._unwatch()
 
     def _start(self, call: Call, scope: CancelScope) -> None:
-        if call.is_async:
-            handle = self._start_task(_aattempt(call.function, self._effect, scope))
-        else:
-            handle = in_thread(partial(_attempt, call.function, self._effect, scope))
+        coroutine = _aattempt(call.function, self._effect, scope) if call.is_async else None
+        try:
+            if coroutine:
+                handle = self._start_task(coroutine)
+            else:
+                handle = in_thread(partial(_attempt, call.function, self._effect, scope))
+        except RuntimeError as error:  # No thread can be started, so this one call fails.
+            call.error = error
+            if coroutine:
+                coroutine.close()
+            return
         handle.add_done_callback(self._wake)
         self._running.append((call, scope, handle))
 

@@ -1,27 +1,27 @@
 """Daemon threads for calls that may never return.
 
-`ThreadPoolExecutor` and `asyncio.run` both wait at exit for a hung call, so neither will do.
+`ThreadPoolExecutor` would not do, because the interpreter waits at exit for its hung calls.
 """
 
-import asyncio
-import os
 import threading
-from collections.abc import Callable, Coroutine
+from collections import deque
+from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import suppress
 from contextvars import copy_context
 from functools import partial
-from queue import Empty, SimpleQueue
 from typing import Any, TypeVar
+
+from react_agent.forking import after_fork
+from react_agent.runtime.stdio import unfinished_calls
 
 T = TypeVar("T")
 
 _IDLE_SECONDS = 1.0
-_LOOP_THREAD = "react-agent-loop"
 
 
-class _Workers:
-    """A pool that grows whenever a job has nobody to take it, and one event loop.
+class _Pool:
+    """Grows whenever a job has no thread to take it.
 
     So hung calls never hold up new ones, while a burst of quick ones needs few threads.
     """
@@ -30,64 +30,60 @@ class _Workers:
         self.reset()
 
     def reset(self) -> None:
-        self._lock = threading.Lock()
-        self._jobs: SimpleQueue[tuple[Callable[[], Any], Future[Any]]] = SimpleQueue()
-        self._waiting_jobs = self._free_threads = 0
-        self._loop: asyncio.AbstractEventLoop | None = None
+        self._changed = threading.Condition()
+        self._jobs: deque[tuple[Callable[[], Any], Future[Any]]] = deque()
+        self._free_threads = 0
 
     def submit(self, function: Callable[[], T]) -> Future[T]:
+        """Raises `RuntimeError` if the job needs a new thread and the system refuses one."""
         future: Future[T] = Future()
-        self._count(jobs=+1)
-        self._jobs.put((function, future))
+        with self._changed:
+            self._have_a_free_thread()
+            self._jobs.append((function, future))
+            self._changed.notify()
         return future
 
-    def loop(self) -> asyncio.AbstractEventLoop:
-        with self._lock:
-            if self._loop is None:
-                self._loop = asyncio.new_event_loop()
-                threading.Thread(None, self._loop.run_forever, _LOOP_THREAD, daemon=True).start()
-            return self._loop
-
-    def _count(self, *, jobs: int = 0, threads: int = 0) -> None:
-        with self._lock:
-            self._waiting_jobs += jobs
-            self._free_threads += threads
-            grow = self._waiting_jobs > 0 and self._free_threads == 0
-            self._free_threads += grow
-        if grow:
+    def _have_a_free_thread(self) -> None:
+        if not self._free_threads:
             threading.Thread(None, self._serve, "react-agent-call", daemon=True).start()
+            self._free_threads += 1
 
     def _serve(self) -> None:
-        with suppress(Empty):
+        with suppress(TimeoutError):
             while True:
-                self._work(*self._jobs.get(timeout=_IDLE_SECONDS))
-        self._count(threads=-1)
+                self._work(*self._next_job())
+
+    def _next_job(self) -> tuple[Callable[[], Any], Future[Any]]:
+        with self._changed:
+            has_job = self._changed.wait_for(lambda: bool(self._jobs), _IDLE_SECONDS)
+            self._free_threads -= 1
+            if not has_job:
+                raise TimeoutError
+            job = self._jobs.popleft()
+            if self._jobs:
+                with suppress(RuntimeError):  # Those jobs then wait for a thread to become free.
+                    self._have_a_free_thread()
+            return job
 
     def _work(self, function: Callable[[], T], future: Future[T]) -> None:
-        self._count(jobs=-1, threads=-1)
         report: Callable[[], None] | None = None
         if future.set_running_or_notify_cancel():
+            unfinished_calls.add(future)
             try:
                 report = partial(future.set_result, function())
             except BaseException as error:
                 report = partial(future.set_exception, error)
-        self._count(threads=+1)  # Before reporting, so that the caller's next call needs no more.
+            unfinished_calls.discard(future)
+        with self._changed:  # Before reporting, so that the caller's next call needs no new thread.
+            self._free_threads += 1
         if report:
             report()
 
 
-_workers = _Workers()
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_workers.reset)
+_pool = _Pool()
+after_fork(_pool.reset)
 
 
 def in_thread(function: Callable[[], T]) -> Future[T]:
     """Run a function on a daemon thread, in a copy of the caller's context."""
-    return _workers.submit(partial(copy_context().run, function))
-
-
-def in_background_loop(coroutine: Coroutine[Any, Any, T]) -> Future[T]:
-    """Run a coroutine for sync code. Cancelling the future cancels it."""
-    if threading.current_thread().name == _LOOP_THREAD:  # Waiting on our own loop would deadlock.
-        return in_thread(partial(asyncio.run, coroutine))
-    return asyncio.run_coroutine_threadsafe(coroutine, _workers.loop())
+    return _pool.submit(partial(copy_context().run, function))
