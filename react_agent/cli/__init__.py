@@ -3,11 +3,14 @@
 Each subcommand imports LangChain and other slow modules only when it runs, so `--help` is fast.
 """
 
+import signal
+
 import typer
 
 from react_agent.cli.ask import ask
 from react_agent.cli.batch import batch, compare
 from react_agent.cli.chat import chat
+from react_agent.cli.exits import raise_terminated
 from react_agent.cli.report import report
 from react_agent.cli.workflow import workflow
 
@@ -26,4 +29,5 @@ app.add_typer(workflow, name="workflow")
 
 
 def main() -> None:
+    signal.signal(signal.SIGTERM, raise_terminated)
     app(prog_name="react-agent")

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from react_agent.cli.exits import explain, plain_errors
+from react_agent.cli.exits import INTERRUPTED, Terminated, explain, plain_errors
 from react_agent.cli.options import AgentOptions, with_agent_options
 from react_agent.errors import SetupError
 from react_agent.redaction import describe_error
@@ -43,6 +43,8 @@ def chat(
             conversation = _handle_line(conversation, terminal, line)
         except EOFError:
             return
+        except Terminated:
+            raise typer.Exit(INTERRUPTED) from None
         except KeyboardInterrupt:
             terminal.console.print("\nStopped.", style="yellow")
         except Exception as error:

@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import NoReturn
 
 import typer
 
@@ -15,6 +16,14 @@ ERROR = 1
 STOPPED_EARLY = 3  # Typer uses 2 for usage errors.
 WAITING = 4  # A workflow is suspended or paused.
 INTERRUPTED = 130
+
+
+class Terminated(KeyboardInterrupt):
+    """The command got SIGTERM. It stops as it does for Ctrl-C, so that its runs are recorded."""
+
+
+def raise_terminated(*_: object) -> NoReturn:
+    raise Terminated
 
 
 @contextmanager
