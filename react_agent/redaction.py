@@ -3,12 +3,12 @@
 import operator
 import os
 import re
-import threading
 from collections.abc import Iterable
 from dataclasses import replace
 from itertools import filterfalse
 from typing import Any
 
+from react_agent.forking import fork_safe_lock
 from react_agent.records import RunRecord, Step
 
 _SECRET_NAMES = ("_KEY", "_TOKEN", "_SECRET", "_PASSWORD")
@@ -18,7 +18,7 @@ _PLAIN_WORD = re.compile(r"[A-Z]?[a-z]{1,14}|[A-Z]{1,14}|\d{1,14}")
 _MASK = "[redacted]"
 
 _secrets: tuple[str, ...] = ()
-_lock = threading.Lock()
+_lock = fork_safe_lock()
 
 
 def remember_secrets(*values: str) -> None:

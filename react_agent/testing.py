@@ -3,7 +3,6 @@
 import asyncio
 import json
 import re
-import threading
 import time
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from typing import Any
@@ -18,11 +17,13 @@ from langchain_core.runnables import Runnable
 from langchain_core.utils.function_calling import convert_to_openai_tool
 from pydantic import Field
 
+from react_agent.forking import fork_safe_lock
+
 __all__ = ["ScriptedModel", "action", "answer", "tool_calls"]
 
 Line = str | AIMessage | BaseException | Callable[[list[BaseMessage]], "Line"]
 
-_LOCK = threading.Lock()
+_LOCK = fork_safe_lock()
 
 
 def action(tool: str, tool_input: Any = "", thought: str = "I need a tool.") -> str:

@@ -11,7 +11,6 @@ import secrets
 import subprocess
 import sys
 import tempfile
-import threading
 from contextlib import suppress
 from pathlib import Path
 
@@ -19,6 +18,7 @@ import httpx2
 import psutil
 
 from react_agent.errors import SetupError
+from react_agent.forking import fork_safe_lock
 from react_agent.settings import Settings
 
 _WORKER = Path(__file__).with_name("worker.py")
@@ -78,7 +78,7 @@ class Server:
 
 
 _servers: dict[Path, Server] = {}
-_servers_lock = threading.Lock()
+_servers_lock = fork_safe_lock()
 
 
 def server_for(path: Path, settings: Settings) -> Server:

@@ -6,9 +6,7 @@ requests made outside such a call. A private copy of the client would not do: a 
 or an opaque agent sends its requests through the shared one.
 """
 
-import os
 import socket
-import threading
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
@@ -18,6 +16,7 @@ from typing import Any, TypeVar
 
 from langchain_core.language_models import BaseLanguageModel
 
+from react_agent.forking import fork_safe_lock
 from react_agent.metering.meter import current_meter
 from react_agent.runtime.cancellation import current_cancel_scope
 from react_agent.termination.halt import Halt
@@ -29,11 +28,7 @@ _LONGEST_TIMEOUT = 1e6  # Sockets refuse an infinite timeout.
 
 _calls_in_progress: Counter[int] = Counter()
 """How many calls need the hooks, by the `id` of the HTTP client."""
-_lock = threading.RLock()  # Reentrant, because garbage collection can end an abandoned coroutine.
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(
-        before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
-    )
+_lock = fork_safe_lock()  # Reentrant, because garbage collection can end an abandoned coroutine.
 
 
 @dataclass(frozen=True, slots=True)

@@ -18,6 +18,7 @@ from pydantic import SecretStr
 from react_agent.errors import SetupError
 from react_agent.metering.requests import Request
 from react_agent.providers.connections import ConnectionGuard, sdk_client, without_retries
+from react_agent.providers.pools import reconnect_after_fork
 from react_agent.providers.requests import read_request
 from react_agent.redaction import remember_secrets
 
@@ -60,6 +61,7 @@ class Model:
         self.connections = ConnectionGuard(models)
         for model in models:
             _remember_keys(model)
+            reconnect_after_fork(model)
 
     def configured(self, configurable: dict[str, Any]) -> Model:
         """The model that a run's `configurable` settings choose."""

@@ -6,6 +6,7 @@ the caller blocks, as a sync `invoke` in a notebook does.
 
 import asyncio
 import atexit
+import os
 import threading
 from collections.abc import Sequence
 from concurrent.futures import Future
@@ -26,6 +27,7 @@ class Host:
     def __init__(self, connections: Sequence[Connection], timeout: float) -> None:
         self.connections = {connection.name: connection for connection in connections}
         self.started: Future[None] = Future()
+        self.pid = os.getpid()
         self._timeout = timeout
         self._loop = asyncio.new_event_loop()
         self._stopping = asyncio.Event()
@@ -73,6 +75,8 @@ class Host:
 
     async def _call(self, server: str, tool: str, arguments: dict[str, Any]) -> str:
         try:
+            if not self.started.done() or self.started.exception():
+                await asyncio.shield(asyncio.wrap_future(self.started))
             return await self.connections[server].call(tool, arguments)
         except asyncio.CancelledError:
             # At shutdown, a CancelledError would look as if the caller's own task was cancelled.

@@ -1,6 +1,7 @@
 """The toolkit that starts and stops MCP servers."""
 
 import asyncio
+import os
 import threading
 import weakref
 from collections import Counter
@@ -13,6 +14,7 @@ from typing import TYPE_CHECKING, Any, Self
 from langchain_core.tools import BaseTool, ToolException
 
 from react_agent.errors import require
+from react_agent.forking import leave_to_parent
 from react_agent.redaction import remember_secrets
 from react_agent.tools.mcp.config import read_servers
 from react_agent.tools.mcp.tool import RemoteTool
@@ -36,7 +38,7 @@ class MCPTools:
         require("fastmcp", extra="mcp")
         self._start_timeout = start_timeout
         self._host: Host | None = None
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
         remember_secrets(*(key for server in self._servers.values() for key in server.credentials))
 
     def get_tools(self) -> list[BaseTool]:
@@ -90,6 +92,9 @@ class MCPTools:
         from react_agent.tools.mcp.host import Host
 
         with self._lock:
+            if self._host and self._host.pid != os.getpid():  # This is a forked child.
+                leave_to_parent(self._host)
+                self._host = None
             if self._host is None:
                 connections = [Connection(*entry) for entry in self._servers.items()]
                 self._host = Host(connections, self._start_timeout)
@@ -100,4 +105,4 @@ class MCPTools:
         with self._lock:
             if self._host is None:
                 raise ToolException(f"The MCP server {server!r} was closed.")
-            return self._host.call(server, tool, arguments)
+            return self._start().call(server, tool, arguments)

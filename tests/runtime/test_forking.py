@@ -1,0 +1,89 @@
+"""An agent that has already run can be used in forked children."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from react_agent import TerminationMonitor
+from tests.forks import output_of
+from tests.server import Reply, parrot
+
+IN_CHILDREN = """
+import json, os, sys
+
+def in_children(work):
+    children = []
+    for number in range(3):
+        if not (pid := os.fork()):
+            os.write(1, json.dumps(work(number)).encode() + b"\\n")
+            os._exit(0)
+        children.append(pid)
+    assert not any(os.waitpid(pid, 0)[1] for pid in children)
+"""
+
+
+@pytest.mark.parametrize("limit", [None, 60])
+def test_children_get_their_own_answers_and_lose_no_records(server, tmp_path, limit):
+    ports, finish = [], server.finish_request
+    server.finish_request = lambda request, address: (
+        ports.append(address),
+        finish(request, address),
+    )
+    server.script = lambda request: Reply(parrot(request), delay=0.01)
+    program = f"""{IN_CHILDREN}
+from langchain_openai import ChatOpenAI
+from react_agent import ReActExecutor, TerminationMonitor
+
+model = ChatOpenAI(model="gpt-4o", base_url=sys.argv[1], api_key="test-key-123456", timeout=20)
+monitor = TerminationMonitor(sys.argv[2])
+agent = ReActExecutor.from_llm(model, monitor=monitor, max_execution_time={limit})
+agent.invoke("Before")
+
+def work(child):
+    answers = [agent.invoke(f"{{child}}-{{n}}")["output"] for n in range(4)]
+    monitor.close()
+    return answers
+
+in_children(work)
+assert agent.invoke("After")["output"] == "After"
+monitor.close()
+"""
+    lines = output_of("-c", program, server.url, tmp_path / "runs.db").splitlines()
+    assert sorted(map(json.loads, lines)) == [[f"{c}-{n}" for n in range(4)] for c in range(3)]
+    assert len(ports) >= 4  # One connection for each process.
+    with TerminationMonitor(tmp_path / "runs.db") as monitor:
+        assert monitor.get_termination_summary()["by_reason"] == {"final_answer": 14}
+
+
+def test_children_run_async_tools_on_loops_of_their_own():
+    program = f"""{IN_CHILDREN}
+from tests.runtime.test_threads import calling, quick
+
+agent = calling(quick, max_execution_time=20)
+agent.invoke("Before")
+in_children(lambda child: agent.invoke("Go").record.reason)
+print(json.dumps(agent.invoke("After").record.reason))
+"""
+    assert output_of("-c", program).split() == ['"final_answer"'] * 4
+
+
+def test_a_child_starts_its_own_mcp_server_and_leaves_the_parents_alone():
+    program = """
+import os, sys
+from react_agent import MCPTools
+
+with MCPTools({"mcpServers": {"test": {"command": "python", "args": [sys.argv[1]]}}}) as toolkit:
+    pid = next(tool for tool in toolkit.get_tools() if tool.name == "pid")
+    print(pid.invoke({}), flush=True)
+    if not os.fork():
+        print(pid.invoke({}), flush=True)
+        toolkit.close()
+        os._exit(0)
+    os.wait()
+    print(pid.invoke({}))
+"""
+    script = Path(__file__).parents[1] / "tools/mcp_server.py"
+    before, in_child, after = output_of("-c", program, script).split()
+    assert before == after != in_child
+    assert in_child.isdigit()
