@@ -224,6 +224,8 @@ class RunRecord(_WithState):
     model: str | None = None
     preset: str | None = None
     tags: tuple[str, ...] = ()
+    name: str | None = None
+    """The `name=` of the agent that made the run."""
     correct: bool | None = None
     """The mark that a user gave the answer afterwards."""
     has_text: bool = True

@@ -8,6 +8,7 @@ import typer
 from react_agent.cli.exits import plain_errors
 from react_agent.cli.store import Db, default_db
 from react_agent.errors import SetupError
+from react_agent.monitoring.selection import GROUPS
 from react_agent.serialising import dump
 from react_agent.views.text import counted
 
@@ -27,9 +28,10 @@ def report(
     export: Annotated[Path | None, typer.Option(help="Write the runs to a .csv or .jsonl.")] = None,
     source: Annotated[Path | None, typer.Option("--import", help="Import a .jsonl first.")] = None,
     right: Annotated[bool | None, typer.Option("--right/--wrong", help="Mark the run.")] = None,
-    group_by: Annotated[str | None, _filter("model, tag, preset, reason, kind or day.")] = None,
+    group_by: Annotated[str | None, _filter(f"One of: {', '.join(GROUPS)}.")] = None,
     since: Annotated[str | None, _filter("A date, a time, or an age such as 7d.")] = None,
     until: Annotated[str | None, _filter("Takes the same forms as --since.")] = None,
+    name: Annotated[list[str] | None, _filter("Only the agent with this name. Repeatable.")] = None,
     model: Annotated[list[str] | None, _filter("Only this model. Repeatable.")] = None,
     tag: Annotated[list[str] | None, _filter("Only this tag. Repeatable.")] = None,
     preset: Annotated[list[str] | None, _filter("Only this preset. Repeatable.")] = None,
@@ -38,7 +40,7 @@ def report(
     """Say why the recorded runs stopped, and which limits to set."""
     from react_agent.files import write_text
 
-    names = {"model": model, "tag": tag, "preset": preset, "reason": reason}
+    names = {"name": name, "model": model, "tag": tag, "preset": preset, "reason": reason}
     filters: Any = {"since": since, "until": until, **names}
     with plain_errors(), _open_existing(db, may_create=source is not None) as monitor:
         if html and db and html.resolve() == Path(db).resolve():

@@ -31,7 +31,7 @@ _RUN = (
 )
 _STEP = ("iteration", "status", "reply", "observation", "error", "elapsed", "confidence")
 COLUMNS = {
-    "runs": (*_RUN, *_USAGE, "own_cost", "tags", "details"),
+    "runs": (*_RUN, *_USAGE, "own_cost", "tags", "details", "name"),
     "steps": ("run_id", *_STEP, "tool", "tool_input", *_USAGE),
 }
 
@@ -72,6 +72,7 @@ def _run_row(record: RunRecord) -> dict[str, Any]:
         "own_cost": None if record.usage.cost is None and not spent else spent,
         "tags": _cell(", ".join(record.tags)),
         "details": dump(record.details),
+        "name": _cell(record.name),
     }
 
 

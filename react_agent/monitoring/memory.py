@@ -21,7 +21,7 @@ from react_agent.runtime.cancellation import CancelScope
 
 logger = logging.getLogger("react_agent")
 
-_TALLIED_BY = ("reason", "kind", "model", "preset")
+_TALLIED_BY = ("reason", "kind", "name", "model", "preset")
 
 
 class MemoryStore:

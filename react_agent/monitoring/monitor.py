@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from react_agent.analysis.limits import LimitCurve
     from react_agent.analysis.replay import Replay
     from react_agent.monitoring.run_analysis import RunAnalysis
+    from react_agent.monitoring.sql import SqlStore
 
 
 class TerminationMonitor:
@@ -36,8 +37,8 @@ class TerminationMonitor:
     memory, and older ones still count in the summary. `store_text=False` keeps questions, steps
     and answers out.
 
-    Methods that take `**filters` select runs by `since`, `until`, `model`, `tag`, `preset`,
-    `reason`, `kind` and `parent_id`.
+    Methods that take `**filters` select runs by `since`, `until`, `name`, `model`, `tag`,
+    `preset`, `reason`, `kind` and `parent_id`.
     """
 
     def __init__(
@@ -47,19 +48,20 @@ class TerminationMonitor:
             raise ValueError(f"max_runs must be 1 or more, not {max_runs!r}")
         self._store_text = store_text
         self._store: Store = MemoryStore(max_runs)
+        self._sql_store: SqlStore | None = None
         # Two monitors have the same location when they keep their runs in the same place.
         self._location = f"memory:{uuid4()}"
         if db not in (None, ":memory:"):
             from react_agent.monitoring.buffered import BufferedSqlStore
 
-            self._store = store = BufferedSqlStore(db or "")
+            self._store = self._sql_store = store = BufferedSqlStore(db or "")
             db, self._location = store.target, store.location
         self._options = (db, store_text, max_runs)
 
     @property
     def durable(self) -> bool:
         """Whether runs go to a database."""
-        return not isinstance(self._store, MemoryStore)
+        return self._sql_store is not None
 
     def add(self, record: RunRecord) -> None:
         """Store a record. This never raises, and waits at most half a second for a database.
@@ -113,7 +115,7 @@ class TerminationMonitor:
     ) -> dict[str, Any]:
         """Counts, shares, percentiles and spending, in values that JSON can hold.
 
-        `group_by` (model, tag, preset, reason, kind or day) adds a summary for each in `groups`.
+        `group_by` (name, model, tag, preset, reason, kind or day) adds a summary of each group.
         """
         return self._analysis(filters).summary(group_by)
 

@@ -29,6 +29,7 @@ runs = sa.Table(
     sa.Column("unanswered", sa.SmallInteger, nullable=False),
     sa.Column("confidence", sa.Double),
     sa.Column("correct", sa.SmallInteger),
+    sa.Column("name", sa.Text),
 )
 
 # Each record as JSON, except for its steps, which have their own table.
@@ -79,4 +80,23 @@ leases = sa.Table(
     sa.Column("holder", sa.Text, nullable=False),  # A random id, new each time the lease is taken.
     sa.Column("pid", sa.BigInteger, nullable=False),  # Only for error messages.
     sa.Column("expires", sa.Double, nullable=False),  # Seconds since 1970, by the database's clock.
+)
+
+durable_runs = sa.Table(
+    "react_agent_durable_runs",
+    metadata,
+    sa.Column("id", sa.Text, primary_key=True),
+    sa.Column("status", sa.Text, nullable=False),
+    sa.Column("identity", sa.Text, nullable=False),
+    sa.Column("header", sa.Text, nullable=False),
+    sa.Column("progress", sa.Text, nullable=False),
+)
+
+# The append-only state of each durable run.
+durable_entries = sa.Table(
+    "react_agent_durable_entries",
+    metadata,
+    sa.Column("run", sa.Text, primary_key=True),
+    sa.Column("position", sa.Integer, primary_key=True),
+    sa.Column("document", sa.Text, nullable=False),
 )

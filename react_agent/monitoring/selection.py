@@ -9,8 +9,8 @@ from typing import Any, TypedDict
 from react_agent.errors import SetupError
 from react_agent.records import RunRecord
 
-GROUPS = ("model", "tag", "preset", "reason", "kind", "day")
-COLUMNS = ("model", "preset", "reason", "kind", "parent_id")
+GROUPS = ("name", "model", "tag", "preset", "reason", "kind", "day")
+COLUMNS = ("name", "model", "preset", "reason", "kind", "parent_id")
 _AGE = re.compile(r"(\d{1,6}) ?([mhdw])")
 _UNITS = {"m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 
@@ -23,6 +23,7 @@ class Filters(TypedDict, total=False):
 
     since: Moment | None
     until: Moment | None
+    name: Names | None
     model: Names | None
     tag: Names | None
     preset: Names | None

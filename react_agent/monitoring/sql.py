@@ -38,6 +38,13 @@ class SqlStore:
         self.leases = SqlLeases(self.database)
         insert = self.dialect.insert(runs).on_conflict_do_nothing()
         self._insert_new = insert.returning(runs.c.id, runs.c.number)
+        # A read-only database is not migrated, so a column that it lacks is read as NULL.
+        with self.database.reading("open") as connection:
+            present = connection.exec_driver_sql(f"SELECT * FROM {runs.name} LIMIT 0").keys()
+        self._columns: dict[str, Any] = {
+            column.name: column if column.name in present else sa.cast(sa.null(), column.type)
+            for column in runs.c
+        }
 
     def add(self, records: Iterable[RunRecord]) -> int:
         with self.database.explaining_errors("write to"), self.database.writing() as connection:
@@ -58,6 +65,13 @@ class SqlStore:
             added.update(page[run_id].id for run_id, _ in new)
         return added
 
+    def delete(self, connection: sa.Connection, run_id: str) -> None:
+        """Remove a stored run, if there is one, inside the caller's transaction."""
+        remove = runs.delete().where(runs.c.id == _indexable(run_id)).returning(runs.c.number)
+        if (number := connection.scalar(remove)) is not None:
+            for table in (documents, steps, tags):
+                connection.execute(table.delete().where(table.c.run == number))
+
     def find(self, prefix: str) -> list[RunRecord]:
         exact = self._load(runs.c.id == _indexable(prefix), 1)
         found = exact or self._load(runs.c.id.startswith(_indexable(prefix), autoescape=True), 2)
@@ -69,7 +83,7 @@ class SqlStore:
             connection.execute(change)
 
     def records(self, selection: Selection, latest: int | None = None) -> Iterator[RunRecord]:
-        chosen, after = _where(selection), 0
+        chosen, after = _where(selection, self._columns), 0
         if latest is not None:
             newest = sa.select(runs.c.number).where(chosen).order_by(runs.c.number.desc())
             with self.database.reading() as connection:
@@ -80,11 +94,15 @@ class SqlStore:
 
     def tally(self, selection: Selection, group_by: str | None) -> GroupedTallies:
         source = runs.outerjoin(tags, tags.c.run == runs.c.number) if group_by == "tag" else runs
-        keys = [runs.c.reason, *([_group_column(group_by)] if group_by else [])]
+        keys = [runs.c.reason, *([_group_column(group_by, self._columns)] if group_by else [])]
         grouped, c, total, count = tallies(), runs.c, sa.func.sum, sa.func.count
 
         def rows(by: Sequence[Any], *sums: Any, within: Any = source) -> Iterator[Any]:
-            query = sa.select(*keys, *by, *sums).select_from(within).where(_where(selection))
+            query = (
+                sa.select(*keys, *by, *sums)
+                .select_from(within)
+                .where(_where(selection, self._columns))
+            )
             for row in connection.execute(query.group_by(*keys, *by)):
                 group = _group_name(group_by, row[1]) if group_by else None
                 yield grouped[group, row[0]], *row[len(keys) :]
@@ -110,13 +128,17 @@ class SqlStore:
 
     def count_marks(self, selection: Selection) -> Counter[tuple[float, bool]]:
         keys = (runs.c.confidence, runs.c.correct)
-        query = sa.select(*keys, sa.func.count()).where(_where(selection)).group_by(*keys)
+        query = (
+            sa.select(*keys, sa.func.count())
+            .where(_where(selection, self._columns))
+            .group_by(*keys)
+        )
         with self.database.reading() as connection:
             found = connection.execute(query.where(*(key.is_not(None) for key in keys)))
             return Counter({(confidence, bool(right)): n for confidence, right, n in found})
 
     def timeline(self, selection: Selection) -> tuple[Counter[tuple[int, str]], int]:
-        at, chosen = runs.c.microseconds, _where(selection)
+        at, chosen = runs.c.microseconds, _where(selection, self._columns)
         with self.database.reading() as connection:
             span = connection.scalar(sa.select(sa.func.max(at) - sa.func.min(at)).where(chosen))
             period = timeline_period((span or 0) / _SECOND)
@@ -151,7 +173,7 @@ class SqlStore:
 
 def _run_row(record: RunRecord) -> dict[str, Any]:
     own, cost = record.usage - record.nested_usage, record.usage.cost
-    names = ("id", "parent_id", "kind", "reason", "model", "preset")
+    names = ("id", "parent_id", "kind", "reason", "name", "model", "preset")
     return {
         **{name: _indexable(getattr(record, name)) for name in names},
         "microseconds": _microseconds(record.timestamp),
@@ -176,7 +198,7 @@ def _detail_rows(record: RunRecord) -> Iterator[tuple[sa.Table, dict[str, Any]]]
         yield tags, {"tag": tag}
 
 
-def _where(selection: Selection) -> Any:
+def _where(selection: Selection, columns: dict[str, Any]) -> Any:
     tests: list[Any] = []
     if selection.since:
         tests.append(runs.c.microseconds >= _microseconds(selection.since))
@@ -192,13 +214,13 @@ def _where(selection: Selection) -> Any:
             tagged = tags.alias()
             tests.append(runs.c.number.in_(sa.select(tagged.c.run).where(tagged.c.tag.in_(values))))
         else:
-            tests.append(runs.c[name].in_(values))
+            tests.append(columns[name].in_(values))
     return sa.and_(sa.true(), *tests)
 
 
-def _group_column(group_by: str) -> Any:
+def _group_column(group_by: str, columns: dict[str, Any]) -> Any:
     column = {"tag": tags.c.tag, "day": _periods(86400)}.get(group_by)
-    return (runs.c[group_by] if column is None else column).label("grouped")
+    return (columns[group_by] if column is None else column).label("grouped")
 
 
 def _group_name(group_by: str, value: Any) -> Any:

@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
-from react_agent import SetupError, TerminationMonitor
+from react_agent import RunRecord, SetupError, Step, TerminationMonitor
 from react_agent.monitoring import schema
 from tests.dumps import restored
 from tests.forks import Fork, output_of
@@ -72,6 +72,16 @@ def test_somebody_elses_file_is_refused_untouched(file, script, cause):
     with pytest.raises(SetupError, match=cause):
         TerminationMonitor(file)
     assert (file.read_bytes(), list(file.parent.iterdir())) == (before, [file])
+
+
+def test_a_deleted_run_can_be_stored_again(db):
+    with TerminationMonitor(db) as monitor:
+        monitor.add(RunRecord(id="a", reason="timeout", steps=(Step(1), Step(2)), tags=("old",)))
+        again = RunRecord(id="a", reason="final_answer", steps=(Step(1),))
+        with monitor._sql_store.database.writing() as connection:
+            monitor._sql_store.delete(connection, "a")
+            monitor._sql_store.insert(connection, [again])
+        assert (list(monitor.runs()), list(monitor.runs(tag="old"))) == ([again], [])
 
 
 def test_the_migrations_build_todays_tables(db):

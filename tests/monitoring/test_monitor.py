@@ -42,6 +42,7 @@ def hundred(monitor):
                 usage=Usage(10, 1, Decimal(n) / 100),
                 model="small" if n % 2 else "large",
                 tags=("a", "b") if n <= 10 else (),
+                name="support" if n <= 20 else None,
                 preset="quick" if n <= 5 else None,
                 timestamp=datetime(2026, 3, 1, 12, tzinfo=UTC) + timedelta(days=n // 51),
             )
@@ -101,6 +102,7 @@ def test_the_summary(monitor):
         ({"reason": ["timeout", "cost"], "model": "large"}, 5),
         ({"tag": ["a", "b"]}, 10),
         ({"preset": "quick"}, 5),
+        ({"name": "support"}, 20),
         ({"since": "2026-03-02T00:00Z"}, 50),
         ({"until": datetime(2026, 3, 2, tzinfo=UTC)}, 50),
         ({"model": "'; DROP TABLE x"}, 0),
@@ -117,6 +119,7 @@ def test_filters(monitor, filters, runs):
     [
         ("model", {"large": 50, "small": 50}),
         ("tag", {"(none)": 90, "a": 10, "b": 10}),
+        ("name", {"(none)": 80, "support": 20}),
         ("preset", {"(none)": 95, "quick": 5}),
         ("reason", {"final_answer": 90, "timeout": 10}),
         ("day", {"2026-03-01": 50, "2026-03-02": 50}),

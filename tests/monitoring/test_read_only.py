@@ -51,8 +51,10 @@ def test_a_read_only_postgresql_database_of_an_older_schema_is_read(postgres):
         monitor.log_termination("mine")
     with psycopg.connect(postgres) as connection:
         connection.execute("UPDATE react_agent_version SET version_num = '0002'")
-        connection.execute("DROP TABLE react_agent_leases")
+        connection.execute("ALTER TABLE react_agent_runs DROP COLUMN name")
     with TerminationMonitor(f"{postgres}?options=-cdefault_transaction_read_only%3Don") as monitor:
         (record,) = monitor.runs()
+        assert not list(monitor.runs(name="support"))
+        assert list(monitor.get_termination_summary(group_by="name")["groups"]) == ["(none)"]
         with pytest.raises(SetupError, match="read-only"):
             monitor.mark(record.id)

@@ -1,0 +1,34 @@
+"""Adds the agent's name to runs, and creates the tables for leases and durable runs."""
+
+import sqlalchemy as sa
+from alembic import op
+
+revision = "0003"
+down_revision = "0002"
+
+
+def upgrade() -> None:
+    # Workflow checkpoints in the same PostgreSQL database may have created this table already.
+    op.create_table(
+        "react_agent_leases",
+        sa.Column("name", sa.Text, primary_key=True),
+        sa.Column("holder", sa.Text, nullable=False),
+        sa.Column("pid", sa.BigInteger, nullable=False),
+        sa.Column("expires", sa.Double, nullable=False),
+        if_not_exists=True,
+    )
+    op.add_column("react_agent_runs", sa.Column("name", sa.Text))
+    op.create_table(
+        "react_agent_durable_runs",
+        sa.Column("id", sa.Text, primary_key=True),
+        sa.Column("status", sa.Text, nullable=False),
+        sa.Column("identity", sa.Text, nullable=False),
+        sa.Column("header", sa.Text, nullable=False),
+        sa.Column("progress", sa.Text, nullable=False),
+    )
+    op.create_table(
+        "react_agent_durable_entries",
+        sa.Column("run", sa.Text, primary_key=True),
+        sa.Column("position", sa.Integer, primary_key=True),
+        sa.Column("document", sa.Text, nullable=False),
+    )
