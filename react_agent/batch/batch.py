@@ -161,9 +161,10 @@ def _row_cap(
             "A total budget reserves a cap for each row. "
             "Set one with --max-cost, or with CostBasedTermination on the agent."
         )
-    model = executor._current_setup().model_name
+    setup = executor._current_setup()
+    model, others = setup.model_name, setup.model.request("").other_names if setup.model else ()
     is_capped = cap is not None or "max_cost" in scope.budget.caps
-    if is_capped and model and find_tariff(model, scope.meter.prices) is None:
+    if is_capped and model and find_tariff(model, scope.meter.prices, other_names=others) is None:
         raise SetupError(Unpriced(model).stop.details["error"])
     return cap
 

@@ -8,7 +8,7 @@ from react_agent.records import AnswerSource, Stop, StopReason
 from react_agent.runtime.effects import Flow
 from react_agent.termination.halt import Halt
 
-_NO_CLOSING_CALL = (StopReason.CANCELLED, StopReason.MODEL_ERROR)
+_NO_CLOSING_CALL = (StopReason.CANCELLED, StopReason.MODEL_ERROR, StopReason.REFUSAL)
 
 
 def react(run: Run, planner: Planner, actor: Actor) -> Flow[Ending]:

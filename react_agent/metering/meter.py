@@ -11,14 +11,13 @@ from dataclasses import dataclass, replace
 from functools import cache
 from operator import add
 
-from langchain_core.messages import BaseMessage
 from langchain_core.outputs import Generation
 
 from react_agent.metering.budget import Budget, Reservation
 from react_agent.metering.claims import Claim, Grant
 from react_agent.metering.prices import FREE, Price, Tariff, find_tariff
 from react_agent.metering.requests import Request, TokenCounts
-from react_agent.metering.sizing import InputBounds, flatten
+from react_agent.metering.sizing import InputBounds, asks_for_long_cache, count_characters, flatten
 from react_agent.records import NO_USAGE, Stop, StopReason, Usage
 from react_agent.runtime.cancellation import halt_if_abandoned
 from react_agent.termination.halt import Halt
@@ -76,6 +75,9 @@ class Meter:
         self.limiting_cap: Stop | None = None
         """The cap that last lowered a reply's limit."""
         self.output_maxima: dict[str | None, int | None] = {}
+        self.is_throttled = False
+        """Whether calls wait their turn, which a client's own retries would not."""
+        self._deployments: dict[str | None, str] = parent._deployments if parent else {}
         self._bounds = InputBounds()
         self._open: dict[Hashable, _OpenCall | None] = parent._open if parent else {}
         self._will_close = False
@@ -171,7 +173,8 @@ class Meter:
             closing = NO_USAGE
             if self._will_close:
                 prompt = bound + reply + _CLOSING_PROMPT
-                closing = _worst(tariff, prompt, min(_CLOSING_REPLY, ceiling))
+                answer = min(request.reserved_output + _CLOSING_REPLY, ceiling)
+                closing = _worst(tariff, prompt, answer)
             return _worst(tariff, bound, reply * request.choices), closing
 
         def take(grant: Grant) -> int:
@@ -189,7 +192,7 @@ class Meter:
         has_kept_tokens = bool(kept and kept.usage.total_tokens)
         return Claim(
             self.budget,
-            range(min(_SMALLEST_REPLY, ceiling), ceiling + 1),
+            range(min(request.reserved_output + _SMALLEST_REPLY, ceiling), ceiling + 1),
             lambda reply: add(*call_and_closing(reply)),
             take,
             replaces_closing=True,
@@ -258,7 +261,13 @@ class Meter:
             self.budget.settle(granted)
 
     def _tariff(self, request: Request) -> Tariff | None:
-        tariff = find_tariff(request.model, self.prices, request.tier)
+        tariff = find_tariff(
+            request.model,
+            self.prices,
+            request.tier,
+            other_names=request.other_names,
+            replied=self._deployments.get(request.model),
+        )
         if tariff is None and "max_cost" in self.budget.caps:
             raise Unpriced(request.model)
         return tariff
@@ -278,10 +287,16 @@ class Meter:
     def _reported(self, call: _OpenCall, counts: TokenCounts) -> Usage:
         if call.sent is not None:
             self._bounds.learn(call.request.model, call.sent, counts.input)
-        cost = None
-        if call.tariff:
-            cached = (counts.cache_read, counts.cache_write)
-            cost = call.tariff.cost(counts.input, counts.output, *cached)
+        request, tariff, cost = call.request, call.tariff, None
+        if request.is_deployment and counts.model:
+            self._deployments[request.model] = counts.model
+            tariff = self._tariff(request)
+        if tariff:
+            written, written_1h = counts.cache_write, counts.cache_write_1h or 0
+            unsplit = written and counts.cache_write_1h is None  # As in Anthropic's streams.
+            if unsplit and asks_for_long_cache(request.prompt, request.schemas):
+                written_1h = written
+            cost = tariff.cost(counts.input, counts.output, counts.cache_read, written, written_1h)
         return Usage(counts.input, counts.output, cost, False, 1)
 
 
@@ -301,7 +316,7 @@ def _estimated(call: _OpenCall, replies: Sequence[Generation]) -> Usage:
         for one in replies
     )
     if call.sent is None:
-        tokens_in = _characters(call.request.prompt) // _BYTES_PER_TOKEN + 1
+        tokens_in = count_characters(call.request.prompt) // _BYTES_PER_TOKEN + 1
         tokens_out = size // _BYTES_PER_TOKEN
     else:
         held = call.reservation.usage
@@ -319,11 +334,5 @@ def _worst(tariff: Tariff | None, tokens_in: int, tokens_out: int) -> Usage:
     """The most that a call can use. Some providers charge extra to write its input to a cache."""
     cost = None
     if tariff:
-        cost = max(tariff.cost(tokens_in, tokens_out, 0, written) for written in (0, tokens_in))
+        cost = max(tariff.cost(tokens_in, tokens_out, 0, n, n) for n in (0, tokens_in))
     return Usage(tokens_in, tokens_out, cost, False, 1)
-
-
-def _characters(prompt: str | Sequence[BaseMessage]) -> int:
-    if isinstance(prompt, str):
-        return len(prompt)
-    return sum([len(str(message.content)) for message in prompt])

@@ -1,7 +1,8 @@
 """What tokens cost."""
 
+import re
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 from decimal import Decimal
 from functools import lru_cache
@@ -10,11 +11,18 @@ from typing import Protocol
 from react_agent.termination.limits import dollars
 
 _MILLION = 1_000_000
+_VERSION = re.compile(r"-(\d{4}-\d\d-\d\d|\d{4})$")
+_BEDROCK_ID = re.compile(r"arn:aws|[a-z-]+\.[a-z]")  # Such as "us.amazon.nova-pro-v1:0".
 
 
 class Tariff(Protocol):
-    def cost(self, tokens_in: int, tokens_out: int, read: int = 0, written: int = 0) -> Decimal:
-        """Dollars for a call. `read` and `written` are the parts of its input that hit a cache."""
+    def cost(
+        self, tokens_in: int, tokens_out: int, read: int = 0, written: int = 0, written_1h: int = 0
+    ) -> Decimal:
+        """Dollars for a call. `read` and `written` are the parts of its input that hit a cache.
+
+        `written_1h` is the part of `written` that the cache keeps for an hour.
+        """
 
 
 @dataclass(frozen=True)
@@ -32,7 +40,9 @@ class Price:
             rate = self.input if rate is None else rate
             object.__setattr__(self, field.name, dollars(field.name, rate))
 
-    def cost(self, tokens_in: int, tokens_out: int, read: int = 0, written: int = 0) -> Decimal:
+    def cost(
+        self, tokens_in: int, tokens_out: int, read: int = 0, written: int = 0, written_1h: int = 0
+    ) -> Decimal:
         """Dollars for a call. `read` and `written` are the parts of its input that hit a cache."""
         counts = (tokens_in - read - written, tokens_out, read, written)
         rates = (self.input, self.output, self.cached_input, self.cache_write)
@@ -50,40 +60,65 @@ class _Listed:
     model: str
     tier: str | None
 
-    def cost(self, tokens_in: int, tokens_out: int, read: int = 0, written: int = 0) -> Decimal:
-        return _listed_cost(self, tokens_in, tokens_out, read, written, int(time.time() // 60))
+    def cost(
+        self, tokens_in: int, tokens_out: int, read: int = 0, written: int = 0, written_1h: int = 0
+    ) -> Decimal:
+        counts = (tokens_in, tokens_out, read, written, written_1h)
+        return _listed_cost(self, counts, int(time.time() // 60))
 
 
 @lru_cache(maxsize=4096)
-def _listed_cost(
-    listed: _Listed, tokens_in: int, tokens_out: int, read: int, written: int, minute: int
-) -> Decimal:
+def _listed_cost(listed: _Listed, counts: tuple[int, ...], minute: int) -> Decimal:
     """Look a cost up. It is cached because fitting one reply to a cap takes dozens of look-ups.
 
     `minute` only expires the cache, since rates can depend on the date and the time of day.
     """
     import genai_prices
 
+    tokens_in, tokens_out, read, written, written_1h = counts
     usage = genai_prices.Usage(
         input_tokens=tokens_in,
         output_tokens=tokens_out,
         cache_read_tokens=read or None,
         cache_write_tokens=written or None,
+        cache_write_1h_tokens=written_1h or None,
     )
     context = {"service_tier": listed.tier} if listed.tier else None
-    return genai_prices.calc_price(usage, listed.model, price_context=context).total_price
+    provider = "aws" if _BEDROCK_ID.match(listed.model) else None
+    price = genai_prices.calc_price(
+        usage, listed.model, provider_id=provider, price_context=context
+    )
+    return price.total_price
 
 
 def find_tariff(
-    model: str | None, prices: Mapping[str, Price], tier: str | None = None
+    model: str | None,
+    prices: Mapping[str, Price],
+    tier: str | None = None,
+    *,
+    other_names: Sequence[str] = (),
+    replied: str | None = None,
 ) -> Tariff | None:
-    """The user's price for a model, else the catalogue's, else `None`."""
+    """The user's price for a model under any of its names, else the catalogue's, else `None`.
+
+    `replied` is the model that answers for a deployment. The catalogue is asked for that first.
+    """
     if model is None:
         return None
-    for name, price in prices.items():
-        if model in (name, name.partition(":")[2]):  # As "gpt-4o", or as "openai:gpt-4o".
-            return price
-    return FREE if model.startswith("local:") else _listed(model, tier)
+    actual = _with_shorter_names(replied) if replied else []
+    for wanted in (model, *other_names, *actual):
+        for name, price in prices.items():
+            if wanted in (name, name.partition(":")[2]):  # As "gpt-4o", or as "openai:gpt-4o".
+                return price
+    if model.startswith("local:"):
+        return FREE
+    return next(filter(None, (_listed(name, tier) for name in (*actual, model))), None)
+
+
+def _with_shorter_names(name: str) -> list[str]:
+    """The name, and then the name without its version. Azure's client may add a second one."""
+    shorter = _VERSION.sub("", name)
+    return [name] if shorter == name else [name, *_with_shorter_names(shorter)]
 
 
 @lru_cache(maxsize=256)

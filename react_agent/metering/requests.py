@@ -19,13 +19,23 @@ class Request:
     choices: int = 1
     output_limit: int | None = None
     """The most tokens that one choice of the reply can have, if that is known."""
+    reserved_output: int = 0
+    """The part of that limit which cannot be lowered, such as a thinking budget."""
+    other_names: Sequence[str] = ()
+    """Further names under which the user may have priced the model."""
+    is_deployment: bool = False
+    """Whether the user chose the name, so that only a reply can tell which model it stands for."""
 
 
 @dataclass(frozen=True, slots=True)
 class TokenCounts:
-    """What a provider reported. The two cache figures are parts of `input`."""
+    """What a provider reported. The cache figures are parts of `input`."""
 
     input: int
     output: int
     cache_read: int = 0
     cache_write: int = 0
+    cache_write_1h: int | None = None
+    """The part of `cache_write` that is kept for an hour, if the provider said."""
+    model: str | None = None
+    """The model that replied."""

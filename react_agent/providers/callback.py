@@ -11,7 +11,10 @@ from langchain_core.outputs import LLMResult
 from react_agent.metering.meter import Meter, current_meter
 from react_agent.metering.requests import Request
 from react_agent.providers.failures import is_rate_limit, is_unbilled
+from react_agent.providers.replies import BROKEN_ARGUMENTS, ENDED_EARLY, marked
 from react_agent.providers.requests import largest_output, read_request, read_token_counts
+from react_agent.providers.streams import StreamWatcher
+from react_agent.providers.table import Provider, traced_provider
 from react_agent.runtime.cancellation import halt_if_abandoned, is_abandoned
 from react_agent.runtime.stalls import running_loop
 
@@ -31,7 +34,10 @@ class MeterCallback(BaseCallbackHandler):
 
     def __init__(self, meter: Meter, *, throttled: bool) -> None:
         self.meter = meter
-        self.throttled = throttled
+        self.throttled = meter.is_throttled = throttled
+        self.unsignalled_models: set[str | None] = set()
+        """The models whose streams, as the user has said, may end without a finish reason."""
+        self._streams: dict[Hashable, StreamWatcher] = {}
 
     @property
     def _innermost(self) -> Meter:
@@ -42,8 +48,10 @@ class MeterCallback(BaseCallbackHandler):
         """This handler, and under a cap the one that must come before it."""
         return [WaitingCallback(self), self] if self.meter.budget.caps else [self]
 
-    def open(self, key: Hashable, request: Request) -> None:
+    def open(self, key: Hashable, request: Request, provider: Provider) -> None:
         self.meter_for(request).open(key, request)
+        checks_end = request.model not in self.unsignalled_models
+        self._streams[key] = StreamWatcher(provider, checks_end=checks_end)
 
     def meter_for(self, request: Request) -> Meter:
         """The meter to charge. The request gets its model's longest reply if it has no limit."""
@@ -56,27 +64,39 @@ class MeterCallback(BaseCallbackHandler):
     def on_chat_model_start(
         self, serialized: Any, messages: list[list[BaseMessage]], *, run_id: UUID, **kwargs: Any
     ) -> None:
-        self.open(run_id, _request(messages[0], kwargs))
+        self.open(run_id, _request(messages[0], serialized, kwargs), _provider(kwargs))
 
     def on_llm_start(
         self, serialized: Any, prompts: list[str], *, run_id: UUID, **kwargs: Any
     ) -> None:
-        self.open(run_id, _request(prompts[0], kwargs))
+        self.open(run_id, _request(prompts[0], serialized, kwargs), _provider(kwargs))
 
     def on_llm_new_token(self, token: Any, *, run_id: UUID, **kwargs: Any) -> None:
         halt_if_abandoned()
         self._innermost.note_token(run_id)
+        if stream := self._streams.get(run_id):
+            stream.add(kwargs.get("chunk"))
 
     def on_llm_end(self, response: LLMResult, *, run_id: Hashable, **kwargs: Any) -> None:
         meter, replies = self._innermost, response.generations[0]
-        meter.settle(run_id, read_token_counts(response), replies)
-        if replies and not is_abandoned():
-            meter.latest = replies[0]
+        stream, reply = self._streams.pop(run_id, None), replies[0] if replies else None
+        if stream and reply and stream.ended_early(reply):
+            meter.fail(run_id, maybe_billed=True)
+            reply = marked(reply, ENDED_EARLY)
+        else:
+            counts = read_token_counts(response, stream.usage if stream else None)
+            meter.settle(run_id, counts, replies)
+        if stream and reply and stream.has_broken_arguments():
+            reply = marked(reply, BROKEN_ARGUMENTS)
+        if reply and not is_abandoned():
+            meter.latest = reply
 
     def on_llm_error(self, error: BaseException, *, run_id: Hashable, **kwargs: Any) -> None:
+        stream = self._streams.pop(run_id, None)
+        has_begun = stream is not None and stream.has_begun  # Then any status comes too late.
         waited_out = self.throttled and is_rate_limit(error)
         self._innermost.fail(
-            run_id, maybe_billed=not is_unbilled(error), counts_as_call=not waited_out
+            run_id, maybe_billed=has_begun or not is_unbilled(error), counts_as_call=not waited_out
         )
 
     def on_tool_start(
@@ -115,21 +135,25 @@ class WaitingCallback(AsyncCallbackHandler):
     async def on_chat_model_start(
         self, serialized: Any, messages: list[list[BaseMessage]], *, run_id: UUID, **kwargs: Any
     ) -> None:
-        await self._open(run_id, messages[0], kwargs)
+        await self._open(run_id, _request(messages[0], serialized, kwargs), kwargs)
 
     async def on_llm_start(
         self, serialized: Any, prompts: list[str], *, run_id: UUID, **kwargs: Any
     ) -> None:
-        await self._open(run_id, prompts[0], kwargs)
+        await self._open(run_id, _request(prompts[0], serialized, kwargs), kwargs)
 
-    async def _open(
-        self, key: UUID, prompt: str | Sequence[BaseMessage], event: dict[str, Any]
-    ) -> None:
-        request = _request(prompt, event)
+    async def _open(self, key: UUID, request: Request, event: dict[str, Any]) -> None:
         # `agenerate` opens all its calls before it makes any, so one cannot wait for another.
         alone = event.get("batch_size", 1) == 1
         await self._callback.meter_for(request).aopen(key, request, patient=alone)
 
 
-def _request(prompt: str | Sequence[BaseMessage], event: dict[str, Any]) -> Request:
-    return read_request(prompt, event.get("invocation_params") or {}, event.get("metadata") or {})
+def _request(
+    prompt: str | Sequence[BaseMessage], serialized: Any, event: dict[str, Any]
+) -> Request:
+    parameters, metadata = event.get("invocation_params") or {}, event.get("metadata") or {}
+    return read_request(prompt, parameters, metadata, serialized)
+
+
+def _provider(event: dict[str, Any]) -> Provider:
+    return traced_provider(event.get("metadata") or {})

@@ -12,6 +12,7 @@ from langchain_core.exceptions import OutputParserException
 from react_agent.metering.meter import Meter
 from react_agent.providers.failures import is_rate_limit, is_transient, retry_delay
 from react_agent.providers.guarded import GuardedModel
+from react_agent.providers.replies import failure_of
 from react_agent.records import Stop, StopReason
 from react_agent.runtime.cancellation import CancelScope
 from react_agent.runtime.effects import Call, Flow
@@ -53,6 +54,7 @@ class ModelCaller:
             error = call.error
             if call.abandoned or (error is not None and self.cancellation.interruption()):
                 raise Halt(self.cancellation.interruption() or Stop(StopReason.TIMEOUT))
+            error = failure_of(self.meter.latest, error)
             if error is None:
                 self.on_reply(clock.elapsed() - started)
                 return call.value

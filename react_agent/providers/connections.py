@@ -6,22 +6,19 @@ requests made outside such a call. A private copy of the client would not do: a 
 or an opaque agent sends its requests through the shared one.
 """
 
+import math
 import socket
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any, TypeVar
-
-from langchain_core.language_models import BaseLanguageModel
+from typing import Any
 
 from react_agent.forking import fork_safe_lock
 from react_agent.metering.meter import current_meter
+from react_agent.providers.table import provider_of
 from react_agent.runtime.cancellation import current_cancel_scope
 from react_agent.termination.halt import Halt
-
-M = TypeVar("M", bound=BaseLanguageModel[Any])
 
 _GRACE = 0.2  # The driver gives up first. The socket's timeout only closes the connection later.
 _LONGEST_TIMEOUT = 1e6  # Sockets refuse an infinite timeout.
@@ -46,6 +43,26 @@ class _HttpxHooks:
         for event, hook in self.hooks.items():
             with suppress(ValueError):  # The user has replaced the client's hooks meanwhile.
                 self.client.event_hooks[event].remove(hook)
+
+
+@dataclass(frozen=True, slots=True)
+class _BotoHooks:
+    """Our hooks for one boto3 client."""
+
+    client: Any
+
+    def install(self) -> None:
+        for event, hook in self._hooks():
+            self.client.meta.events.register_first(event, hook)
+
+    def remove(self) -> None:
+        for event, hook in self._hooks():
+            self.client.meta.events.unregister(event, hook)
+
+    def _hooks(self) -> Iterable[tuple[str, Callable[..., Any]]]:
+        service = self.client.meta.service_model.service_id.hyphenize()
+        yield f"request-created.{service}", _limit_boto_request
+        yield f"needs-retry.{service}", _forbid_boto_retry
 
 
 class ConnectionGuard:
@@ -88,57 +105,45 @@ class ConnectionGuard:
         return aguarded if is_async else guarded
 
 
-def sdk_client(model: Any, resource: str = "client") -> Any:
-    """The OpenAI-style SDK client behind a model, if it has one."""
-    owner = getattr(model, resource, None)
-    client = getattr(owner, "_client", None) or getattr(model, f"_{resource}", None)
-    return client if hasattr(client, "with_options") else None
-
-
-def without_retries(model: M) -> M:
-    """A copy of the model whose client tries once, or the model itself if it has no retries."""
-    fields = type(model).model_fields
-    if "max_retries" not in fields:
-        return model
-    update: dict[str, Any] = {"max_retries": 0}
-    for resource in ("client", "async_client"):
-        if resource in fields and (client := sdk_client(model, resource)):
-            once = client.with_options(max_retries=0)
-            update[resource] = type(getattr(model, resource))(once)
-            if f"root_{resource}" in fields:
-                update[f"root_{resource}"] = once
-    copy = model.model_copy(update=update)
-    for name in list(vars(copy)):  # Other providers build their client lazily, from max_retries.
-        if isinstance(getattr(type(copy), name, None), cached_property):
-            del vars(copy)[name]
-    return copy
-
-
-def _hooks_for(model: Any) -> Iterable[_HttpxHooks]:
+def _hooks_for(model: Any) -> Iterable[_HttpxHooks | _BotoHooks]:
     """An async client needs fewer hooks, because cancelling its task closes the connection."""
-    by_resource: dict[str, dict[str, Callable[[Any], Any]]] = {
-        "client": {"request": _limit_to_deadline, "response": _on_response},
-        "async_client": {"response": _on_async_response},
-    }
-    for resource, hooks in by_resource.items():
-        client = getattr(sdk_client(model, resource), "_client", None)
-        if hasattr(client, "event_hooks"):
-            yield _HttpxHooks(client, hooks)
+    client, async_client = provider_of(model).http_clients(model)
+    if hasattr(client, "event_hooks"):
+        yield _HttpxHooks(client, {"request": _limit_to_deadline, "response": _on_response})
+    elif hasattr(getattr(client, "meta", None), "events"):
+        yield _BotoHooks(client)
+    if hasattr(async_client, "event_hooks"):
+        yield _HttpxHooks(async_client, {"response": _on_async_response})
+
+
+def _seconds_left() -> float:
+    """The longest that a request may wait. Raises `Halt` if its call has been abandoned."""
+    scope = current_cancel_scope.get()
+    if scope is None or not scope.bounded:
+        return math.inf
+    if stop := scope.interruption():
+        raise Halt(stop)
+    return scope.clock.remaining() + _GRACE
 
 
 def _limit_to_deadline(request: Any) -> None:
-    """Refuse a request of an abandoned call, and make any other time out with its call."""
-    scope = current_cancel_scope.get()
-    if scope is None or not scope.bounded:
-        return
-    if stop := scope.interruption():
-        raise Halt(stop)
-    timeouts = dict(request.extensions.get("timeout", {}))
-    left = scope.clock.remaining() + _GRACE
-    for phase, seconds in timeouts.items():
-        if left < (seconds or _LONGEST_TIMEOUT):
-            timeouts[phase] = left
-    request.extensions["timeout"] = timeouts
+    left, timeouts = _seconds_left(), request.extensions.get("timeout", {})
+    if left < _LONGEST_TIMEOUT:
+        limited = {phase: min(left, seconds or left) for phase, seconds in timeouts.items()}
+        request.extensions["timeout"] = limited
+
+
+def _limit_boto_request(request: Any, **_: Any) -> None:
+    left = _seconds_left()
+    own = getattr(request.context.get("client_config"), "read_timeout", None)
+    if left < (own or _LONGEST_TIMEOUT):
+        request.context["read_timeout"] = left
+
+
+def _forbid_boto_retry(**_: Any) -> bool | None:
+    """botocore goes by the first answer that is not `None`."""
+    meter = current_meter.get()
+    return False if meter is not None and (meter.budget.caps or meter.is_throttled) else None
 
 
 def _on_response(response: Any) -> None:

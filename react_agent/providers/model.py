@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -17,9 +18,10 @@ from pydantic import SecretStr
 
 from react_agent.errors import SetupError
 from react_agent.metering.requests import Request
-from react_agent.providers.connections import ConnectionGuard, sdk_client, without_retries
+from react_agent.providers.connections import ConnectionGuard
 from react_agent.providers.pools import reconnect_after_fork
 from react_agent.providers.requests import read_request
+from react_agent.providers.table import Arguments, Bound, provider_of, settings_of, without
 from react_agent.redaction import remember_secrets
 
 AnyRunnable = Runnable[Any, Any]
@@ -46,16 +48,26 @@ class Model:
         self.base, self.bound = unwrap(runnable)
         self.is_chat = self.base is None or isinstance(self.base, BaseChatModel)
         self.is_async = self.base is None or _has_async_api(self.base)
+        self.provider = provider = provider_of(self.base)
+        settings = settings_of(self.base, self.bound)
         profile = getattr(self.base, "profile", None) or {}
-        self.window: int | None = profile.get("max_input_tokens")
+        self.window: int | None = provider.window(settings) or profile.get("max_input_tokens")
         self.largest_output: int | None = profile.get("max_output_tokens")
-        self.retries: int = getattr(sdk_client(self.base) or self.base, "max_retries", 0) or 0
+        self.retries = provider.retries(self.base)
         self.parameters, metadata = _describe(self.base, self.bound)
         self._request = read_request("", self.parameters, metadata)
+        if provider.can_limit(settings):
+            self._request.output_limit = (
+                provider.reply_limit(settings) or self._request.output_limit
+            )
+            self._request.reserved_output = provider.thinking_budget(settings)
+        else:
+            self._request.output_limit = self.largest_output
+            self._request.reserved_output = self.largest_output or 0
         self.name = self._request.model
         self.takes_images: bool = self.is_chat and profile.get("image_inputs", True)
         """True if that is unknown, since a provider's rejection of an image is recovered from."""
-        self.takes_images_from_tools: bool = False
+        self.takes_images_from_tools = self.takes_images and provider.takes_images_from_tools
         """Whether an image may stand in a tool message, and not only in a user's."""
         models = list(_models_in(runnable))
         self.connections = ConnectionGuard(models)
@@ -70,10 +82,7 @@ class Model:
         return self
 
     def request(self, prompt: str | Sequence[BaseMessage]) -> Request:
-        known = self._request
-        return Request(
-            prompt, known.model, known.schemas, known.tier, known.choices, known.output_limit
-        )
+        return replace(self._request, prompt=prompt)
 
     @cached_property
     def reporting(self) -> AnyRunnable:
@@ -83,7 +92,7 @@ class Model:
     @cached_property
     def trying_once(self) -> AnyRunnable:
         """`reporting`, with the client's own retries off."""
-        return rebuild(self.reporting, without_retries)
+        return rebuild(self.reporting, _without_retries)
 
 
 def is_model(runnable: AnyRunnable) -> bool:
@@ -107,24 +116,30 @@ def unwrap(runnable: AnyRunnable) -> tuple[LanguageModel | None, dict[str, Any]]
 
 def rebuild(
     runnable: AnyRunnable,
-    change: Callable[[LanguageModel], AnyRunnable],
-    drop: Collection[str] = (),
+    change: Callable[[LanguageModel, Arguments], Bound],
+    outer: Arguments | None = None,
 ) -> AnyRunnable:
-    """The same wrappers round changed models, less the bound arguments in `drop`."""
-    if isinstance(runnable, BaseLanguageModel):
-        return change(runnable)
+    """The same wrappers round changed models.
+
+    `change` gets each model with all the arguments that are bound to it, and returns both. They
+    end up bound next to that model, so that a fallback can have other arguments than the first.
+    """
+    outer = outer or {}
     update: dict[str, Any]
     if isinstance(runnable, RunnableBindingBase):
-        update = {
-            "bound": rebuild(runnable.bound, change, drop),
-            "kwargs": without(runnable.kwargs, drop),
-        }
-    elif isinstance(runnable, RunnableWithFallbacks):
-        first, *others = (rebuild(one, change, drop) for one in runnable.runnables)
-        update = {"runnable": first, "fallbacks": others}
-    else:
-        return runnable
-    return runnable.model_copy(update=update)
+        arguments = {**runnable.kwargs, **outer}
+        if isinstance(runnable.bound, BaseLanguageModel):
+            model, arguments = change(runnable.bound, arguments)
+            update = {"bound": model, "kwargs": arguments}
+        else:
+            update = {"bound": rebuild(runnable.bound, change, arguments), "kwargs": {}}
+        return runnable.model_copy(update=update)
+    if isinstance(runnable, RunnableWithFallbacks):
+        first, *others = (rebuild(one, change, outer) for one in runnable.runnables)
+        return runnable.model_copy(update={"runnable": first, "fallbacks": others})
+    if isinstance(runnable, BaseLanguageModel):
+        runnable, outer = change(runnable, outer)
+    return runnable.bind(**outer) if outer else runnable
 
 
 def _is_configurable(runnable: AnyRunnable) -> bool:
@@ -160,7 +175,9 @@ def _with_tools(runnable: Any, tools: Sequence[BaseTool]) -> AnyRunnable:
             ) from None
         return bound
 
-    return bind(runnable) if unwrap(runnable)[0] is None else rebuild(runnable, bind)
+    if unwrap(runnable)[0] is None:
+        return bind(runnable)
+    return rebuild(runnable, lambda model, arguments: (bind(model), arguments))
 
 
 def _models_in(runnable: AnyRunnable) -> Iterator[LanguageModel]:
@@ -180,13 +197,13 @@ def _remember_keys(base: LanguageModel) -> None:
     remember_secrets(*(v.get_secret_value() for v in settings if isinstance(v, SecretStr)))
 
 
-def _with_streamed_usage(base: LanguageModel) -> LanguageModel:
+def _with_streamed_usage(base: LanguageModel, arguments: Arguments) -> Bound:
     silent = getattr(base, "stream_usage", True) is not True
-    return base.model_copy(update={"stream_usage": True}) if silent else base
+    return (base.model_copy(update={"stream_usage": True}) if silent else base), arguments
 
 
-def without(arguments: Any, names: Collection[str]) -> dict[str, Any]:
-    return {name: value for name, value in arguments.items() if name not in names}
+def _without_retries(base: LanguageModel, arguments: Arguments) -> Bound:
+    return provider_of(base).without_retries(base, arguments)
 
 
 def _describe(base: Any, bound: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:

@@ -8,47 +8,63 @@ from langchain_core.messages import BaseMessage
 from langchain_core.outputs import LLMResult
 
 from react_agent.metering.requests import Request, TokenCounts
+from react_agent.providers.replies import metadata_of
+from react_agent.providers.table import REPLY_LIMIT, traced_provider
 
-LIMIT_NAMES = (
-    "max_tokens",
-    "max_completion_tokens",
-    "max_output_tokens",
-    "max_new_tokens",
-    "num_predict",
-)
-"""What providers call the limit on a reply's length."""
-_SCHEMA_NAMES = ("tools", "functions", "response_format")
+_SCHEMA_NAMES = ("tools", "functions", "toolConfig", "response_format", "format", "cache_control")
 
 
 def read_request(
-    prompt: str | Sequence[BaseMessage], parameters: Mapping[str, Any], metadata: Mapping[str, Any]
+    prompt: str | Sequence[BaseMessage],
+    parameters: Mapping[str, Any],
+    metadata: Mapping[str, Any],
+    serialized: Mapping[str, Any] | None = None,
 ) -> Request:
-    """`parameters` and `metadata` are as LangChain gives them to callbacks."""
-    places = (parameters, parameters.get("extra_body") or {})
-    limits = [metadata.get("ls_max_tokens"), *(p.get(name) for p in places for name in LIMIT_NAMES)]
+    """The last three arguments are as LangChain gives them to callbacks."""
+    provider = traced_provider(metadata)
+    settings = {
+        "max_tokens": metadata.get("ls_max_tokens"),
+        **provider.hidden_settings(serialized or {}),
+        **{name: value for name, value in parameters.items() if value is not None},
+    }
+    places = (parameters, settings.get("extra_body") or {}, settings.get("model_kwargs") or {})
+    name = metadata.get("ls_model_name") or parameters.get("model") or parameters.get("_type")
+    others = (parameters.get("model"), parameters.get("azure_deployment"))
     return Request(
         prompt,
-        metadata.get("ls_model_name") or parameters.get("model") or parameters.get("_type"),
-        [parameters[name] for name in _SCHEMA_NAMES if parameters.get(name)],
+        name,
+        [place[key] for place in places for key in _SCHEMA_NAMES if place.get(key)],
         parameters.get("service_tier"),
         int(parameters.get("n") or 1),
-        max((n for n in limits if isinstance(n, int) and n > 0), default=None),
+        metadata.get(REPLY_LIMIT) or provider.reply_limit(settings),
+        other_names=tuple(other for other in others if isinstance(other, str) and other != name),
+        is_deployment=metadata.get("ls_provider") == "azure",
     )
 
 
-def read_token_counts(response: LLMResult) -> TokenCounts | None:
-    """The usage that the provider reported, or `None` if it reported none."""
-    first = next(iter(response.generations[0]), None)
-    counts = getattr(getattr(first, "message", None), "usage_metadata", None) or {}
-    totals = (response.llm_output or {}).get("token_usage") or {}
+def read_token_counts(
+    response: LLMResult, streamed: Mapping[str, Any] | None = None
+) -> TokenCounts | None:
+    """The usage that the provider reported, or `None`. `streamed` is the usage of the chunks."""
+    first, output = next(iter(response.generations[0]), None), response.llm_output or {}
+    counts = streamed or getattr(getattr(first, "message", None), "usage_metadata", None) or {}
+    totals = output.get("token_usage") or {}
     tokens_in = counts.get("input_tokens") or totals.get("prompt_tokens")
     tokens_out = counts.get("output_tokens") or totals.get("completion_tokens") or 0
     if not tokens_in:
         return None
-    details = counts.get("input_token_details", {}).items()
-    read = sum(n for kind, n in details if kind.endswith("cache_read"))
-    written = sum(n for kind, n in details if kind.endswith("cache_creation"))
-    return TokenCounts(tokens_in, tokens_out, read, written)
+    details = counts.get("input_token_details", {})
+    read = sum(n for kind, n in details.items() if kind.endswith("cache_read"))
+    written = sum(n for kind, n in details.items() if kind.endswith("cache_creation"))
+    short, long = (details.get(f"ephemeral_{ttl}_input_tokens") or 0 for ttl in ("5m", "1h"))
+    return TokenCounts(
+        tokens_in,
+        tokens_out,
+        read,
+        max(written, short + long),
+        long if short or long else None,
+        output.get("model_name") or metadata_of(first).get("model_name"),
+    )
 
 
 @lru_cache(maxsize=256)

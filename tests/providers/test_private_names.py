@@ -10,11 +10,12 @@ import pytest
 from langchain.chat_models import init_chat_model
 from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.language_models import LLM, BaseChatModel, BaseLLM, SimpleChatModel
+from langchain_core.utils._merge import merge_lists
 from langchain_openai import AzureChatOpenAI, OpenAI
 
-from react_agent.providers.connections import sdk_client
 from react_agent.providers.model import _BASE_MODULES, Model
 from react_agent.providers.requests import largest_output
+from react_agent.providers.table import UNKNOWN, provider_of, traced_provider
 from tests.server import Reply
 
 
@@ -36,14 +37,12 @@ def azure(server, **options):
 
 
 @pytest.mark.parametrize("build", [chat, completions, azure])
-@pytest.mark.parametrize("resource", ["client", "async_client"])
-def test_a_resource_leads_to_its_sdk_client_and_that_to_httpx(server, build, resource):
-    """`sdk_client` and `_hooks_for` follow `_client` twice."""
+def test_a_resource_leads_to_its_sdk_client_and_that_to_httpx(server, build):
+    """`Provider.http_clients` follows `_client` twice."""
     model = build(server, max_retries=7)
-    client = getattr(model, resource)._client
-    assert sdk_client(model, resource) is client
-    assert client.max_retries == 7
-    assert set(client._client.event_hooks) == {"request", "response"}
+    assert model.client._client.max_retries == model.async_client._client.max_retries == 7
+    for client in provider_of(model).http_clients(model):
+        assert set(client.event_hooks) == {"request", "response"}
 
 
 @pytest.mark.parametrize("build", [chat, completions, azure])
@@ -108,11 +107,30 @@ def test_an_openai_models_longest_reply_is_found_by_its_name():
     assert largest_output("no-such-model") is None
 
 
-@pytest.mark.parametrize("resource", ["client", "async_client"])
-def test_anthropics_model_builds_its_clients_lazily(server, resource):
-    """`sdk_client` reads `_client` and `_async_client`, and `without_retries` resets them."""
-    anthropic = pytest.importorskip("langchain_anthropic")
-    model = anthropic.ChatAnthropic(model="claude-sonnet-4-5", base_url=server.url, api_key="key")
-    assert isinstance(getattr(type(model), f"_{resource}"), cached_property)
-    assert set(sdk_client(model, resource)._client.event_hooks) == {"request", "response"}
-    assert "anthropic" in Model(model).parameters["_type"]
+@pytest.mark.parametrize("name", ["_client", "_async_client"])
+def test_anthropics_model_caches_its_clients(name):
+    """`Anthropic.without_retries` replaces them."""
+    from langchain_anthropic import ChatAnthropic
+
+    assert isinstance(getattr(ChatAnthropic, name), cached_property)
+
+
+def test_each_client_is_in_the_table_by_its_class_and_by_its_trace(service):
+    """`Provider.classes` and `traced_as` name them, and `http_clients` reads private names."""
+    model = service.default_model
+    provider = provider_of(model)
+    assert provider is traced_provider(model._get_ls_params()) is not UNKNOWN
+    client = provider.http_clients(model)[0]
+    assert hasattr(client, "event_hooks") or client.meta.events
+
+
+def test_an_openai_model_says_which_api_it_will_call(server):
+    """`OpenAI.with_schema` calls `_use_responses_api`."""
+    assert server.model(use_responses_api=True)._use_responses_api({}) is True
+    assert server.model()._use_responses_api({}) is False
+
+
+def test_the_chunks_of_a_tool_call_are_merged_by_index():
+    """`StreamWatcher` calls `merge_lists`."""
+    chunks = [[{"index": 0, "args": part}] for part in ('{"a"', ": 1}")]
+    assert merge_lists(*chunks) == [{"index": 0, "args": '{"a": 1}'}]

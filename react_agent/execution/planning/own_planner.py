@@ -5,8 +5,7 @@ from typing import Any
 
 from langchain_core.agents import AgentFinish
 from langchain_core.exceptions import OutputParserException
-from langchain_core.messages import AIMessage, AIMessageChunk, message_chunk_to_message
-from langchain_core.messages.ai import add_ai_message_chunks
+from langchain_core.messages import AIMessage
 
 from react_agent.execution.callbacks import RunCallbacks
 from react_agent.execution.planning.agent import END_OF_TURN, ReActAgent
@@ -37,6 +36,7 @@ class OwnPlanner(Planner):
         extra: dict[str, Any] = {} if agent.model.is_chat else {"stop": [END_OF_TURN]}
         super().__init__(run, callbacks, agent.model, report_usage=True, **extra)
         self._agent, self._inputs, self._trim = agent, inputs, trim
+        self.language = agent.parser.language
         self._states_confidence = run.confidence_source == "stated"
         self._transcript = self._new_transcript()
         self._entries_seen = 0
@@ -106,24 +106,8 @@ class OwnPlanner(Planner):
             manager = callbacks.child(is_async=is_async, metered=False)
             return Call("model", partial(function, sent, manager), is_async)
         if callbacks.wants_tokens:
-            function = partial(_astreamed if is_async else _streamed, model)
+            function = model.ainvoke_streaming if is_async else model.invoke_streaming
         else:
             function = model.ainvoke if is_async else model.invoke
         config = callbacks.config(is_async=is_async)
         return Call("model", partial(function, sent, config), is_async)
-
-
-def _streamed(model: GuardedModel, sent: Any, config: Any) -> Any:
-    return _joined(list(model.stream(sent, config)))
-
-
-async def _astreamed(model: GuardedModel, sent: Any, config: Any) -> Any:
-    return _joined([chunk async for chunk in model.astream(sent, config)])
-
-
-def _joined(chunks: list[Any]) -> Any:
-    if all(isinstance(chunk, str) for chunk in chunks):
-        return "".join(chunks)
-    if isinstance(chunks[0], AIMessageChunk):
-        return message_chunk_to_message(add_ai_message_chunks(*chunks))
-    return chunks[0]

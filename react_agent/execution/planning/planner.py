@@ -7,17 +7,19 @@ from collections.abc import Callable
 from typing import Any
 
 from langchain_core.agents import AgentFinish
+from langchain_core.exceptions import OutputParserException
 
 from react_agent.errors import SetupError
 from react_agent.execution.callbacks import RunCallbacks
 from react_agent.execution.run import Run
 from react_agent.execution.state import NoReply, Pair, Reply
 from react_agent.metering.meter import Unpriced
+from react_agent.parsing.faults import Fault, Language, UnusableReplyError, feedback_for
 from react_agent.providers.calling import ModelCaller
 from react_agent.providers.failures import error_details, is_interruption
 from react_agent.providers.guarded import GuardedModel
 from react_agent.providers.model import Model
-from react_agent.providers.replies import is_truncated, mean_probability
+from react_agent.providers.replies import has_broken_arguments, is_truncated, mean_probability
 from react_agent.records import Stop, StopReason
 from react_agent.redaction import describe_error
 from react_agent.runtime.effects import Call, Flow
@@ -33,6 +35,8 @@ class NoClosingAnswer(Exception):
 
 class Planner(ABC):
     """Asks the model what to do next, on behalf of one run."""
+
+    language: Language = "en"
 
     def __init__(
         self,
@@ -90,6 +94,10 @@ class Planner(ABC):
                 run.state.append(NoReply())
             self._handle_failure(error)
             raise
+        if reply.actions and not reply.truncated and has_broken_arguments(run.scope.meter.latest):
+            note = feedback_for(UnusableReplyError(Fault.UNREADABLE_CALL), (), self.language)
+            reply.actions = []
+            reply.error = OutputParserException(note, note, reply.text, send_to_llm=True)
         if run.confidence_source == "logprobs":
             reply.confidence = mean_probability(run.scope.meter.latest)
         return reply
@@ -101,6 +109,8 @@ class Planner(ABC):
         try:
             finish = yield from self._close()
         except Halt as halt:
+            if halt.stop.reason == StopReason.REFUSAL:
+                raise NoClosingAnswer(halt.stop.details["error"]) from None
             raise NoClosingAnswer(f"There was no room for it ({halt.stop.reason}).") from None
         except Exception as error:
             if is_interruption(error):

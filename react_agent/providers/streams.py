@@ -1,0 +1,70 @@
+"""Follows a streamed reply chunk by chunk, since joining the chunks hides what went wrong."""
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+from langchain_core.messages import AIMessageChunk, message_chunk_to_message
+from langchain_core.messages.ai import UsageMetadata, add_ai_message_chunks, add_usage
+from langchain_core.outputs import Generation
+from langchain_core.utils._merge import merge_lists
+
+from react_agent.providers.replies import has_finish_reason, metadata_of
+from react_agent.providers.table import Provider
+
+
+class StreamWatcher:
+    """What the chunks of one model call showed. A call that does not stream has none."""
+
+    def __init__(self, provider: Provider, *, checks_end: bool) -> None:
+        self.has_begun = False
+        self.usage: UsageMetadata | None = None
+        """The usage, counted once even if every chunk repeated it."""
+        self._provider, self._checks_end = provider, checks_end
+        self._usage_came_early = provider.streams_usage_early
+        self._tool_calls: list[list[Any]] = []
+
+    def add(self, chunk: Any) -> None:
+        self.has_begun = True
+        message = getattr(chunk, "message", None)
+        if calls := getattr(message, "tool_call_chunks", None):
+            self._tool_calls.append(calls)
+        if not (usage := getattr(message, "usage_metadata", None)):
+            return
+        # A chunk that counts the whole prompt again holds a running total, and not an increment.
+        if self.usage and 0 < self.usage["input_tokens"] <= usage["input_tokens"]:
+            self.usage, self._usage_came_early = usage, True
+        else:
+            self.usage = add_usage(self.usage, usage)
+
+    def ended_early(self, reply: Generation) -> bool:
+        """Whether the stream stopped before the provider had finished.
+
+        Home-made models often send no finish reason, so this is asked only of a provider's client.
+        """
+        streamed = self.has_begun or self._provider.always_streams
+        if not (streamed and self._checks_end) or has_finish_reason(reply):
+            return False
+        usage = getattr(getattr(reply, "message", None), "usage_metadata", None)
+        signals_its_end = self._provider.ends_streams or "model_provider" in metadata_of(reply)
+        return signals_its_end and (self._usage_came_early or not usage)
+
+    def has_broken_arguments(self) -> bool:
+        """Whether a tool call's JSON is unfinished. LangChain would complete it with a guess."""
+        if not self._tool_calls:
+            return False
+        try:
+            for call in merge_lists(*self._tool_calls) or ():
+                json.loads(call["args"] or "{}", strict=False)
+        except (ValueError, RecursionError):
+            return True
+        return False
+
+
+def join_chunks(chunks: Sequence[Any]) -> Any:
+    """The message, or for a plain LLM the text, that a stream's chunks add up to."""
+    if all(isinstance(chunk, str) for chunk in chunks):
+        return "".join(chunks)
+    if isinstance(chunks[0], AIMessageChunk):
+        return message_chunk_to_message(add_ai_message_chunks(*chunks))
+    return chunks[0]
