@@ -211,3 +211,14 @@ def test_a_cap_on_calls_is_shared_too():
         lambda: run_batch(agent, rows, progress=False), termination=CallBasedTermination(12)
     )
     assert result.summary["by_reason"] == {"final_answer": 8}
+
+
+def test_the_reply_limit_is_the_longest_that_fits_even_if_prices_have_tiers(server):
+    class Tiered(Price):
+        def cost(self, tokens_in, tokens_out, *cached):
+            return Decimal(tokens_out * (1 if tokens_out <= 1000 else 100)) / 10**6
+
+    server.script = [answer("Done")]
+    options = {"prices": {"gpt-4o": Tiered(0, 1)}, "early_stopping_method": "force"}
+    own(server.model(), [], termination=CostBasedTermination(0.01), **options).invoke("Go")
+    assert limits_sent(server) == {1000}

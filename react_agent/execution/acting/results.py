@@ -10,7 +10,7 @@ from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import var_child_runnable_config
 
 from react_agent.execution.text import RECORDED_CHARACTERS, as_text
-from react_agent.providers.callback import halt_if_abandoned
+from react_agent.runtime.cancellation import halt_if_abandoned
 
 _MORE = "... (there was more, which was not read)"
 
