@@ -4,6 +4,7 @@ import csv
 import json
 import os
 import re
+import stat
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -13,6 +14,8 @@ from uuid import uuid4
 from react_agent.errors import SetupError
 
 MAX_TEXT_BYTES = 256 * 2**20
+# These two encode all text as ASCII, so plain text with "~{" or "+AB-" in it would be misread.
+_NEVER_DETECTED = ["hz", "utf-7"]
 _FORMULA_START = re.compile(r"[\t\r]|\s*[=+\-@＝＋－＠]")
 _NEGATIVE_NUMBER = re.compile(r"-\d+(\.\d+)?")
 
@@ -24,7 +27,9 @@ def read_text(path: Path) -> str:
     try:
         if path.stat().st_size > MAX_TEXT_BYTES:
             raise SetupError(f"{path} is over {MAX_TEXT_BYTES >> 20} MB. Split it.")
-        encoding = chardet.detect(path.read_bytes(), max_bytes=MAX_TEXT_BYTES)["encoding"]
+        encoding = chardet.detect(
+            path.read_bytes(), max_bytes=MAX_TEXT_BYTES, exclude_encodings=_NEVER_DETECTED
+        )["encoding"]
         return path.read_text(encoding or "utf-8")
     except OSError as error:
         raise SetupError(f"Cannot read {path}: {error.strerror}.") from None
@@ -51,17 +56,44 @@ def read_json_lines(path: Path) -> Iterator[tuple[int, Any]]:
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """Yield a temporary path, which atomically replaces `path` if the block succeeds."""
-    temporary = path.with_name(f".{path.name}.{uuid4().hex}")
+    """Yield a temporary path, which atomically replaces `path` if the block succeeds.
+
+    An existing file keeps its permissions, and a symlink keeps pointing to it. A device or a pipe,
+    such as /dev/stdout, cannot be replaced, so its own path is yielded.
+    """
+    try:
+        if path.exists() and not path.is_file():
+            yield path
+        else:
+            with _temporary_for(Path(os.path.realpath(path))) as temporary:
+                yield temporary
+    except OSError as error:
+        raise SetupError(f"Cannot write {path}: {error.strerror}.") from None
+
+
+@contextmanager
+def _temporary_for(target: Path) -> Iterator[Path]:
+    temporary = target.with_name(f".{target.name[:40]}.{uuid4().hex}")
+    old = target.stat() if target.exists() else None
+    temporary.touch(0o600 if old else 0o666)  # The file that it replaces may be private.
     try:
         yield temporary
         with temporary.open("rb+") as written:
             os.fsync(written.fileno())
-        temporary.replace(path)
-    except OSError as error:
-        raise SetupError(f"Cannot write {path}: {error.strerror}.") from None
+        if old:
+            _copy_permissions(old, temporary)
+        temporary.replace(target)
     finally:
         temporary.unlink(missing_ok=True)
+
+
+def _copy_permissions(old: os.stat_result, path: Path) -> None:
+    if hasattr(os, "chown"):
+        with suppress(OSError):  # Only root may change the owner, but any member may set the group.
+            os.chown(path, -1, old.st_gid)
+            os.chown(path, old.st_uid, -1)
+    with suppress(OSError):  # Some file systems, such as FAT, have no permissions.
+        path.chmod(stat.S_IMODE(old.st_mode))
 
 
 def write_text(path: Path, lines: Iterable[str]) -> None:
