@@ -1,6 +1,8 @@
-"""Settings from the environment, or from a `.env` file in the working directory."""
+"""Settings from the environment, or from the project's `.env` file."""
 
 import os
+import stat
+from contextlib import suppress
 from pathlib import Path
 
 from dotenv import dotenv_values
@@ -23,7 +25,6 @@ class Settings(BaseSettings):
 
     model_config = SettingsConfigDict(
         env_prefix=_PREFIX,
-        env_file=_ENV_FILE,
         env_file_encoding=_ENV_ENCODING,
         env_ignore_empty=True,
         extra="ignore",
@@ -49,17 +50,38 @@ class Settings(BaseSettings):
 
 def load_settings() -> Settings:
     """The current settings. A bad value raises a `SetupError` that names its variable."""
+    env_file = _find_env_file()
     try:
-        return Settings()
+        return Settings(_env_file=env_file)
     except ValidationError as error:
         first = error.errors()[0]
         raise SetupError(f"Fix {_PREFIX}{str(first['loc'][0]).upper()}: {first['msg']}.") from None
     except (OSError, UnicodeError) as error:
-        raise SetupError(f"Make {_ENV_FILE} a readable UTF-8 file ({error}).") from None
+        raise SetupError(f"Make {env_file} a readable UTF-8 file ({error}).") from None
 
 
 def export_env_file() -> None:
     """Copy `.env` into the environment, where provider libraries look for their keys."""
-    for name, value in dotenv_values(_ENV_FILE, encoding=_ENV_ENCODING).items():
+    if (env_file := _find_env_file()) is None:
+        return
+    for name, value in dotenv_values(env_file, encoding=_ENV_ENCODING).items():
         if value and not os.environ.get(name):
             os.environ[name] = value
+
+
+def _find_env_file() -> Path | None:
+    """The nearest `.env` in the working directory or above it, up to the repository's root.
+
+    The search also ends below a shared (sticky) folder such as /tmp, where another user's `.env`
+    could redirect this user's key to another server.
+    """
+    with suppress(OSError):
+        here = Path.cwd()
+        for folder in (here, *here.parents):
+            if folder != here and folder.stat().st_mode & stat.S_ISVTX:
+                break
+            if (file := folder / _ENV_FILE).exists() and not file.is_dir():
+                return file
+            if (folder / ".git").exists():
+                break
+    return None

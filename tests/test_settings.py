@@ -78,3 +78,24 @@ def test_exporting_adds_only_what_the_environment_lacks(env_file):
 def test_settings_do_not_import_langchain():
     code = "import sys, react_agent.settings; print('langchain_core' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "False"
+
+
+def test_the_file_is_found_from_a_folder_below(env_file, tmp_path, monkeypatch):
+    env_file.write_text("REACT_AGENT_MODEL=openai:root\nOTHER_KEY=root")
+    (tmp_path / "notebooks" / ".env").mkdir(parents=True)  # As a virtual environment may be named.
+    monkeypatch.chdir(tmp_path / "notebooks")
+    export_env_file()
+    assert os.environ.pop("REACT_AGENT_MODEL") == load_settings().model == "openai:root"
+    assert os.environ["OTHER_KEY"] == "root"
+
+
+@pytest.mark.parametrize("boundary", ["repository", "shared folder"])
+def test_a_file_outside_the_project_is_not_read(env_file, tmp_path, monkeypatch, boundary):
+    env_file.write_text("REACT_AGENT_MODEL=openai:outside")
+    (tmp_path / "project").mkdir()
+    if boundary == "repository":
+        (tmp_path / "project" / ".git").mkdir()
+    else:
+        tmp_path.chmod(0o1777)
+    monkeypatch.chdir(tmp_path / "project")
+    assert load_settings().model == "local"
