@@ -16,7 +16,7 @@ from react_agent.monitoring.monitor import TerminationMonitor
 from react_agent.termination.conditions import as_conditions
 from react_agent.termination.limits import check_limit
 from react_agent.termination.presets import Preset
-from react_agent.tools.adapt import as_tools
+from react_agent.tools.adapt import as_tools, by_name
 
 
 class ExecutorFields(AgentExecutor):
@@ -76,7 +76,7 @@ class ExecutorFields(AgentExecutor):
 
     @model_validator(mode="after")
     def _check_together(self) -> Self:
-        if unknown := set(self.require_approval) - {tool.name for tool in self.tools}:
+        if unknown := set(self.require_approval) - by_name(self.tools).keys():
             raise ValueError(f"require_approval names {min(unknown)!r}, which is not a tool here")
         if clash := name_clash(self.tools):
             warnings.warn(f"{clash} Only the last of them can be called.", stacklevel=4)

@@ -22,6 +22,7 @@ from react_agent.redaction import remember_secrets
 from react_agent.termination.conditions import any_of, as_conditions
 from react_agent.termination.limits import NO_LIMITS, Limits
 from react_agent.termination.streaks import ErrorStreak
+from react_agent.tools.adapt import real_names
 
 
 class Setup:
@@ -86,7 +87,7 @@ class Setup:
             handle_parsing_errors=executor.handle_parsing_errors,
             handle_tool_errors=executor.handle_tool_errors,
             handle_model_errors=executor.handle_model_errors,
-            require_approval=executor.require_approval,
+            require_approval=real_names(executor.require_approval, executor.tools),
             approver=executor.approver,
             verbose=executor.verbose,
             output_key=output_key(executor),

@@ -1,12 +1,15 @@
 """Converts functions, toolkits and lists of them into LangChain tools."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from langchain_core.tools import BaseTool
 
 from react_agent.errors import SetupError
 from react_agent.tools.functions import function_tool, repaired
+
+ALIAS = "mcp_name"
+"""The metadata key under which a renamed tool keeps the name that its user knows."""
 
 
 def as_tools(source: Any) -> list[BaseTool]:
@@ -20,3 +23,15 @@ def as_tools(source: Any) -> list[BaseTool]:
     if callable(source) and not isinstance(source, type):
         return [function_tool(source)]
     raise SetupError(f"{source!r} is not a tool. Give a function, a BaseTool or a toolkit.")
+
+
+def by_name(tools: Sequence[BaseTool]) -> dict[str, BaseTool]:
+    """The tools by their names and aliases, for settings that refer to tools."""
+    aliases = {alias: tool for tool in tools if (alias := (tool.metadata or {}).get(ALIAS))}
+    return aliases | {tool.name: tool for tool in tools}
+
+
+def real_names(names: Sequence[str], tools: Sequence[BaseTool]) -> list[str]:
+    """The names, with each alias replaced by the name that the model calls."""
+    known = by_name(tools) if names else {}
+    return [known[name].name if name in known else name for name in names]

@@ -24,7 +24,7 @@ from react_agent.runtime.cancellation import CancelToken
 from react_agent.runtime.threads import in_thread
 from react_agent.serialising import jsonable
 from react_agent.termination.conditions import any_of, as_conditions
-from react_agent.tools.adapt import as_tools
+from react_agent.tools.adapt import as_tools, by_name
 from react_agent.tools.calculator import calculator
 from react_agent.tools.clock import current_time
 from react_agent.tools.search import web_search
@@ -65,7 +65,7 @@ class Workflow:
         validate(self._definition)
         wording(self._definition.language)
         self._nodes = {node.id: node for node in self._definition.nodes}
-        self._tools = {t.name: t for t in as_tools([calculator, current_time, web_search, tools])}
+        self._tools = by_name(as_tools([calculator, current_time, web_search, tools]))
         for node in self._nodes.values():
             if unknown := set(node.tool_names()) - self._tools.keys():
                 raise SetupError(

@@ -9,9 +9,11 @@ import uvicorn
 from fastmcp import FastMCP
 from fastmcp.exceptions import ToolError
 from fastmcp.server.dependencies import get_http_headers
-from fastmcp.utilities.types import Image
+from fastmcp.tools import ToolResult
+from fastmcp.utilities.types import Audio, Image
 
 server = FastMCP("test")
+hung = []
 
 
 @server.tool
@@ -34,14 +36,42 @@ def refuse() -> str:
 
 @server.tool
 def picture() -> Image:
-    """Not text."""
+    """An image."""
     return Image(data=b"pixels", format="png")
+
+
+@server.tool
+def sound() -> Audio:
+    """Neither text nor an image."""
+    return Audio(data=b"noise", format="wav")
+
+
+@server.tool(name="files.read")
+def read() -> ToolResult:
+    """Give a summary as text, and the facts as structured content."""
+    return ToolResult("Found one file.", structured_content={"name": "café.txt"})
+
+
+@server.tool
+def same(value: str | list | dict) -> str | list | dict:
+    """Give the value back, both as text and as structured content."""
+    return value
+
+
+@server.tool
+def hanging() -> int:
+    """How many calls of `hang` are under way."""
+    return len(hung)
 
 
 @server.tool
 async def hang() -> str:
     """Never return."""
-    await asyncio.Event().wait()
+    hung.append(None)
+    try:
+        await asyncio.Event().wait()
+    finally:
+        hung.pop()
 
 
 @server.tool

@@ -5,16 +5,19 @@ import logging
 import subprocess
 import sys
 import threading
+import time
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
 import psutil
 import pytest
 
-from react_agent import MCPTools, SetupError, load_tools
+from react_agent import MCPTools, SetupError, Workflow, load_tools
 from react_agent.testing import ScriptedModel, action, answer, tool_calls
 from react_agent.tools.mcp.config import read_servers
+from react_agent.tools.mcp.names import legal_names
 from tests.agents import enter, own, own_native, stock
+from tests.workflow import graphs
 
 SCRIPT = str(Path(__file__).with_name("mcp_server.py"))
 EXAMPLE = Path(__file__).parents[2] / "tools/servers/mcp.json"
@@ -77,9 +80,11 @@ async def test_a_sync_call_works_inside_a_running_loop(toolkit):
 
 
 @pytest.mark.parametrize("entry", ["invoke", "ainvoke"])
-def test_the_deadline_cuts_a_hung_tool_and_the_server_stays_usable(toolkit, entry):
+def test_the_deadline_cancels_a_hung_call_on_a_server_that_stays_usable(toolkit, entry):
     agent = own(ScriptedModel(action("hang")), toolkit, max_execution_time=0.5)
     assert enter(agent, entry).record.reason == "timeout"
+    hanging = named(toolkit)["hanging"]
+    assert any(hanging.invoke({}) == "0" or time.sleep(0.1) for _ in range(100))
     assert named(toolkit)["add"].invoke({"a": 1}) == "2"
 
 
@@ -90,8 +95,37 @@ def test_a_tools_error_is_a_failed_step_without_the_settings_values(toolkit, cap
     assert PRIVATE not in step.error + caplog.text + repr(toolkit.get_tools())
 
 
-def test_content_that_is_not_text_is_named_but_not_shown(toolkit):
-    assert named(toolkit)["picture"].invoke({}) == "[image: not text, so not shown]"
+def test_an_image_is_a_standard_block_and_other_content_is_only_named(toolkit):
+    tools, image = named(toolkit), {"type": "image", "base64": "cGl4ZWxz", "mime_type": "image/png"}
+    assert tools["picture"].invoke({}) == [image]
+    assert tools["sound"].invoke({}) == "[audio: not text, so not shown]"
+    model = ScriptedModel([action("picture"), answer("A cat")])
+    enter(own(model, toolkit))
+    assert image in model.calls[-1][-1].content
+
+
+def test_structured_content_is_shown_unless_it_repeats_the_text(toolkit):
+    tools = named(toolkit)
+    assert tools["files_read"].invoke({}) == 'Found one file.\n{"name": "café.txt"}'
+    assert tools["same"].invoke({"value": "12"}) == "12"
+    for value in ({"a": 1}, [1, 2], ["a", "b"]):
+        assert json.loads(tools["same"].invoke({"value": value})) == value
+
+
+@pytest.mark.parametrize("name", ["files.read", "files_read"])
+def test_a_renamed_tool_is_approved_and_named_in_workflows_by_either_name(toolkit, name):
+    model = ScriptedModel([tool_calls(("files_read", {})), answer("Done")])
+    agent = own_native(model, toolkit, require_approval=name, approver=lambda call: False)
+    assert enter(agent).record.steps[0].status == "refused"
+    model = ScriptedModel([action("files_read"), answer("Done")])
+    Workflow(graphs.line(graphs.agent(tools=[name])), model=model, tools=[toolkit]).run("Go")
+    assert "Found one file." in str(model.calls[-1])
+
+
+def test_names_that_providers_refuse_are_changed_without_clashes():
+    names = ["a.b", "a_b", "a/b", "a_b", "3d", "读", "ok-name", "x" * 70, "x" * 71]
+    wanted = ["a_b_2", "a_b", "a_b_3", "a_b_4", "_3d", "_", "ok-name", "x" * 64, "x" * 62 + "_2"]
+    assert legal_names(names) == wanted
 
 
 async def test_closing_ends_the_server_and_answers_calls_under_way(no_process_left):
@@ -195,9 +229,35 @@ def test_other_clients_files_are_read_as_they_are(tmp_path, monkeypatch):
     assert (server.args, server.cwd) == (["mine", "mine", "else", "80"], str(tmp_path / "below"))
 
 
+def test_a_vs_code_file_is_read_as_it_is(tmp_path):
+    (tmp_path / ".env").write_text("API_KEY=from-the-file\r\nMODE=file\r\n", "utf-8-sig")
+    path = tmp_path / ".vscode" / "mcp.json"
+    path.parent.mkdir()
+    path.write_text(r"""{
+      // A comment with a " in it.
+      "inputs": [{"id": "unused"}],
+      "servers": {
+        "a": {
+          "type": "stdio", "command": "run", /* over
+          two lines */
+          "args": ["${workspaceFolder}${/}a.py", "http://a/*b*/", "\\", ",]", "${userHome}",],
+          "envFile": "${workspaceFolder}/.env",
+          "env": {"MODE": "entry"}, // The last one.
+        },
+      },
+    }""")
+    [server] = read_servers(path).values()
+    assert server.args == [str(tmp_path / "a.py"), "http://a/*b*/", "\\", ",]", str(Path.home())]
+    assert server.env == {"API_KEY": "from-the-file", "MODE": "entry"}
+    assert (server.cwd, server.credentials) == (str(tmp_path), ["from-the-file"])
+
+
 @pytest.mark.parametrize(
     ("document", "fix"),
     [
+        ('/*\n*/ {"servers": {"a": {"command": "C:\\Users\\a"}}}', "line 2.*backslash"),
+        (config(a={"command": "run", "env": {"KEY": "${input:api-key}"}}), "input:api-key"),
+        (config(a={"command": "run", "envFile": "gone.env"}), "Cannot read .*gone.env"),
         ('{\n"mcpServers": {,}}', "line 2"),
         ("[]", "must look like"),
         (config(), "no enabled servers"),

@@ -4,9 +4,11 @@ import json
 import os
 import re
 from collections.abc import Mapping
+from io import StringIO
 from pathlib import Path
 from typing import Annotated, Any, Self
 
+from dotenv import dotenv_values
 from pydantic import (
     AliasChoices,
     BaseModel,
@@ -14,6 +16,7 @@ from pydantic import (
     ConfigDict,
     Field,
     ValidationError,
+    ValidationInfo,
     model_validator,
 )
 
@@ -21,18 +24,30 @@ from react_agent.errors import SetupError, explain_invalid
 from react_agent.files import read_text
 from react_agent.redaction import redact
 
-_VARIABLE = re.compile(r"\$\{(?:env:)?(\w+)(?::-([^}]*))?\}")
+_VARIABLE = re.compile(
+    r"\$\{(?:(?P<editor_only>(?:input|config|command|workspaceFolder):(?!-)[^}]*)"
+    r"|(?P<env>env:)?(?P<name>\w+|/)(?::-(?P<default>[^}]*))?)\}"
+)
+_STRING = r'"(?:[^"\\\n]|\\.)*"?'
+_COMMENT = re.compile(rf"({_STRING})|//[^\n]*|/\*.*?(?:\*/|\Z)", re.DOTALL)
+_TRAILING_COMMA = re.compile(rf"({_STRING}|[\[{{]\s*,)|,(?=\s*[\]}}])")
+_EDITOR_FOLDERS = (".vscode", ".cursor")
 _CREDENTIAL = re.compile(r"auth|key|token|secret|passw|cookie", re.IGNORECASE)
 _SHORTEST_MASKED = 4  # Masking a value such as "1" would garble every message.
 
 
-def _expand(value: Any) -> Any:
+def _expand(value: Any, info: ValidationInfo) -> Any:
     """Substitute each `${VARIABLE}` in a value. Paths, numbers and booleans become strings."""
 
     def fill(match: re.Match[str]) -> str:
-        found = os.environ.get(match[1], match[2])
+        if match["editor_only"]:
+            raise ValueError(
+                f"only an editor can fill in {match[0]}. Write its value, or use ${{env:NAME}}"
+            )
+        name, built_in = match["name"], {} if match["env"] else info.context or {}
+        found: str | None = built_in.get(name, os.environ.get(name, match["default"]))
         if found is None:
-            raise ValueError(f"set the environment variable {match[1]}")
+            raise ValueError(f"set the environment variable {name}")
         return found
 
     if isinstance(value, int | float):
@@ -51,6 +66,7 @@ class Server(BaseModel):
     command: _Text = ""
     args: list[_Text] = Field(default=[], repr=False)
     env: dict[str, _Text] = Field(default={}, repr=False)
+    env_file: _Text | None = Field(default=None, validation_alias="envFile")
     cwd: _Text | None = None
     url: _Text = Field(default="", validation_alias=AliasChoices("url", "serverUrl"), repr=False)
     headers: dict[str, _Text] = Field(default={}, repr=False)
@@ -84,21 +100,31 @@ class Server(BaseModel):
 
 
 def read_servers(config: str | Path | Mapping[str, Any]) -> dict[str, Server]:
-    """The servers that are not disabled, by name. A file's `cwd` is relative to that file."""
+    """The servers that are not disabled, by name. Paths in a file are relative to its folder."""
     if isinstance(config, Mapping):
         return _parse_servers(config, "The MCP configuration", Path.cwd())
     path = Path(config).expanduser()
     try:
-        document = json.loads(read_text(path))
+        document = json.loads(_strict_json(read_text(path)))
     except json.JSONDecodeError as error:
         raise SetupError(
             f"{path}, line {error.lineno}, is not valid JSON: {error.msg}. "
-            "JSON allows no comments or trailing commas, and needs each backslash doubled."
+            "JSON needs straight double quotes, and each backslash doubled."
         ) from None
     return _parse_servers(document, str(path), path.resolve().parent)
 
 
-def _parse_servers(document: Any, source: str, base_folder: Path) -> dict[str, Server]:
+def _strict_json(text: str) -> str:
+    """Remove comments and trailing commas, and keep the line numbers.
+
+    A JSON5 parser would also take them, but it silently drops the backslashes of a Windows path.
+    """
+    for pattern in (_COMMENT, _TRAILING_COMMA):
+        text = pattern.sub(lambda match: match[1] or " " + "\n" * match[0].count("\n"), text)
+    return text
+
+
+def _parse_servers(document: Any, source: str, folder: Path) -> dict[str, Server]:
     entries = isinstance(document, Mapping) and document.get("mcpServers", document.get("servers"))
     if not isinstance(entries, Mapping):
         raise SetupError(f'{source} must look like {{"mcpServers": {{"name": {{"command": ...')
@@ -109,11 +135,31 @@ def _parse_servers(document: Any, source: str, base_folder: Path) -> dict[str, S
         if str(entry.get("disabled")).lower() == "true":
             continue
         try:
-            server = Server.model_validate({k: v for k, v in entry.items() if v is not None})
+            servers[name] = _parse_server(entry, folder)
         except ValidationError as error:
             raise SetupError(f"{source}, server {name!r}: {explain_invalid(error)}.") from None
-        cwd = server.cwd and str(base_folder / Path(server.cwd).expanduser())
-        servers[name] = server.model_copy(update={"cwd": cwd})
     if not servers:
         raise SetupError(f"{source} has no enabled servers. Add one under mcpServers.")
     return servers
+
+
+def _parse_server(entry: Mapping[str, Any], folder: Path) -> Server:
+    """An editor's file, such as .vscode/mcp.json, has its servers run in the folder above it."""
+    from_editor = folder.name in _EDITOR_FOLDERS
+    workspace = folder.parent if from_editor else folder
+    variables = {
+        "workspaceFolder": str(workspace),
+        "workspaceFolderBasename": workspace.name,
+        "userHome": str(Path.home()),
+        "pathSeparator": os.sep,
+        "/": os.sep,
+    }
+    given = {key: value for key, value in entry.items() if value is not None}
+    server = Server.model_validate(given, context=variables)
+    cwd, env = server.cwd or ("." if from_editor else None), server.env
+    if server.env_file:
+        text = read_text(workspace / Path(server.env_file).expanduser())
+        values = dotenv_values(stream=StringIO(text), interpolate=False)
+        env = {name: value for name, value in values.items() if value is not None} | env
+    cwd = cwd and str(workspace / Path(cwd).expanduser())
+    return server.model_copy(update={"cwd": cwd, "env": env})

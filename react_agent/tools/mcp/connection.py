@@ -16,6 +16,7 @@ from mcp.types import Tool
 from react_agent.errors import SetupError
 from react_agent.redaction import describe_error
 from react_agent.tools.mcp.config import Server
+from react_agent.tools.mcp.results import Content, content_of, text_of
 
 _CALL_TIMEOUT = 600  # Without a timeout, an abandoned sync call would block its thread forever.
 _STDERR_TAIL_BYTES = 8000
@@ -45,16 +46,15 @@ class Connection:
             cause = self._explain(error, timeout, _stderr_summary(cast(TextIO, stderr)))
             raise SetupError(f"The MCP server {self.name!r} did not start. {cause}") from None
 
-    async def call(self, tool: str, arguments: dict[str, Any]) -> str:
+    async def call(self, tool: str, arguments: dict[str, Any]) -> Content:
         try:
             result = await self._client.call_tool_mcp(tool, arguments, timeout=_CALL_TIMEOUT)
         except Exception as error:
             cause = self._server.mask(describe_error(error))
             raise ToolException(f"The MCP server {self.name!r} failed. {cause}") from None
-        text = "\n".join(map(_as_text, result.content)) or str(result.structured_content or "")
         if result.is_error:
-            raise ToolException(self._server.mask(text) or "The tool failed.")
-        return text
+            raise ToolException(self._server.mask(text_of(result)) or "The tool failed.")
+        return content_of(result)
 
     async def _close(self) -> None:
         with suppress(Exception):  # Closing a broken connection raises its last error again.
@@ -91,13 +91,6 @@ def _stderr_summary(stderr: TextIO) -> str:
     lines = [line for line in stderr.read().splitlines() if line.strip()]
     candidates = [line for line in lines if "error" in line.lower()] or lines
     return f"It said: {candidates[-1]}" if candidates else ""
-
-
-def _as_text(block: Any) -> str:
-    part = getattr(block, "resource", block)
-    if hasattr(part, "text"):
-        return str(part.text)
-    return f"[{getattr(part, 'uri', block.type)}: not text, so not shown]"
 
 
 async def _drop_log_message(message: Any) -> None:

@@ -17,6 +17,7 @@ from langchain_core.tools import ToolException
 
 from react_agent.errors import SetupError
 from react_agent.tools.mcp.connection import Connection
+from react_agent.tools.mcp.results import Content
 
 _CLOSED = "The MCP server was closed."
 
@@ -35,7 +36,7 @@ class Host:
         atexit.register(self.close)
         self._thread.start()
 
-    def call(self, server: str, tool: str, arguments: dict[str, Any]) -> Future[str]:
+    def call(self, server: str, tool: str, arguments: dict[str, Any]) -> Future[Content]:
         """Call a tool from any thread. Cancelling the returned future cancels the call."""
         return asyncio.run_coroutine_threadsafe(self._call(server, tool, arguments), self._loop)
 
@@ -73,7 +74,7 @@ class Host:
         else:
             self.started.set_result(None)
 
-    async def _call(self, server: str, tool: str, arguments: dict[str, Any]) -> str:
+    async def _call(self, server: str, tool: str, arguments: dict[str, Any]) -> Content:
         try:
             if not self.started.done() or self.started.exception():
                 await asyncio.shield(asyncio.wrap_future(self.started))

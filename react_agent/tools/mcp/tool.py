@@ -10,18 +10,22 @@ from typing import Any
 from langchain_core.tools import BaseTool
 from pydantic import Field
 
+from react_agent.runtime.cancellation import current_cancel_scope
+
 
 class RemoteTool(BaseTool):
-    send: Callable[[dict[str, Any]], Future[str]] = Field(exclude=True, repr=False)
+    send: Callable[[dict[str, Any]], Future[Any]] = Field(exclude=True, repr=False)
 
-    def _run(self, /, **arguments: Any) -> str:
+    def _run(self, /, **arguments: Any) -> Any:
         future = self.send(arguments)
+        if scope := current_cancel_scope.get():
+            scope.on_abandon(future.cancel)  # This also cancels the call on its server.
         try:
             return future.result()
         finally:
             future.cancel()  # After Ctrl-C, tell the server to stop.
 
-    async def _arun(self, /, **arguments: Any) -> str:
+    async def _arun(self, /, **arguments: Any) -> Any:
         return await asyncio.wrap_future(self.send(arguments))
 
     def _parse_input(self, tool_input: str | dict[str, Any], tool_call_id: str | None) -> Any:

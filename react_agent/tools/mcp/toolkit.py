@@ -16,7 +16,9 @@ from langchain_core.tools import BaseTool, ToolException
 from react_agent.errors import require
 from react_agent.forking import leave_to_parent
 from react_agent.redaction import remember_secrets
+from react_agent.tools.adapt import ALIAS
 from react_agent.tools.mcp.config import read_servers
+from react_agent.tools.mcp.names import legal_names
 from react_agent.tools.mcp.tool import RemoteTool
 
 if TYPE_CHECKING:
@@ -42,7 +44,10 @@ class MCPTools:
         remember_secrets(*(key for server in self._servers.values() for key in server.credentials))
 
     def get_tools(self) -> list[BaseTool]:
-        """Every server's tools. A name that two servers share becomes `server_name`."""
+        """Every server's tools. A name that two servers share becomes `server_name`.
+
+        A name that providers refuse, such as `files.read`, becomes `files_read`.
+        """
         host = self._start()
         try:
             host.started.result()
@@ -51,15 +56,20 @@ class MCPTools:
             raise
         offered = [(c.name, tool) for c in host.connections.values() for tool in c.tools]
         name_counts = Counter(tool.name for _, tool in offered)
+        names = [
+            tool.name if name_counts[tool.name] == 1 else f"{server}_{tool.name}"
+            for server, tool in offered
+        ]
         return [
             RemoteTool(
-                name=tool.name if name_counts[tool.name] == 1 else f"{server}_{tool.name}",
+                name=legal,
+                metadata={ALIAS: name} if name != legal else None,
                 description=tool.description or "",
                 args_schema={"properties": {}, **tool.input_schema},
                 handle_tool_error=True,
                 send=partial(self._send, server, tool.name),
             )
-            for server, tool in offered
+            for (server, tool), name, legal in zip(offered, names, legal_names(names), strict=True)
         ]
 
     def close(self) -> None:
@@ -101,7 +111,7 @@ class MCPTools:
                 weakref.finalize(self, self._host.stop)
             return self._host
 
-    def _send(self, server: str, tool: str, arguments: dict[str, Any]) -> Future[str]:
+    def _send(self, server: str, tool: str, arguments: dict[str, Any]) -> Future[Any]:
         with self._lock:
             if self._host is None:
                 raise ToolException(f"The MCP server {server!r} was closed.")
