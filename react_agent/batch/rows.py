@@ -9,6 +9,7 @@ import re
 from collections import Counter
 from dataclasses import dataclass
 from decimal import Decimal
+from importlib.resources import files
 from typing import Any
 
 from langchain_core.prompts import BasePromptTemplate
@@ -162,9 +163,9 @@ def fingerprint(executor: ReActExecutor) -> str:
     prompt: Any
     if isinstance(agent, ReActAgent):
         given = agent.prompt
-        packaged = [given.words.texts["system"], given.words.examples, given.words.lookup_prompt]
-        wording = _template(given.template) or packaged
+        wording = _template(given.template) or _packaged_prompt_salt(given.words.language)
         prompt = [given.native, given.instructions, wording]
+        prompt += [message.pretty_repr() for message in agent.user_examples]
     else:
         links = getattr(getattr(agent, "runnable", None), "steps", ())
         legacy = getattr(getattr(agent, "llm_chain", None), "prompt", None)
@@ -176,6 +177,16 @@ def fingerprint(executor: ReActExecutor) -> str:
     }
     tools = [(describe_tool(tool), _tool_source(tool)) for tool in executor.tools]
     return digest([model and model.name, settings, prompt, sorted(tools)], 8)
+
+
+def _packaged_prompt_salt(language: str) -> Any:
+    """A constant that stands for the packaged prompt, so that rewording it restarts no batch.
+
+    Release 0.1 hashed that prompt's text. `id_salt.json` is a frozen copy, which keeps the ids of
+    its batches valid. No model ever sees it, and it must not change.
+    """
+    salts = json.loads(files(__package__).joinpath("id_salt.json").read_bytes())
+    return salts.get(language, language)
 
 
 def _template(link: Any) -> Any:

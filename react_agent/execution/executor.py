@@ -20,6 +20,7 @@ from react_agent.execution.invocation import CallOptions, invocation
 from react_agent.execution.planning.agent import ReActAgent
 from react_agent.execution.result import RunResult
 from react_agent.execution.setup import Setup
+from react_agent.prompts.examples import Examples
 from react_agent.prompts.template import UserPrompt
 from react_agent.runtime.drivers import adrive, afinish, drive, finish
 from react_agent.runtime.effects import Flow
@@ -61,6 +62,7 @@ class ReActExecutor(ExecutorFields):
         language: str = "en",
         prompt: UserPrompt | None = None,
         instructions: str | None = None,
+        examples: Examples | None = None,
         context_window: int | None = None,
         repetition_guard: bool = True,
         **options: Any,
@@ -69,7 +71,8 @@ class ReActExecutor(ExecutorFields):
 
         `tools` are `BaseTool`s, toolkits, or functions with type hints and a docstring.
         `protocol="tools"` uses native tool calls. `prompt` replaces the packaged prompt, and
-        `instructions` adds to it. `options` are any of the executor's fields.
+        `instructions` adds to it. `examples` are chat messages that come before the question.
+        `options` are any of the executor's fields.
         """
         if not isinstance(llm, Runnable):
             raise SetupError(f"{llm!r} is not a model. To load one by name, use load_model(name).")
@@ -86,6 +89,7 @@ class ReActExecutor(ExecutorFields):
             language=language,
             prompt=prompt,
             instructions=instructions,
+            examples=examples,
             context_window=context_window,
         )
         preset = options["preset"] = as_preset(options.get("preset"))

@@ -1,6 +1,11 @@
-"""Converts a SmolLM2 checkpoint from safetensors to GGUF, with numpy alone."""
+"""Converts a checkpoint from safetensors to GGUF, with numpy alone.
+
+It knows the architectures of the models in the catalog: Llama (SmolLM2), SmolLM3 and Granite.
+"""
 
 import json
+import math
+from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
 from typing import Any
@@ -12,32 +17,52 @@ from gguf.utility import LocalTensor, SafetensorsLocal
 from huggingface_hub.utils.tqdm import tqdm
 from numpy.typing import NDArray
 
-SOURCE_FILES = ("config.json", "tokenizer.json", "tokenizer_config.json", "model.safetensors")
+_ARCHITECTURES = {
+    # Hugging Face's model_type: llama.cpp's architecture and pre-tokenizer.
+    "llama": (gguf.MODEL_ARCH.LLAMA, "smollm"),
+    "smollm3": (gguf.MODEL_ARCH.SMOLLM3, "smaug-bpe"),
+    "granite": (gguf.MODEL_ARCH.GRANITE, "refact"),
+}
 
 
-def convert(source: Path, target: Path) -> None:
-    """Write the checkpoint in the folder `source` to `target`, with 8-bit weights.
-
-    Q4_0 would be half the size, but the model then fails multi-step tasks.
-    """
+def convert(source: Path, target: Path, quantization: str, chat_template: str) -> None:
+    """Write the checkpoint in the folder `source` to `target`, holding one tensor at a time."""
     config = _read_json(source / "config.json")
-    names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
-    tensors = SafetensorsLocal(source / "model.safetensors").tensors
-    with closing(gguf.GGUFWriter(target, "llama")) as writer:
+    architecture, pre_tokenizer = _ARCHITECTURES[config["model_type"]]
+    names = gguf.get_tensor_name_map(architecture, config["num_hidden_layers"])
+    tensors = {names[name.removesuffix(".weight")]: tensor for name, tensor in _tensors(source)}
+    kinds = {name: _kind(name, tensor, quantization) for name, tensor in tensors.items()}
+    with closing(gguf.GGUFWriter(target, gguf.MODEL_ARCH_NAMES[architecture])) as writer:
         _add_architecture(writer, config)
-        _add_tokenizer(writer, source, config)
-        for source_name, tensor in tqdm(tensors.items(), "Converting"):  # type: ignore[no-untyped-call]
-            name = names[source_name.removesuffix(".weight")]
-            weights = _permute_for_rope(name, _as_float32(tensor), config)
-            kind = Quantization.F32 if weights.ndim == 1 else Quantization.Q8_0
-            writer.add_tensor(f"{name}.weight", gguf.quantize(weights, kind), raw_dtype=kind)
+        _add_tokenizer(writer, source, config, pre_tokenizer)
+        writer.add_chat_template(chat_template)
+        for name, tensor in tensors.items():
+            size = math.prod(gguf.quant_shape_to_byte_shape(tensor.shape, kinds[name]))
+            writer.add_tensor_info(
+                f"{name}.weight", tensor.shape, np.dtype(np.float32), size, kinds[name]
+            )
         writer.write_header_to_file()
         writer.write_kv_data_to_file()
-        writer.write_tensors_to_file()
+        writer.write_ti_data_to_file()
+        for name, tensor in tqdm(tensors.items(), "Converting"):  # type: ignore[no-untyped-call]
+            weights = _permute_for_rope(name, _as_float32(tensor), config)
+            writer.write_tensor_data(gguf.quantize(weights, kinds[name]))
 
 
 def _read_json(path: Path) -> Any:
     return json.loads(path.read_bytes())
+
+
+def _tensors(source: Path) -> Iterator[tuple[str, LocalTensor]]:
+    for shard in sorted(source.glob("*.safetensors")):
+        yield from SafetensorsLocal(shard).tensors.items()
+
+
+def _kind(name: str, tensor: LocalTensor, quantization: str) -> Quantization:
+    """Norms stay exact. The embeddings also produce the output, so they keep eight bits."""
+    if len(tensor.shape) == 1:
+        return Quantization.F32
+    return Quantization.Q8_0 if name == "token_embd" else Quantization[quantization]
 
 
 def _add_architecture(writer: gguf.GGUFWriter, config: dict[str, Any]) -> None:
@@ -50,24 +75,34 @@ def _add_architecture(writer: gguf.GGUFWriter, config: dict[str, Any]) -> None:
     writer.add_head_count_kv(config["num_key_value_heads"])
     writer.add_layer_norm_rms_eps(config["rms_norm_eps"])
     writer.add_rope_freq_base(config["rope_theta"])
+    if config["model_type"] == "granite":
+        writer.add_attention_scale(config["attention_multiplier"])
+        writer.add_embedding_scale(config["embedding_multiplier"])
+        writer.add_residual_scale(config["residual_multiplier"])
+        writer.add_logit_scale(config["logits_scaling"])
 
 
-def _add_tokenizer(writer: gguf.GGUFWriter, source: Path, config: dict[str, Any]) -> None:
+def _add_tokenizer(
+    writer: gguf.GGUFWriter, source: Path, config: dict[str, Any], pre_tokenizer: str
+) -> None:
     tokenizer = _read_json(source / "tokenizer.json")
-    vocabulary = tokenizer["model"]["vocab"]
-    tokens = sorted(vocabulary, key=vocabulary.get)
-    special = {token["content"] for token in tokenizer["added_tokens"] if token["special"]}
+    tokens = {
+        number: (text, gguf.TokenType.NORMAL)
+        for text, number in tokenizer["model"]["vocab"].items()
+    }
+    for added in tokenizer["added_tokens"]:
+        kind = gguf.TokenType.CONTROL if added["special"] else gguf.TokenType.USER_DEFINED
+        tokens[added["id"]] = (added["content"], kind)
+    texts, kinds = zip(*(tokens[number] for number in sorted(tokens)), strict=True)
+    merges = tokenizer["model"]["merges"]
     writer.add_tokenizer_model("gpt2")
-    writer.add_tokenizer_pre("smollm")
-    writer.add_token_list(tokens)
-    writer.add_token_types(
-        [gguf.TokenType.CONTROL if token in special else gguf.TokenType.NORMAL for token in tokens]
-    )
-    writer.add_token_merges(tokenizer["model"]["merges"])
+    writer.add_tokenizer_pre(pre_tokenizer)
+    writer.add_token_list(texts)
+    writer.add_token_types(kinds)
+    writer.add_token_merges([pair if isinstance(pair, str) else " ".join(pair) for pair in merges])
     writer.add_bos_token_id(config["bos_token_id"])
     writer.add_eos_token_id(config["eos_token_id"])
     writer.add_add_bos_token(False)
-    writer.add_chat_template(_read_json(source / "tokenizer_config.json")["chat_template"])
 
 
 def _as_float32(tensor: LocalTensor) -> NDArray[np.float32]:

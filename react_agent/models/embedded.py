@@ -12,7 +12,7 @@ from langchain_core.outputs import ChatGenerationChunk, ChatResult
 from langchain_openai import ChatOpenAI
 
 from react_agent.errors import SetupError, require
-from react_agent.models.catalog import find_model
+from react_agent.models.catalog import HubModel, find_model, parse_hub_file
 from react_agent.models.server import server_for
 from react_agent.settings import Settings
 
@@ -21,6 +21,9 @@ MAX_TOKENS = 512
 
 class EmbeddedChatModel(ChatOpenAI):
     """`ChatOpenAI`, with llama.cpp's report of a full context raised as `ContextOverflowError`."""
+
+    example_set: str | None = None
+    """The packaged examples that `from_llm` shows this model, unless it is given others."""
 
     def _generate(self, *args: Any, **kwargs: Any) -> ChatResult:
         with _translate_overflow():
@@ -56,7 +59,8 @@ def _translate_overflow() -> Iterator[None]:
 def load_embedded(name: str, settings: Settings, /, **kwargs: Any) -> EmbeddedChatModel:
     """Load the model that `local:NAME` refers to, and start its server if necessary."""
     require("xllamacpp", extra="local")
-    server = server_for(_gguf_file(name, settings), settings)
+    path, entry = _locate(name, settings)
+    server = server_for(path, settings, entry.chat_template if entry else "")
     # Ignore proxy settings, since the server is local. Disable keep-alive, because a pooled
     # connection only works on the event loop that opened it.
     direct: dict[str, Any] = {
@@ -68,6 +72,7 @@ def load_embedded(name: str, settings: Settings, /, **kwargs: Any) -> EmbeddedCh
         "model": server.model_name,
         "base_url": f"{server.url}/v1",
         "api_key": server.key,
+        "example_set": entry and entry.example_set,
         "temperature": 0,
         "max_tokens": max_tokens,
         "max_retries": 0,
@@ -84,14 +89,23 @@ def load_embedded(name: str, settings: Settings, /, **kwargs: Any) -> EmbeddedCh
     return EmbeddedChatModel(**defaults | kwargs)
 
 
-def _gguf_file(name: str, settings: Settings) -> Path:
-    given = Path(name).expanduser()
-    if given.suffix.lower() == ".gguf" or given.is_file():
-        if not given.is_file():
-            raise SetupError(f"There is no file {given}. Check the path after 'local:'.")
-        return given
+def _locate(name: str, settings: Settings) -> tuple[Path, HubModel | None]:
+    """The GGUF file for a name, downloaded if necessary, and its catalog entry if it has one."""
+    given, folder = Path(name).expanduser(), settings.cache_dir / "models"
+    if given.is_file():
+        return given, None
+    if file := parse_hub_file(name):
+        cached = folder / file.repo / file.filename
+        if not cached.exists():
+            require("react_agent.models.download", extra="local").download_file(file, cached)
+        return cached, None
+    if given.suffix.lower() == ".gguf":
+        raise SetupError(
+            f"There is no file {given}. Check the path after 'local:', "
+            "or name a file on the hub as local:org/repo:file.gguf."
+        )
     model = find_model(name)
-    cached = settings.cache_dir / "models" / f"{model.name}.gguf"
+    cached = folder / f"{model.name}.gguf"
     if not cached.exists():
         require("react_agent.models.download", extra="local").download(model, cached)
-    return cached
+    return cached, model

@@ -27,7 +27,7 @@ _WORKER = Path(__file__).with_name("worker.py")
 class Server:
     """A running server for one GGUF file. It listens at `url` and requires the API key `key`."""
 
-    def __init__(self, path: Path, settings: Settings) -> None:
+    def __init__(self, path: Path, settings: Settings, chat_template: str) -> None:
         self.model_name = f"local:{path.stem}"
         self.key = secrets.token_hex(24)
         with tempfile.TemporaryFile() as log:
@@ -44,7 +44,7 @@ class Server:
             )
             atexit.register(self.stop)
             try:
-                self.url = self._start(path, settings)
+                self.url = self._start(path, settings, chat_template)
                 if not self.url:
                     log.seek(0)
                     raise _load_error(path, log.read().decode(errors="replace"))
@@ -58,7 +58,7 @@ class Server:
         with suppress(BrokenPipeError), self.process:
             self.process.kill()
 
-    def _start(self, path: Path, settings: Settings) -> str:
+    def _start(self, path: Path, settings: Settings, chat_template: str) -> str:
         assert self.process.stdin and self.process.stdout
         options = {
             "path": str(path),
@@ -66,6 +66,7 @@ class Server:
             "key": self.key,
             "threads": settings.threads or _usable_cores(),
             "context_size": settings.context_size,
+            "chat_template": chat_template,
         }
         print(json.dumps(options), file=self.process.stdin, flush=True)
         return str(self.process.stdout.readline()).strip()
@@ -81,12 +82,15 @@ _servers: dict[Path, Server] = {}
 _servers_lock = fork_safe_lock()
 
 
-def server_for(path: Path, settings: Settings) -> Server:
-    """This process's server for the file, started now if there is none or it has died."""
+def server_for(path: Path, settings: Settings, chat_template: str = "") -> Server:
+    """This process's server for the file, started now if there is none or it has died.
+
+    Without a `chat_template`, the server uses the one in the file.
+    """
     file = path.resolve()
     with _servers_lock:
         if file not in _servers or _servers[file].process.poll() is not None:
-            _servers[file] = Server(path, settings)
+            _servers[file] = Server(path, settings, chat_template)
         return _servers[file]
 
 

@@ -29,7 +29,9 @@ def _exit_with_parent() -> None:
     os._exit(0)  # A normal exit would wait for the reply in progress.
 
 
-def _serve(path: str, name: str, key: str, threads: int, context_size: int) -> Any:
+def _serve(
+    path: str, name: str, key: str, threads: int, context_size: int, chat_template: str
+) -> Any:
     import xllamacpp  # type: ignore[import-untyped]
 
     params = xllamacpp.CommonParams()
@@ -37,6 +39,7 @@ def _serve(path: str, name: str, key: str, threads: int, context_size: int) -> A
     params.model_alias = {name}
     params.hostnames = ["127.0.0.1"]
     params.api_keys = [key]
+    params.chat_template = chat_template
     params.ui = False
     params.n_ctx = context_size
     params.cache_ram_mib = PROMPT_CACHE_MIB

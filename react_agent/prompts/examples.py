@@ -1,58 +1,47 @@
-"""Chooses the few-shot examples for an agent, so that none calls a tool that it lacks."""
+"""Few-shot examples: the user's own, or a packaged set that an embedded model asks for."""
 
-import re
-from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from collections.abc import Collection, Sequence
+from functools import cache
+from typing import Any
 
-from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
-from langchain_core.tools import BaseTool
+from langchain_core.messages import (
+    BaseMessage,
+    MessageLikeRepresentation,
+    convert_to_messages,
+)
 
-from react_agent.prompts.signatures import parameters
-from react_agent.prompts.wording import Wording
+from react_agent.errors import SetupError
+from react_agent.prompts.wording import read_packaged
 
-_LOOKUP = "{tool}"
-_READING_VERB = re.compile(r"(look|search|find|get|fetch|retrieve)(s|es|up)?\b|查|搜索|获取", re.I)
-
-
-class FewShotPrompt(NamedTuple):
-    """The system template of the text protocol, and the example turns that follow it."""
-
-    system: str
-    examples: list[BaseMessage]
-    chat_examples: list[BaseMessage]
-    """More example turns, which are added only when the run has a chat history."""
+Examples = Sequence[MessageLikeRepresentation]
+"""Chat messages in any form that LangChain takes. Plain strings alternate: user, then model."""
 
 
-def few_shot_prompt(
-    wording: Wording, tools: Sequence[BaseTool], *, lookup_examples: bool
-) -> FewShotPrompt:
-    """Choose the examples for an agent with these tools.
-
-    The longer set, which shows look-ups, is used if `lookup_examples` is true and the agent has
-    exactly one look-up tool. With several, an example might use one for another's purpose.
-    """
-    lookups = [tool.name for tool in tools if lookup_examples and _is_lookup_tool(tool)]
-    overrides = wording.lookup_prompt if len(lookups) == 1 else {}
-    available = {None, *(tool.name for tool in tools)}
+def as_examples(given: Examples) -> list[BaseMessage]:
+    """Convert an `examples=` argument to messages, and check that they form whole exchanges."""
+    if isinstance(given, str) or not isinstance(given, Sequence):
+        raise SetupError(f"examples must be a list of messages, not {type(given).__name__}.")
     turns = [
-        turn.replace(_LOOKUP, "".join(lookups))
-        for example in overrides.get("examples", wording.examples)
-        if example.get("needs") in available
-        for turn in example["turns"]
+        ("ai" if number % 2 else "human", turn) if isinstance(turn, str) else turn
+        for number, turn in enumerate(given)
     ]
-    system = overrides.get("system", wording.texts["system"])
-    return FewShotPrompt(system, _dialogue(turns), _dialogue(overrides.get("chat", ())))
+    try:
+        messages = convert_to_messages(turns)
+    except (ValueError, NotImplementedError) as error:
+        cause = str(error).partition("\n")[0]
+        raise SetupError(f"examples must be strings or chat messages. {cause}") from None
+    if messages and (messages[0].type, messages[-1].type) != ("human", "ai"):
+        raise SetupError("examples must start with a user's turn and end with the model's reply.")
+    return messages
 
 
-def _dialogue(turns: Iterable[str]) -> list[BaseMessage]:
-    return [(AIMessage if n % 2 else HumanMessage)(turn) for n, turn in enumerate(turns)]
+def packaged_examples(name: str, language: str, tool_names: Collection[str]) -> list[BaseMessage]:
+    """A set from `examples.toml`, without the examples that need a tool that the agent lacks."""
+    examples = _example_sets()[name][language]
+    usable = [one for one in examples if "needs" not in one or one["needs"] in tool_names]
+    return as_examples([turn for example in usable for turn in example["turns"]])
 
 
-def _is_lookup_tool(tool: BaseTool) -> bool:
-    """Whether the tool requires one string and its description starts with a verb like "search".
-
-    The test is strict, because the examples must never call a tool that has side effects.
-    """
-    schema = parameters(tool)
-    required = [schema["properties"][name].get("type") for name in schema.get("required", ())]
-    return required == ["string"] and bool(_READING_VERB.match(tool.description.strip()))
+@cache
+def _example_sets() -> dict[str, Any]:
+    return read_packaged("examples")

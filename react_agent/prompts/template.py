@@ -15,7 +15,6 @@ from langchain_core.tools import BaseTool
 
 from react_agent.errors import SetupError
 from react_agent.files import read_text
-from react_agent.prompts.examples import few_shot_prompt
 from react_agent.prompts.signatures import describe_tool
 from react_agent.prompts.wording import Wording
 
@@ -38,13 +37,14 @@ class Prompt:
         tools: Sequence[BaseTool],
         *,
         native: bool,
-        lookup_examples: bool,
+        examples: Sequence[BaseMessage] = (),
         custom: UserPrompt | None = None,
         instructions: str | None = None,
     ) -> None:
         self.words = wording
         self.native = native
         self.instructions = instructions
+        self.examples = examples
         self._tool_values = {
             "tools": "\n".join(describe_tool(tool, show_input=not native) for tool in tools),
             "tool_names": ", ".join(tool.name for tool in tools),
@@ -56,10 +56,7 @@ class Prompt:
                 "The prompt is missing the variable {tools}, so the model would not know its "
                 "tools. Add it, or use instructions= to add to the packaged prompt."
             )
-        self._few_shot = None
-        if not native and not self.template:
-            self._few_shot = few_shot_prompt(wording, tools, lookup_examples=lookup_examples)
-        system = self._few_shot.system if self._few_shot else wording.texts["native"]
+        system = wording.texts["native" if native else "system"]
         self._system = SystemMessage(system.format(**self._tool_values))
 
     @property
@@ -70,12 +67,16 @@ class Prompt:
         return [key for key in dict.fromkeys(["input", *required]) if key not in automatic]
 
     def opening(self, inputs: Mapping[str, Any], extra: str | None) -> list[BaseMessage]:
-        """The first messages, with the user's instructions and `extra` added to the system text."""
-        messages = self._from_template(inputs) if self.template else self._from_package(inputs)
+        """The first messages. Instructions and `extra` join the system text; examples follow it."""
+        messages = self._from_template(inputs) if self.template else [self._system]
         added = [text for text in (self.instructions, extra) if text]
         if added and isinstance(messages[0], SystemMessage):
             added.insert(0, messages.pop(0).text)
-        return [SystemMessage("\n\n".join(added)), *messages] if added else messages
+        if added:
+            messages.insert(0, SystemMessage("\n\n".join(added)))
+        after_system = int(isinstance(messages[0], SystemMessage))
+        messages[after_system:after_system] = self.examples
+        return messages
 
     def _from_template(self, inputs: Mapping[str, Any]) -> list[BaseMessage]:
         assert self.template is not None
@@ -84,12 +85,6 @@ class Prompt:
         if "input" in self.variables or isinstance(self.template, ChatPromptTemplate):
             return filled.to_messages()
         return [SystemMessage(filled.to_string())]
-
-    def _from_package(self, inputs: Mapping[str, Any]) -> list[BaseMessage]:
-        if self._few_shot is None:
-            return [self._system]
-        chat = self._few_shot.chat_examples if inputs.keys() & HISTORY else []
-        return [self._system, *self._few_shot.examples, *chat]
 
 
 def _as_template(prompt: UserPrompt) -> BasePromptTemplate[Any]:

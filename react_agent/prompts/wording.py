@@ -15,12 +15,10 @@ _BRIEF_LENGTH = 100
 
 @dataclass(frozen=True)
 class Wording:
-    """One language's message templates by name, and its examples of the text protocol."""
+    """One language's message templates by name."""
 
+    language: str
     texts: dict[str, str]
-    examples: list[dict[str, Any]]
-    lookup_prompt: dict[str, Any]
-    """A longer prompt for agents that have one look-up tool: see `lookup_examples.toml`."""
 
     def say(self, key: str, /, **values: Any) -> str:
         """The text named `key`, with its placeholders filled in from `values`."""
@@ -59,5 +57,4 @@ def wording(language: str) -> Wording:
         raise SetupError(f"language must be one of {', '.join(LANGUAGES)}, not {language!r}.")
     texts = read_packaged(language) | read_packaged("notes")[language]
     texts |= read_packaged("workflows")[language]
-    examples = texts.pop("examples")
-    return Wording(texts, examples, read_packaged("lookup_examples")[language])
+    return Wording(language, texts)

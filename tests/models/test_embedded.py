@@ -1,8 +1,10 @@
 import asyncio
 import os
+import shutil
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import openai
 import psutil
@@ -10,6 +12,7 @@ import pytest
 from langchain_core.exceptions import ContextOverflowError
 
 from react_agent import ReActExecutor, calculator, load_model
+from react_agent.settings import load_settings
 
 pytestmark = pytest.mark.real_model
 
@@ -30,6 +33,43 @@ def test_an_agent_solves_a_sum_with_a_real_calculator_call():
     assert result.record.steps[0].observation == "110"
     assert "110" in result["output"]
     assert result.record.reason == "final_answer"
+
+
+def get_weather(city: str) -> str:
+    """Current weather in a city."""
+    return "Sunny"
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_it_returns_native_tool_calls(stream):
+    # A model this small must be told to call a tool.
+    model = load_model("local:360M", max_tokens=60, model_kwargs={"parallel_tool_calls": False})
+    bound = model.bind_tools([get_weather], tool_choice="required")
+    example = {"name": "get_weather", "args": {"city": "Rome"}, "id": "1"}
+    turns = [
+        ("user", "What is the weather in Rome?"),
+        {"role": "assistant", "content": "", "tool_calls": [example]},
+        {"role": "tool", "content": "Rain", "tool_call_id": "1"},
+        ("user", "What is the weather in Oslo?"),
+    ]
+    (call,) = bound.invoke(turns, stream=stream).tool_calls
+    assert (call["name"], call["args"]) == ("get_weather", {"city": "Oslo"})
+
+
+def test_any_gguf_on_the_hub_is_downloaded_once(model, tmp_path, monkeypatch):
+    source, requests = load_settings().cache_dir / "models/SmolLM2-135M-Instruct.gguf", []
+
+    def hub(repo, name, *, local_dir):
+        requests.append((repo, name))
+        local_dir.mkdir()
+        return shutil.copy(source, local_dir / Path(name).name)
+
+    monkeypatch.setattr("react_agent.models.download.hf_hub_download", hub)
+    monkeypatch.setenv("REACT_AGENT_CACHE_DIR", str(tmp_path))
+    for _ in range(2):
+        loaded = load_model("local:org/repo:q8/tiny.gguf", max_tokens=12)
+    assert "Paris" in loaded.invoke(QUESTION).text
+    assert (loaded.model_name, requests) == ("local:tiny", [("org/repo", "q8/tiny.gguf")])
 
 
 def test_it_answers_under_its_local_name_and_prints_nothing(model, capfd):

@@ -1,4 +1,4 @@
-"""A batch's id is a hash of its agent, including the packaged prompt and the tools' signatures.
+"""A batch's id is a hash of its agent, including the tools' signatures as the prompt shows them.
 
 If one of these ids changes, users' half-done batches start again and are paid for twice. The ids
 were produced by commit 8db2496. The source of `atlas` and `route` is hashed too: do not edit it.
@@ -7,6 +7,7 @@ were produced by commit 8db2496. The source of `atlas` and `route` is hashed too
 import pytest
 
 from react_agent import ReActExecutor, calculator, run_batch
+from react_agent.prompts.wording import wording
 from react_agent.testing import ScriptedModel, answer
 
 
@@ -45,3 +46,15 @@ def test_a_batch_keeps_its_released_id(protocol, language, model_name, tools, di
     chosen = [TOOLS[name] for name in tools.split()]
     agent = ReActExecutor.from_llm(model, chosen, protocol=protocol, language=language)
     assert run_batch(agent, ["Where is Lima?"], progress=False).id == f"questions@{digest}"
+
+
+def batch_id(**options):
+    agent = ReActExecutor.from_llm(ScriptedModel([answer("Peru")]), [atlas], **options)
+    return run_batch(agent, ["Where is Lima?"], progress=False).id
+
+
+def test_the_id_follows_the_users_examples_but_not_the_packaged_wording(monkeypatch):
+    before = batch_id()
+    monkeypatch.setitem(wording("en").texts, "system", "Reworded. {tools}")
+    assert batch_id() == before
+    assert len({before, batch_id(examples=["a", "b"]), batch_id(examples=["a", "c"])}) == 3

@@ -1,22 +1,19 @@
 import re
 
 import pytest
+from langchain_core.messages import AIMessage, HumanMessage
 from langchain_core.tools import tool
 
-from react_agent import Chat, ReActExecutor, calculator
-from react_agent.prompts.examples import few_shot_prompt
-from react_agent.prompts.wording import LANGUAGES, wording
+from react_agent import Chat, Price, ReActExecutor, ReActOutputParser, SetupError, calculator
+from react_agent.models.catalog import CATALOG
+from react_agent.prompts.examples import packaged_examples
+from react_agent.prompts.wording import LANGUAGES
 from react_agent.testing import ScriptedModel, answer
 
 
 @tool
-def atlas(place: str, limit: int = 1):
+def atlas(place: str):
     """Look up a place."""
-
-
-@tool
-def library(title: str):
-    """Searches the catalogue."""
 
 
 @tool
@@ -29,42 +26,73 @@ def remove(path: str):
     """Delete a file."""
 
 
-@pytest.mark.parametrize("language", LANGUAGES)
+class Embedded(ScriptedModel):
+    example_set: str = "smollm2"
+
+
+def prompt(model=None, tools=(calculator, atlas), **options):
+    model = model or ScriptedModel([answer("Peru")])
+    ReActExecutor.from_llm(model, tools, **options).invoke("Where is Lima?")
+    return [(message.type, message.text) for message in model.calls[0]]
+
+
+@pytest.mark.parametrize("name", ["home-made", "gpt-4o", "priced"])
+def test_the_prompt_does_not_depend_on_a_models_price_or_a_tools_description(name):
+    model = ScriptedModel([answer("Peru")], model_name=name)
+    shown = prompt(model, prices={"priced": Price(1, 1)})
+    assert [role for role, _ in shown] == ["system", "human"]
+
+
+@pytest.mark.parametrize("options", [{}, {"protocol": "tools"}, {"prompt": "Use {tools}."}])
 @pytest.mark.parametrize(
-    ("tools", "shown"),
+    "examples",
     [
-        ([], set()),
-        ([calculator], {"calculator"}),
-        ([atlas], {"atlas"}),
-        ([remove, calculator, atlas], {"calculator", "atlas"}),
-        ([remove, route], set()),
-        ([atlas, library], set()),
+        ["Hi {you}", "Hello"],
+        [("user", "Hi {you}"), {"role": "assistant", "content": "Hello"}],
+        (HumanMessage("Hi {you}"), AIMessage("Hello")),
     ],
 )
-def test_examples_call_only_the_calculator_and_a_sole_look_up_tool(language, tools, shown):
-    prompt = few_shot_prompt(wording(language), tools, lookup_examples=True)
-    text = "\n".join(turn.text for turn in prompt.examples)
-    assert set(re.findall(r"Action: (.*)", text)) == shown
+def test_examples_stand_between_the_system_text_and_the_question(examples, options):
+    assert prompt(examples=examples, **options)[1:-1] == [("human", "Hi {you}"), ("ai", "Hello")]
+
+
+def test_a_chats_history_follows_the_examples():
+    model = ScriptedModel([answer("Noted")])
+    chat = Chat(ReActExecutor.from_llm(model, [atlas], examples=["Hi", "Hello"]))
+    chat.send("One")
+    chat.send("Two")
+    texts = [message.text for message in model.calls[1][1:]]
+    assert texts == ["Hi", "Hello", "Question: One", "Final Answer: Noted", "Question: Two"]
+
+
+@pytest.mark.parametrize("examples", ["Hi", True, ["Hi"], [("ai", "Hello")], [1, 2]])
+def test_malformed_examples_are_refused(examples):
+    with pytest.raises(SetupError, match="examples must"):
+        prompt(examples=examples)
 
 
 @pytest.mark.parametrize(
-    ("name", "shown"), [("local:SmolLM2", True), ("home-made", True), ("gpt-4o", False)]
+    ("options", "count"),
+    [
+        ({}, 8),
+        ({"tools": [atlas]}, 4),
+        ({"examples": []}, 0),
+        ({"examples": ["Hi", "Hello"]}, 2),
+        ({"protocol": "tools"}, 0),
+        ({"prompt": "Use {tools}."}, 0),
+    ],
 )
-def test_a_model_with_a_listed_price_is_not_charged_for_the_look_ups(name, shown):
-    model = ScriptedModel([answer("Peru")], model_name=name)
-    ReActExecutor.from_llm(model, [calculator, atlas]).invoke("Where is Lima?")
-    text = "\n".join(message.text for message in model.calls[0])
-    assert ("Action: atlas" in text) is shown
-    assert "Action: calculator" in text
+def test_a_models_own_examples_are_the_default_for_the_packaged_text_prompt(options, count):
+    assert len(prompt(Embedded([answer("Peru")]), **options)[1:-1]) == count
 
 
 @pytest.mark.parametrize("language", LANGUAGES)
-@pytest.mark.parametrize("tools", [[calculator], [calculator, atlas]])
-def test_in_a_conversation_the_last_example_calls_no_tool(language, tools):
-    model = ScriptedModel([answer("Hello")])
-    Chat(ReActExecutor.from_llm(model, tools, language=language)).send("I am here.")
-    *_, question, reply, _ = model.calls[0]
-    assert (question.text.split(":")[0], reply.text.split(":")[0]) == ("Question", "Final Answer")
+@pytest.mark.parametrize("name", sorted({model.example_set for model in CATALOG} - {None}))
+def test_every_packaged_example_is_in_the_text_protocol(name, language):
+    replies = packaged_examples(name, language, ["calculator"])[1::2]
+    assert replies
+    for reply in replies:
+        assert ReActOutputParser().parse(reply.text).log == reply.text
 
 
 def total(amounts: list[float]):

@@ -16,8 +16,8 @@ from react_agent.execution.planning.messages import MessageWriter
 from react_agent.execution.planning.replies import Decision, read_native_reply, read_text_reply
 from react_agent.execution.planning.transcript import Transcript
 from react_agent.execution.state import Pair
-from react_agent.metering.prices import FREE, find_tariff
 from react_agent.parsing import ReActOutputParser
+from react_agent.prompts.examples import Examples, as_examples, packaged_examples
 from react_agent.prompts.template import SCRATCHPAD, Prompt, UserPrompt
 from react_agent.prompts.wording import wording
 from react_agent.providers.model import AnyRunnable, Model
@@ -37,6 +37,8 @@ class ReActAgent(BaseMultiActionAgent):
     prompt: Prompt
     parser: ReActOutputParser
     window: int
+    user_examples: list[BaseMessage]
+    """What was given as `examples=`, as opposed to an embedded model's own."""
 
     @classmethod
     def build(
@@ -48,25 +50,29 @@ class ReActAgent(BaseMultiActionAgent):
         language: str,
         prompt: UserPrompt | None,
         instructions: str | None,
+        examples: Examples | None,
         context_window: int | None,
     ) -> ReActAgent:
         if protocol not in ("text", "tools"):
             raise SetupError(f"protocol must be 'text' or 'tools', not {protocol!r}.")
         native, words = protocol == "tools", wording(language)
         model = Model(llm, tools if native else ())
-        # Paid models do not need the long look-up examples, and would bill for their tokens.
-        is_free = find_tariff(model.name, {}) in (None, FREE)
+        example_set = getattr(model.base, "example_set", None)
+        user_examples = shown = as_examples(() if examples is None else examples)
+        if examples is None and example_set and not native and prompt is None:
+            shown = packaged_examples(example_set, language, [tool.name for tool in tools])
         return cls(
             model=model,
             prompt=Prompt(
                 words,
                 tools,
                 native=native,
-                lookup_examples=is_free,
+                examples=shown,
                 custom=prompt,
                 instructions=instructions,
             ),
             parser=ReActOutputParser(tools=tools, language=language),
+            user_examples=user_examples,
             window=context_window or model.window or _ASSUMED_WINDOW,
         )
 
