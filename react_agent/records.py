@@ -160,6 +160,10 @@ class Step:
     elapsed: float = 0.0
     confidence: float | None = None
     note: str | None = None
+    replied_at: float | None = field(default=None, repr=False, compare=False)
+    """The run's clock when the reply arrived. `None` if this run did not time it."""
+    returned_at: float | None = field(default=None, repr=False, compare=False)
+    """The run's clock when the tool returned, if it ran at the same time as others."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -230,6 +234,10 @@ class RunRecord(_WithState):
     """The mark that a user gave the answer afterwards."""
     has_text: bool = True
     """False if a monitor was told not to keep the input, steps and output."""
+    limits: dict[str, float] = field(default_factory=dict, repr=False, compare=False)
+    """The run's own hard limits by name, and any earlier deadline that it inherited."""
+    stopped_at: float | None = field(default=None, repr=False, compare=False)
+    """The run's clock when it was stopped early. Any closing call came after that."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "reason", _KNOWN_REASONS.get(self.reason, self.reason))

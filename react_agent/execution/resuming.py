@@ -40,9 +40,9 @@ def _carried_over(entry: Entry) -> Entry | None:
         return entry
     if not isinstance(entry, StepTaken) or entry.action is None:
         return None
-    step = entry.step
+    step = replace(entry.step, replied_at=None, returned_at=None)  # They are from another clock.
     if step.observation is not None:
-        return entry
+        return replace(entry, step=step)
     if step.note is None:  # The call never started.
         return None
     return StepTaken(replace(step, observation=step.note, note=None), entry.action, step.note)

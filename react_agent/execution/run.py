@@ -66,12 +66,16 @@ class Run:
         self.error_reason = "error"
         """The reason to record if the exception that is being raised ends the run."""
         self.closing = False
+        self.tool_returned_at: float | None = None
+        """The `returned_at` of the next step. The actor sets it."""
         self.connections = _NO_CONNECTIONS
         """Guards the HTTP clients of the run's model. The planner sets it."""
 
         self._earlier_iterations = state.iterations
         self._spent_by_last_step = scope.budget.spent
         self._slowest_reply = 0.0
+        self._replied_at: float | None = None
+        self._stopped_at: float | None = None
         self._actions: tuple[Action, ...] = ()
         self._condition_types = {type(leaf) for leaf in options.condition.leaves()}
         self._time_warning = self._new_time_warning()
@@ -91,6 +95,7 @@ class Run:
     def check_reply(self, reply: Reply) -> Stop | None:
         """Add a reply to the state. Returns a stop if the run must end without acting on it."""
         self.state.append(reply)
+        self._replied_at = self.scope.clock.elapsed()
         self._actions = tuple([as_recorded(action) for action in reply.actions])
         if callable(self.confidence_source):
             reply.confidence = self._ask(self.confidence_source, self._progress())
@@ -132,8 +137,10 @@ class Run:
             self.scope.clock.elapsed(),
             reply.confidence,
             note,
+            self._replied_at,
+            self.tool_returned_at,
         )
-        self._spent_by_last_step = spent
+        self._spent_by_last_step, self.tool_returned_at = spent, None
         entry = StepTaken(step, action if shown else None, value)
         self.state.append(entry)
         return entry
@@ -174,6 +181,8 @@ class Run:
             self.leave_unfinished()
         if self._time_warning:
             self._time_warning.check(self.scope.clock.elapsed())
+        if not self.closing:
+            self._stopped_at = self.scope.clock.elapsed()
         self.closing = True
         self.scope.clock.set_aside = 0.0
         self.scope.meter.begin_closing(in_a_hurry=self.scope.clock.limit < math.inf)
@@ -214,6 +223,7 @@ class Run:
             "confidence": self.state.reply.confidence,
             "model": given.get("model") or self.scope.meter.model,
             "preset": self.options.preset,
+            "stopped_at": self._stopped_at,
         }
 
     def _new_time_warning(self) -> Timer | None:

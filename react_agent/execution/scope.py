@@ -6,6 +6,7 @@ to those of the work around them, meters their calls, and seals their record.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterable, Mapping
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
@@ -93,6 +94,9 @@ class Scope:
         """Seal the record of a scope that has a monitor, and store it. `fields` go into it."""
         recorder = self.recorder
         assert recorder is not None
+        limits = self.budget.limits.numbers.copy()
+        if self.clock.limit < math.inf:
+            limits["max_execution_time"] = max(self.clock.limit, 0.0)
         record = RunRecord(
             id=recorder.id,
             parent_id=recorder.parent.id if recorder.parent else None,
@@ -101,6 +105,7 @@ class Scope:
             usage=self.meter.seal(),
             elapsed=self.clock.elapsed(),
             abandoned=tuple(self.abandoned),
+            limits=limits,
             **fields,
         )
         record = redact_record(record)

@@ -222,14 +222,14 @@ class _CallGroup:
             left = 0 if outer.cancelled else scope.clock.remaining()
             if handle.done():
                 call.value, call.error = handle.result()
-                self._running.remove(running)
+                self._remove(running)
                 if not call.is_async and _is_awaitable(call.value):
                     _await_next(call)
                     self._start(call, scope)
                     wait = min(wait, max(left, _SHORTEST_WAIT))
             elif left <= 0:
                 _abandon(*running)
-                self._running.remove(running)
+                self._remove(running)
             else:
                 wait = min(wait, left)
         return wait if self._running else None
@@ -238,6 +238,11 @@ class _CallGroup:
         for running in self._running:
             _abandon(*running)
         self._unwatch()
+
+    def _remove(self, running: tuple[Call, CancelScope, _Handle]) -> None:
+        self._running.remove(running)
+        if len(self._effect.calls) > 1:
+            running[0].ended_at = self._effect.scope.clock.elapsed()
 
     def _start(self, call: Call, scope: CancelScope) -> None:
         coroutine = _aattempt(call.function, self._effect, scope) if call.is_async else None

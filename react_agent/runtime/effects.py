@@ -41,6 +41,8 @@ class Call:
     value: Any = None
     error: BaseException | None = None
     abandoned: bool = False
+    ended_at: float | None = None
+    """The scope's clock when the call ended, if it was one of several."""
 
 
 @dataclass(slots=True)

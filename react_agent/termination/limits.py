@@ -65,6 +65,12 @@ class Limits:
         """The limits on usage that are set, by name."""
         return {name: cap for name in _CAPS if (cap := getattr(self, name)) is not None}
 
+    @cached_property
+    def numbers(self) -> dict[str, float]:
+        """The finite limits that are set, by name, in types that JSON can hold."""
+        given = ((name, getattr(self, name)) for name in _NAMES)
+        return {name: float(x) for name, x in given if x is not None and x < math.inf}
+
     def passed_by(self, usage: Usage) -> Stop | None:
         """The stop for the first cap that this usage is above."""
         for name, cap in self.caps.items():

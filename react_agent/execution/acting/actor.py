@@ -121,6 +121,7 @@ class Actor:
     def _add_outcome(self, planned: _Planned) -> Stop | None:
         """Add one call's step. Returns a stop if its outcome ends the run."""
         action, approval, call = planned.action, planned.approval, planned.call
+        self._run.tool_returned_at = call.ended_at if call else None
         if planned.fault:
             text = self._words.say("invalid", tool=action.tool, error=redact(str(planned.fault)))
             self._observe(action, text, StepStatus.FAILED)
