@@ -13,12 +13,12 @@ if TYPE_CHECKING:
     from react_agent.chat.chat import Chat as Chat
     from react_agent.errors import FatalToolError as FatalToolError
     from react_agent.errors import SetupError as SetupError
-    from react_agent.execution.acting.approval import Approval as Approval
     from react_agent.execution.executor import ReActExecutor as ReActExecutor
     from react_agent.metering.prices import Price as Price
     from react_agent.models import load_model as load_model
     from react_agent.monitoring.monitor import TerminationMonitor as TerminationMonitor
     from react_agent.parsing import ReActOutputParser as ReActOutputParser
+    from react_agent.records import Approval as Approval
     from react_agent.records import Progress as Progress
     from react_agent.records import RunRecord as RunRecord
     from react_agent.records import Step as Step
@@ -54,7 +54,7 @@ if TYPE_CHECKING:
     from react_agent.workflow.workflow import Workflow as Workflow
 
 _HOMES = {
-    "Approval": "execution.acting.approval",
+    "Approval": "records",
     "CallBasedTermination": "termination.caps",
     "CancelToken": "runtime.cancellation",
     "Chat": "chat.chat",

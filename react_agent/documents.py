@@ -51,6 +51,7 @@ def without_text(record: RunRecord) -> RunRecord:
             observation=None if step.observation is None else "",
             error=None,
             note=None,
+            traceback=None,
         )
 
     details = record.details if isinstance(record.details, dict) else {}
@@ -61,6 +62,7 @@ def without_text(record: RunRecord) -> RunRecord:
         closing_error=None,
         details={key: value for key, value in details.items() if isinstance(value, int | float)},
         steps=tuple(map(strip_step, record.steps)),
+        pending=(),
         has_text=False,
     )
 

@@ -29,6 +29,7 @@ class StopReason(StrEnum):
     REPETITION = "repetition"
     RESOURCES = "resources"
     CANCELLED = "cancelled"
+    AWAITING_APPROVAL = "awaiting_approval"
 
     QUALITY_MET = "quality_met"
     QUALITY_MET_RELAXED = "quality_met_relaxed"
@@ -142,6 +143,15 @@ class Action:
     call_id: str | None = None
 
 
+@dataclass(frozen=True)
+class Approval:
+    """A decision on a tool call. `tool_input` replaces its input; the model is told `reason`."""
+
+    allowed: bool
+    tool_input: str | dict[str, Any] | None = None
+    reason: str = ""
+
+
 @dataclass(frozen=True, slots=True)
 class Step:
     """One reply and what came of it. A reply with several tool calls makes a step for each.
@@ -164,6 +174,8 @@ class Step:
     """The run's clock when the reply arrived. `None` if this run did not time it."""
     returned_at: float | None = field(default=None, repr=False, compare=False)
     """The run's clock when the tool returned, if it ran at the same time as others."""
+    traceback: str | None = field(default=None, repr=False)
+    """That of a tool's exception, which the model is not shown."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -230,6 +242,8 @@ class RunRecord(_WithState):
     tags: tuple[str, ...] = ()
     name: str | None = None
     """The `name=` of the agent that made the run."""
+    pending: tuple[Action, ...] = ()
+    """The calls that a run with the reason `awaiting_approval` needs a decision on."""
     correct: bool | None = None
     """The mark that a user gave the answer afterwards."""
     has_text: bool = True

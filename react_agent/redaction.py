@@ -46,7 +46,12 @@ def redact_result(text: str) -> str:
 
 def redact_record(record: RunRecord) -> RunRecord:
     """The record with keys masked in its input, output, details and steps."""
-    texts = [record.input, record.output, record.details]
+    texts = [
+        record.input,
+        record.output,
+        record.details,
+        [call.tool_input for call in record.pending],
+    ]
     for step in record.steps:
         texts += _texts_of(step)
     if not _may_hold_a_key(texts):
@@ -57,6 +62,7 @@ def redact_record(record: RunRecord) -> RunRecord:
         output=record.output and redact(record.output),
         details=_redact_data(record.details),
         steps=tuple(map(_redact_step, record.steps)),
+        pending=tuple(replace(c, tool_input=_redact_data(c.tool_input)) for c in record.pending),
     )
 
 
@@ -82,17 +88,23 @@ def _may_hold_a_key(values: list[Any]) -> bool:
 
 def _texts_of(step: Step) -> tuple[Any, ...]:
     tool_input = step.action and step.action.tool_input
-    return step.reply, step.observation, step.error, step.note, tool_input
+    return step.reply, step.observation, step.error, step.note, step.traceback, tool_input
 
 
 def _redact_step(step: Step) -> Step:
     texts = _texts_of(step)
     if (masked := _redact_data(texts)) is texts:
         return step
-    reply, observation, error, note, tool_input = masked
+    reply, observation, error, note, traceback, tool_input = masked
     action = step.action and replace(step.action, tool_input=tool_input)
     return replace(
-        step, reply=reply, observation=observation, error=error, note=note, action=action
+        step,
+        reply=reply,
+        observation=observation,
+        error=error,
+        note=note,
+        traceback=traceback,
+        action=action,
     )
 
 

@@ -25,6 +25,17 @@ def validating() -> Iterator[None]:
         raise InvalidValue(explain_invalid(error)) from None
 
 
+def check_json_schema(schema: dict[str, Any]) -> None:
+    """Raise `InvalidValue` if this is not a well-formed JSON schema."""
+    from jsonschema import Draft202012Validator, SchemaError
+    from jsonschema.validators import validator_for
+
+    try:
+        validator_for(schema, Draft202012Validator).check_schema(schema)
+    except SchemaError as error:
+        raise InvalidValue(f"{error.message}.") from None
+
+
 def validate_by_json_schema(value: Any, schema: dict[str, Any]) -> None:
     from jsonschema import Draft202012Validator
     from jsonschema.validators import validator_for

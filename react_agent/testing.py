@@ -5,7 +5,8 @@ import json
 import re
 import time
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
-from typing import Any
+from itertools import groupby
+from typing import Any, Self
 from uuid import uuid4
 
 from langchain_core.language_models import BaseChatModel
@@ -17,7 +18,9 @@ from langchain_core.runnables import Runnable
 from langchain_core.utils.function_calling import convert_to_openai_tool
 from pydantic import Field
 
+from react_agent.execution.resuming import reply_message
 from react_agent.forking import fork_safe_lock
+from react_agent.records import AnswerSource, RunRecord, StopReason
 
 __all__ = ["ScriptedModel", "action", "answer", "tool_calls"]
 
@@ -65,6 +68,23 @@ class ScriptedModel(BaseChatModel):
     def __init__(self, replies: Sequence[Line] | Line = (), **fields: Any) -> None:
         lines = list(replies) if isinstance(replies, list | tuple) else [replies]
         super().__init__(replies=lines, **fields)
+
+    @classmethod
+    def from_record(cls, record: RunRecord, **fields: Any) -> Self:
+        """A model that gives a recorded run's replies again, to make a test of that run."""
+        if not record.has_text:
+            raise ValueError(
+                f"Run {record.id} was stored with store_text=False, so has no replies."
+            )
+        by_iteration = groupby(record.steps, lambda step: step.iteration)
+        replies: list[Line] = [reply_message(list(steps)) for _, steps in by_iteration]
+        if record.answer_source == AnswerSource.GENERATED:
+            replies.append(record.output or "")
+        elif record.reason == StopReason.MODEL_ERROR:
+            replies.append(RuntimeError(record.details.get("error", "The model failed.")))
+        elif record.closing_error or not replies:
+            replies.append("")
+        return cls(replies, **{"model_name": record.model or "scripted", **fields})
 
     @property
     def _llm_type(self) -> str:

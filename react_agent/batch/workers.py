@@ -9,9 +9,9 @@ from typing import Any, Protocol
 
 from react_agent.batch.rows import Outcome
 from react_agent.execution.executor import ReActExecutor
-from react_agent.execution.run import answer_text
 from react_agent.execution.scope import Scope, open_scope
 from react_agent.execution.state_format import with_saved_steps
+from react_agent.execution.text import answer_text
 from react_agent.monitoring.monitor import TerminationMonitor
 from react_agent.records import RunRecord
 from react_agent.runtime.cancellation import CancelToken

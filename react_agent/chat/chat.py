@@ -154,7 +154,9 @@ class Chat:
         return result
 
     def _events(self, text: str | None, options: TurnOptions) -> Iterator[Event]:
-        with closing(self.executor.events(**self._arguments(text, options))) as events:
+        with closing(
+            self.executor.events(**self._arguments(text, options), answer_deltas=False)
+        ) as events:
             for event in events:
                 if isinstance(event, EndEvent):
                     self._remember(text, event.result)

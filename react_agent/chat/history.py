@@ -42,7 +42,7 @@ def _messages(turns: Iterable[Turn], limit: int, words: Wording) -> list[BaseMes
             history.append(Block(messages, len(question) + len(answer)))
             if history.size > limit:
                 history.fold_to(limit // 2)
-    summary = history.summary(words, "folded_turns")
+    summary = history.summary(words, "folded_turns", limit // 4)
     return [*([HumanMessage(summary), AIMessage("OK.")] if summary else []), *history.messages()]
 
 

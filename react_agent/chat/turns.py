@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 from react_agent.execution.result import RunResult
-from react_agent.execution.run import answer_text
+from react_agent.execution.text import answer_text
 from react_agent.prompts.template import HISTORY
 from react_agent.records import RunRecord
 from react_agent.redaction import redact

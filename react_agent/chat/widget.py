@@ -10,11 +10,11 @@ from typing import Any, Protocol
 
 import ipywidgets as widgets
 
-from react_agent.execution.acting.approval import Approval, edited
+from react_agent.execution.acting.approval import edited
 from react_agent.execution.events import EndEvent, Event
 from react_agent.execution.narration import narrate
 from react_agent.models import explain_model_error
-from react_agent.records import Action, RunRecord
+from react_agent.records import Action, Approval, RunRecord
 from react_agent.redaction import describe_error
 from react_agent.runtime.cancellation import CancelToken, current_cancel_scope
 from react_agent.views.html import render

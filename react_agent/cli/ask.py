@@ -23,7 +23,7 @@ def ask(
 ) -> None:
     """Answer one question. Exits with 0 for a final answer, 3 for an early stop, 1 for an error."""
     from react_agent.cli.live import Terminal
-    from react_agent.execution.run import answer_text
+    from react_agent.execution.text import answer_text
 
     with plain_errors():
         if not question.strip():
@@ -38,6 +38,6 @@ def ask(
         else:
             terminal = Terminal()
             executor = agent.build(approver=terminal.approve if sys.stdin.isatty() else None)
-            record = terminal.follow(executor.events({"input": question}))
+            record = terminal.follow(executor.events({"input": question}, answer_deltas=False))
     if not record.finished:
         raise typer.Exit(STOPPED_EARLY)

@@ -6,11 +6,11 @@ from rich.console import Console
 from rich.live import Live
 from rich.text import Text
 
-from react_agent.execution.acting.approval import Approval, edited
+from react_agent.execution.acting.approval import edited
 from react_agent.execution.events import EndEvent, Event
 from react_agent.execution.narration import narrate
 from react_agent.parsing import thought_of
-from react_agent.records import Action, RunRecord, StepStatus
+from react_agent.records import Action, Approval, RunRecord, StepStatus
 from react_agent.views.terminal import print_ending, print_line
 from react_agent.views.text import call_text, plain
 

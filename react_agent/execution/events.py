@@ -10,6 +10,7 @@ from langchain_core.agents import AgentAction
 
 from react_agent.execution.result import RunResult
 from react_agent.execution.state import Pair
+from react_agent.execution.text import answer_text
 from react_agent.parsing import thought_of
 from react_agent.records import Step, StepStatus
 from react_agent.redaction import redact_result
@@ -84,6 +85,25 @@ class ObservationEvent(_CallEvent):
 
 
 @dataclass(frozen=True, slots=True)
+class AnswerDeltaEvent(Event):
+    """The next piece of the answer. The pieces since the last `answer_reset` join to `output`."""
+
+    text: str
+
+    type = "answer_delta"
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"type": self.type, "text": self.text}
+
+
+@dataclass(frozen=True, slots=True)
+class AnswerResetEvent(Event):
+    """The deltas so far were not the answer after all, so the consumer should drop them."""
+
+    type = "answer_reset"
+
+
+@dataclass(frozen=True, slots=True)
 class IterationEvent(Event):
     """An iteration ended. Only stock's `iter` needs this one, so `events` leaves it out."""
 
@@ -101,3 +121,10 @@ class EndEvent(Event):
     result: RunResult
 
     type = "end"
+
+    def to_dict(self) -> dict[str, Any]:
+        record = self.result.record
+        summary = {
+            name: getattr(record, name) for name in ("id", "reason", "answer_source", "pending")
+        }
+        return {"type": self.type, "output": answer_text(self.result), **jsonable(summary)}

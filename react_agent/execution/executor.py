@@ -2,9 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import AsyncGenerator, AsyncIterator, Callable, Generator, Iterable, Iterator
+from collections.abc import (
+    AsyncGenerator,
+    AsyncIterator,
+    Generator,
+    Iterable,
+    Iterator,
+    Sequence,
+)
 from contextlib import aclosing, closing
-from functools import partial
 from typing import Any, Literal, Self
 
 from langchain_core.callbacks import Callbacks
@@ -13,21 +19,25 @@ from langchain_core.runnables.utils import AddableDict
 from pydantic import PrivateAttr, model_validator
 
 from react_agent.errors import SetupError
+from react_agent.execution.call_options import CallOptions
 from react_agent.execution.compat.iterator import RunIterator
 from react_agent.execution.events import EndEvent, Event, IterationEvent
 from react_agent.execution.fields import ExecutorFields, as_preset, name_clash
-from react_agent.execution.invocation import CallOptions, invocation
+from react_agent.execution.invocation import Invocation
 from react_agent.execution.planning.agent import ReActAgent
 from react_agent.execution.result import RunResult
 from react_agent.execution.setup import Setup
 from react_agent.prompts.examples import Examples
 from react_agent.prompts.template import UserPrompt
+from react_agent.records import Approval
 from react_agent.runtime.drivers import adrive, afinish, drive, finish
 from react_agent.runtime.effects import Flow
 from react_agent.termination.conditions import any_of
 from react_agent.termination.limits import check_limit
 from react_agent.termination.repetition import RepetitionTermination
 from react_agent.tools.adapt import as_tools
+
+Decision = bool | Approval | Sequence[bool | Approval]
 
 _FROM_LLM_DEFAULTS: dict[str, Any] = {
     "max_iterations": 10,
@@ -46,8 +56,13 @@ class ReActExecutor(ExecutorFields):
     The constructor is a drop-in for the stock class, with its defaults. `from_llm` uses our own
     planner, with the guards on. Each result is a dict that also has a `.record`.
 
-    Every entry point takes `resume=record`, to go on from a stopped run's steps, and
-    `cancel=CancelToken()`, to stop the run from another thread.
+    Every entry point takes these keyword arguments:
+
+    - `context`: your own data, for tools, conditions and approvers. It is never stored.
+    - `max_iterations`, `max_execution_time`, `termination`: limits that join the executor's own.
+    - `cancel`: a `CancelToken`, to stop the run from another thread.
+    - `resume`: the record of a stopped run, to go on from its steps.
+    - `run_id`: makes the run durable, so that it survives a crash and can wait for approval.
     """
 
     _setup: Setup | None = PrivateAttr(default=None)
@@ -64,6 +79,8 @@ class ReActExecutor(ExecutorFields):
         instructions: str | None = None,
         examples: Examples | None = None,
         context_window: int | None = None,
+        response_format: Any = None,
+        summarizer: Runnable[Any, Any] | None = None,
         repetition_guard: bool = True,
         **options: Any,
     ) -> Self:
@@ -73,9 +90,16 @@ class ReActExecutor(ExecutorFields):
         `protocol="tools"` uses native tool calls. `prompt` replaces the packaged prompt, and
         `instructions` adds to it. `examples` are chat messages that come before the question.
         `options` are any of the executor's fields.
+
+        With `response_format` (a Pydantic model, a dataclass, a `TypedDict` or a JSON schema), the
+        answer is checked, and `result.structured_response` is its instance. `summarizer` is a model
+        that summarizes older steps and turns when the prompt grows too long.
         """
-        if not isinstance(llm, Runnable):
-            raise SetupError(f"{llm!r} is not a model. To load one by name, use load_model(name).")
+        for model in [llm] if summarizer is None else [llm, summarizer]:
+            if not isinstance(model, Runnable):
+                raise SetupError(
+                    f"{model!r} is not a model. To load one by name, use load_model(name)."
+                )
         if unknown := sorted(set(options) - set(cls.model_fields)):
             raise TypeError(f"from_llm() got an unexpected keyword argument {unknown[0]!r}")
         check_limit("context_window", context_window)
@@ -91,6 +115,8 @@ class ReActExecutor(ExecutorFields):
             instructions=instructions,
             examples=examples,
             context_window=context_window,
+            response_format=response_format,
+            summarizer=summarizer,
         )
         preset = options["preset"] = as_preset(options.get("preset"))
         chosen = preset.options() if preset else {}
@@ -103,23 +129,47 @@ class ReActExecutor(ExecutorFields):
 
     def invoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> RunResult:
         """Run to the end."""
-        end: EndEvent = finish(self._start(kwargs)(input, ensure_config(config), is_async=False))
+        end: EndEvent = finish(self._invocation(config, kwargs, is_async=False).start(input))
         return end.result
 
     async def ainvoke(
         self, input: Any, config: RunnableConfig | None = None, **kwargs: Any
     ) -> RunResult:
         """`invoke`, for async code."""
-        flow = self._start(kwargs)(input, ensure_config(config), is_async=True)
-        end: EndEvent = await afinish(flow)
+        end: EndEvent = await afinish(self._invocation(config, kwargs, is_async=True).start(input))
+        return end.result
+
+    def resume(
+        self, run_id: str, decision: Decision, config: RunnableConfig | None = None, **kwargs: Any
+    ) -> RunResult:
+        """Decide the pending calls of a run that is `awaiting_approval`, and go on with it.
+
+        `decision` is a bool or an `Approval` for all of `record.pending`, or a list with one for
+        each. It takes the same keyword arguments as `invoke`. Give `context=` again, since that is
+        never stored. If the run has been decided already, this returns its result.
+        """
+        invocation = self._invocation(config, kwargs | {"run_id": run_id}, is_async=False)
+        end: EndEvent = finish(invocation.decide(decision))
+        return end.result
+
+    async def aresume(
+        self, run_id: str, decision: Decision, config: RunnableConfig | None = None, **kwargs: Any
+    ) -> RunResult:
+        """`resume`, for async code."""
+        invocation = self._invocation(config, kwargs | {"run_id": run_id}, is_async=True)
+        end: EndEvent = await afinish(invocation.decide(decision))
         return end.result
 
     def events(
         self, input: Any, config: RunnableConfig | None = None, **kwargs: Any
     ) -> Generator[Event, None, None]:
-        """The run as events, each with a `type` and `to_dict()`. The last, `end`, has `.result`."""
-        flow = self._start(kwargs)(input, ensure_config(config), is_async=False)
-        with closing(drive(flow)) as events:
+        """The run as events, each with a `type` and `to_dict()`. Closing this cancels the run.
+
+        The types are `action`, `observation`, `answer_delta` (with `.text`), `answer_reset` (drop
+        the deltas so far), and last `end` (with `.result`).
+        """
+        invocation = self._invocation(config, {"answer_deltas": True} | kwargs, is_async=False)
+        with closing(drive(invocation.start(input))) as events:
             for event in events:
                 if not isinstance(event, IterationEvent):
                     yield event
@@ -128,8 +178,8 @@ class ReActExecutor(ExecutorFields):
         self, input: Any, config: RunnableConfig | None = None, **kwargs: Any
     ) -> AsyncGenerator[Event, None]:
         """`events`, for async code."""
-        flow = self._start(kwargs)(input, ensure_config(config), is_async=True)
-        async with aclosing(adrive(flow)) as events:
+        invocation = self._invocation(config, {"answer_deltas": True} | kwargs, is_async=True)
+        async with aclosing(adrive(invocation.start(input))) as events:
             async for event in events:
                 if not isinstance(event, IterationEvent):
                     yield event
@@ -157,11 +207,21 @@ class ReActExecutor(ExecutorFields):
     def _iterator(
         self, inputs: Any, config: RunnableConfig, arguments: dict[str, Any], yield_actions: bool
     ) -> RunIterator:
-        start = partial(self._start(arguments), as_iterator=True)
+        def start(given: Any, config: RunnableConfig, *, is_async: bool) -> Flow[None]:
+            setup, call = self._current_setup(), CallOptions.of(arguments)
+            return Invocation(self, setup, call, config, is_async=is_async, as_iterator=True).start(
+                given
+            )
+
         return RunIterator(self, start, inputs, config, yield_actions=yield_actions)
 
-    def _start(self, arguments: dict[str, Any]) -> Callable[..., Flow[None]]:
-        return partial(invocation, self, self._current_setup(), CallOptions.of(arguments))
+    def _invocation(
+        self, config: RunnableConfig | None, arguments: dict[str, Any], *, is_async: bool
+    ) -> Invocation:
+        call = CallOptions.of(arguments)
+        return Invocation(
+            self, self._current_setup(), call, ensure_config(config), is_async=is_async
+        )
 
     @model_validator(mode="after")
     def _prepare(self) -> Self:

@@ -44,6 +44,8 @@ class ExecutorFields(AgentExecutor):
     """The tools, or their names, that run only if `approver` or a chat's user allows it."""
     approver: Callable[..., Any] | None = None
     """Gets the call (`.tool`, `.tool_input`). Returns a bool or an `Approval`, and may be async."""
+    fallback: Any = None
+    """The answer wherever one would be forced: a value, or a function of the run's record."""
     tool_timeout: float | None = None
     """Seconds for each tool call. A tool's own `metadata={"timeout": ...}` comes first."""
     closing_time: float | None = None

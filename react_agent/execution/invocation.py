@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -13,144 +13,247 @@ from langchain_core.outputs import RunInfo
 from langchain_core.runnables import RunnableConfig
 from langchain_core.utils.uuid import uuid7
 
+from react_agent.errors import SetupError
 from react_agent.execution.acting.actor import Actor
+from react_agent.execution.acting.deciding import Decider
+from react_agent.execution.answer_stream import AnswerStream
+from react_agent.execution.call_options import CallOptions
 from react_agent.execution.callbacks import RunCallbacks
 from react_agent.execution.compat.private import validate_inputs
-from react_agent.execution.events import EndEvent
+from react_agent.execution.durable import DurableRun, Start, StoredResult
+from react_agent.execution.events import AnswerDeltaEvent, EndEvent
 from react_agent.execution.fields import ExecutorFields, split_callbacks
 from react_agent.execution.loop import react
 from react_agent.execution.result import RunResult
 from react_agent.execution.resuming import state_to_resume
 from react_agent.execution.run import Ending, Run
-from react_agent.execution.scope import Scope, open_scope
+from react_agent.execution.scope import open_scope
 from react_agent.execution.setup import Setup
-from react_agent.execution.text import as_text
-from react_agent.records import RunRecord
-from react_agent.runtime.cancellation import CancelToken
+from react_agent.execution.telemetry import add_to_traces
+from react_agent.execution.text import answer_text, as_text
+from react_agent.records import AnswerSource, RunRecord, StopReason
 from react_agent.runtime.effects import Do, Flow
-from react_agent.termination.conditions import as_conditions
+from react_agent.termination.conditions import any_of, as_conditions
 from react_agent.termination.limits import Limits
 
 
-@dataclass(frozen=True, slots=True)
-class CallOptions:
-    """The keyword arguments of every entry point."""
+class Invocation:
+    """Each public method is a flow that gives out the run's events, and last an `EndEvent`.
 
-    resume: RunRecord | None = None
-    cancel: CancelToken | None = None
-    context: Any = None
-    max_iterations: int | None = None
-    max_execution_time: float | None = None
-    termination: Any = None
-    scope: Scope | None = None
-    """The scope of the chat, batch or workflow that makes this call."""
-    include_run_info: bool = False
-    return_only_outputs: bool = False
+    Stock's iterator loads the memory itself and gives other outputs, hence `as_iterator`.
+    """
 
-    @classmethod
-    def of(cls, arguments: dict[str, Any]) -> CallOptions:
-        """Like stock, this ignores the other arguments that wrappers pass along."""
-        return cls(**{name: arguments[name] for name in arguments if name in cls.__slots__})
-
-
-def invocation(
-    executor: ExecutorFields,
-    setup: Setup,
-    call: CallOptions,
-    given: Any,
-    config: RunnableConfig,
-    *,
-    is_async: bool,
-    as_iterator: bool = False,
-) -> Flow[None]:
-    """Gives out the run's events. Stock's iterator differs a little in its inputs and outputs."""
-    state = state_to_resume(call.resume, setup.words)
-    handlers, conditions = split_callbacks(config.get("callbacks"))
-    manager = _callback_manager(executor, handlers, config, is_async)
-    conditions += as_conditions(call.termination)
-    limits = Limits(call.max_iterations, call.max_execution_time)
-    options = setup.options(executor, [*conditions, *manager.handlers], limits)
-    trace_id = config.get("run_id") or uuid7()
-    scope = open_scope(
-        options.limits,
-        parent=call.scope,
-        handlers=manager.handlers,
-        cancel=call.cancel,
-        prices=options.prices,
-        context=call.context,
-        monitor=options.monitor,
-        run_id=str(trace_id),
-    )
-
-    inputs = given  # The iterator has loaded the memory already.
-    if not as_iterator:
-        load = executor.aprep_inputs if is_async else executor.prep_inputs
-        inputs = yield Do(partial(load, given))
-    serialized = dumpd(executor) if as_iterator and manager.handlers else None
-    name = config.get("run_name") or executor.get_name()
-    started = yield Do(partial(manager.on_chain_start, serialized, inputs, trace_id, name=name))
-    configurable = config.get("configurable") or {}
-    callbacks = RunCallbacks(started, scope, configurable, is_async=is_async, is_chat=setup.is_chat)
-    run = Run(options, scope, state, is_async=is_async)
-    try:
-        ending, record = yield from _recorded_loop(executor, setup, call, run, callbacks, inputs)
-        yield from callbacks.notify(
-            "on_agent_finish", ending.finish, color="green", verbose=executor.verbose
+    def __init__(
+        self,
+        executor: ExecutorFields,
+        setup: Setup,
+        call: CallOptions,
+        config: RunnableConfig,
+        *,
+        is_async: bool,
+        as_iterator: bool = False,
+    ) -> None:
+        self._executor, self._setup, self._call, self._config = executor, setup, call, config
+        self._is_async, self._as_iterator = is_async, as_iterator
+        handlers, conditions = split_callbacks(config.get("callbacks"))
+        self._manager = (AsyncCallbackManager if is_async else CallbackManager).configure(
+            handlers,
+            executor.callbacks,
+            executor.verbose,
+            config.get("tags"),
+            executor.tags,
+            config.get("metadata"),
+            executor.metadata,
         )
-        outputs = RunResult(ending.finish.return_values, record)
+        conditions += as_conditions(call.termination)
+        self._call_limits = Limits(call.max_iterations, call.max_execution_time)
+        self._call_conditions = conditions
+        self._options = setup.options(
+            executor, [*conditions, *self._manager.handlers], self._call_limits
+        )
+
+    def start(self, given: Any) -> Flow[None]:
+        """Run on this input or, with the `run_id` of a stored run, go on with that run."""
+        if self._call.run_id is None:
+            yield from self._run(given, None)
+            return
+        if self._call.resume is not None:
+            raise SetupError("Give either run_id= or resume=. A durable run goes on by itself.")
+        durable = self._durable_run()
+        try:
+            question = given if isinstance(given, dict) else {"input": given}
+            can_approve = bool(self._options.approver or durable.scope.approvers)
+            stored = yield from durable.open(question, can_approve=can_approve)
+            yield from self._replay(stored, question) if stored else self._run(given, durable)
+        finally:
+            durable.close()
+
+    def decide(self, decision: Any) -> Flow[None]:
+        """Go on with a suspended durable run."""
+        durable = self._durable_run()
+        try:
+            if stored := (yield from durable.open_to_decide()):
+                yield from self._replay(stored, stored.inputs or {"input": stored.record.input})
+            else:
+                durable.decide(decision, self._setup.toolbox, durable.scope.context)
+                yield from self._run(None, durable)
+        finally:
+            durable.close()
+
+    def _durable_run(self) -> DurableRun:
+        call, options = self._call, self._options
+        scope = open_scope(parent=call.scope, handlers=self._manager.handlers, context=call.context)
+        seconds = options.limits.max_execution_time
+        return DurableRun(call.run_id, options.monitor, options.name, scope, seconds)
+
+    def _run(self, given: Any, durable: DurableRun | None) -> Flow[None]:
+        executor, earlier = self._executor, durable.start if durable else None
+        inputs = earlier.inputs if earlier else given
+        if not (earlier or self._as_iterator):
+            inputs = yield Do(
+                partial(executor.aprep_inputs if self._is_async else executor.prep_inputs, given)
+            )
+        trace_id = self._config.get("run_id") or uuid7()
+        run = yield from self._new_run(str(trace_id), inputs, durable)
+
+        manager = self._manager
+        serialized = dumpd(executor) if self._as_iterator and manager.handlers else None
+        name = self._config.get("run_name") or executor.get_name()
+        started = yield Do(partial(manager.on_chain_start, serialized, inputs, trace_id, name=name))
+        callbacks = RunCallbacks(
+            started,
+            run.scope,
+            self._config.get("configurable") or {},
+            is_async=self._is_async,
+            is_chat=self._setup.is_chat,
+        )
+        stream = AnswerStream(is_async=self._is_async) if self._call.answer_deltas else None
+        try:
+            ending, record = yield from self._recorded_loop(run, callbacks, stream, inputs, durable)
+            add_to_traces(started, record)
+            result = yield from self._result(run, callbacks, inputs, ending, record)
+        except BaseException as error:
+            if failed := vars(error).get("record"):
+                add_to_traces(started, failed)
+            yield from callbacks.notify("on_chain_error", error)
+            raise
+        if stream:
+            yield from stream.complete(answer_text(ending.finish.return_values))
+        yield EndEvent(result)
+
+    def _new_run(
+        self, run_id: str, inputs: dict[str, Any], durable: DurableRun | None
+    ) -> Flow[Run]:
+        call, options, parent = self._call, self._options, self._call.scope
+        if durable:
+            assert durable.lease is not None
+            self._setup.toolbox.require_context(durable.scope.context)
+            run_id, parent = (
+                durable.id,
+                open_scope(parent=durable.scope, cancel=durable.lease.token),
+            )
+            if durable.start:
+                options = replace(options, limits=options.limits & durable.start.limits)
+                self._manager.add_tags(durable.start.tags, inherit=False)
+        scope = open_scope(
+            options.limits,
+            parent=parent,
+            handlers=self._manager.handlers,
+            cancel=call.cancel,
+            prices=options.prices,
+            context=call.context,
+            monitor=options.monitor,
+            run_id=run_id,
+        )
+        if durable is None:
+            state = state_to_resume(call.resume, options.words)
+            return Run(options, scope, state, is_async=self._is_async)
+        limits = self._call_limits & any_of(self._call_conditions).limits
+        journal = yield from durable.begin(Start(inputs, limits, self._manager.tags), scope)
+        return Run(options, scope, durable.state, is_async=self._is_async, journal=journal)
+
+    def _recorded_loop(
+        self,
+        run: Run,
+        callbacks: RunCallbacks,
+        stream: AnswerStream | None,
+        inputs: dict[str, Any],
+        durable: DurableRun | None,
+    ) -> Flow[tuple[Ending, RunRecord]]:
+        """The loop, with its record stored whether it returns or raises."""
+        setup, resumed = self._setup, self._call.resume
+        question = inputs.get("input", next(iter(inputs.values()), None))
+        fields = {
+            "input": None if question is None else as_text(question),
+            "resumed_id": resumed.id if resumed else None,
+            "kind": "continuation" if resumed else "agent",
+            "model": setup.model_name,
+            "tags": tuple(callbacks.manager.tags),
+        }
+        decider = Decider(run, setup.toolbox, durable.decisions if durable else {})
+        try:
+            validate_inputs(self._executor, inputs)
+            setup.toolbox.require_context(run.scope.context)
+            planner = setup.planner(
+                self._executor, run, callbacks, inputs, self._call.history_limit
+            )
+            if stream:
+                planner.stream_answers_to(stream)
+            ending = yield from react(run, planner, Actor(run, callbacks, setup.toolbox, decider))
+            if run.journal:
+                run.journal.check_lease()
+        except BaseException as error:
+            yield from run.record_error(error, **fields)
+            raise
+        return (yield from run.record(ending, pending=decider.pending, **fields))
+
+    def _result(
+        self,
+        run: Run,
+        callbacks: RunCallbacks,
+        inputs: dict[str, Any],
+        ending: Ending,
+        record: RunRecord,
+    ) -> Flow[RunResult]:
+        """Build the result, save it in the memory, and tell the callbacks, as stock does."""
+        executor, finish = self._executor, ending.finish
+        yield from callbacks.notify(
+            "on_agent_finish", finish, color="green", verbose=executor.verbose
+        )
+        outputs = RunResult(finish.return_values, record, ending.structured_response)
         if executor.return_intermediate_steps:
-            outputs["intermediate_steps"] = state.intermediate_steps()
-        save = executor.aprep_outputs if is_async else executor.prep_outputs
-        only_outputs = as_iterator or call.return_only_outputs
-        result = RunResult((yield Do(partial(save, inputs, outputs, only_outputs))), record)
-    except BaseException as error:
-        yield from callbacks.notify("on_chain_error", error)
-        raise
-    if as_iterator:
-        outputs["messages"] = result["messages"] = ending.finish.messages
-    yield from callbacks.notify("on_chain_end", outputs)
-    if call.include_run_info:
-        result[RUN_KEY] = RunInfo(run_id=started.run_id)
-    yield EndEvent(result)
+            outputs["intermediate_steps"] = run.state.intermediate_steps()
+        if record.reason == StopReason.AWAITING_APPROVAL:  # The memory gets the real answer later.
+            values = self._with_inputs(outputs, inputs)
+        else:
+            save = executor.aprep_outputs if self._is_async else executor.prep_outputs
+            values = yield Do(partial(save, inputs, outputs, self._only_outputs))
+        result = RunResult(values, record, ending.structured_response)
+        if self._as_iterator:
+            outputs["messages"] = result["messages"] = finish.messages
+        yield from callbacks.notify("on_chain_end", outputs)
+        if self._call.include_run_info:
+            result[RUN_KEY] = RunInfo(run_id=callbacks.manager.run_id)
+        return result
 
+    def _replay(self, stored: StoredResult, inputs: dict[str, Any]) -> Flow[None]:
+        """Give a stored run's result again. Nothing is called, and nothing is recorded."""
+        record, outputs, options = stored.record, dict(stored.outputs), self._options
+        text, structured = answer_text(outputs), None
+        has_answer = record.answer_source != AnswerSource.FORCED or options.fallback is not None
+        if options.answer_format and has_answer:
+            structured = options.answer_format.parse(text).value
+        if self._executor.return_intermediate_steps:
+            outputs["intermediate_steps"] = state_to_resume(
+                record, options.words
+            ).intermediate_steps()
+        if self._call.answer_deltas and text:
+            yield AnswerDeltaEvent(text)
+        yield EndEvent(RunResult(self._with_inputs(outputs, inputs), record, structured))
 
-def _callback_manager(
-    executor: ExecutorFields, handlers: Any, config: RunnableConfig, is_async: bool
-) -> CallbackManager | AsyncCallbackManager:
-    return (AsyncCallbackManager if is_async else CallbackManager).configure(
-        handlers,
-        executor.callbacks,
-        executor.verbose,
-        config.get("tags"),
-        executor.tags,
-        config.get("metadata"),
-        executor.metadata,
-    )
+    @property
+    def _only_outputs(self) -> bool:
+        return self._as_iterator or self._call.return_only_outputs
 
-
-def _recorded_loop(
-    executor: ExecutorFields,
-    setup: Setup,
-    call: CallOptions,
-    run: Run,
-    callbacks: RunCallbacks,
-    inputs: dict[str, Any],
-) -> Flow[tuple[Ending, RunRecord]]:
-    """The loop, with its record stored whether it returns or raises."""
-    question = inputs.get("input", next(iter(inputs.values()), None))
-    fields = {
-        "input": None if question is None else as_text(question),
-        "resumed_id": call.resume.id if call.resume else None,
-        "kind": "continuation" if call.resume else "agent",
-        "model": setup.model_name,
-        "tags": tuple(callbacks.manager.tags),
-    }
-    try:
-        validate_inputs(executor, inputs)
-        setup.toolbox.require_context(run.scope.context)
-        planner = setup.planner(executor, run, callbacks, inputs)
-        ending = yield from react(run, planner, Actor(run, callbacks, setup.toolbox))
-    except BaseException as error:
-        yield from run.record_error(error, **fields)
-        raise
-    return ending, (yield from run.record(ending, **fields))
+    def _with_inputs(self, outputs: dict[str, Any], inputs: dict[str, Any]) -> dict[str, Any]:
+        return dict(outputs) if self._only_outputs else {**inputs, **outputs}

@@ -15,35 +15,44 @@ def react(run: Run, planner: Planner, actor: Actor) -> Flow[Ending]:
     """Plan and act until there is an answer. Any guard may raise `Halt`, from any depth."""
     state, answered = run.state, Stop(StopReason.FINAL_ANSWER)
     try:
+        if run.journal and state.steps and not state.pending:  # It was interrupted between steps.
+            _halt_on(run.check_observations())
         while True:
-            run.check_limits()
-            reply = yield from planner.plan()
-
-            stop = run.check_reply(reply)
-            if reply.finish is not None:
-                return Ending(stop or answered, reply.finish, AnswerSource.MODEL)
-            if stop:
-                raise Halt(stop)
+            if not state.pending:  # A durable run may go on from a reply that it has already.
+                run.check_limits()
+                yield from run.save()
+                reply = yield from planner.plan()
+                stop = run.check_reply(reply)
+                if reply.finish is not None:
+                    return planner.ending(stop or answered, reply.finish, AnswerSource.MODEL)
+                _halt_on(stop)
 
             start = len(state.entries)
-            if direct := (yield from actor.act()):
-                return Ending(answered, planner.finish(direct.value), AnswerSource.TOOL)
+            direct = yield from actor.act()
+            if direct and (finish := planner.finish_directly(direct.value)):
+                return planner.ending(answered, finish, AnswerSource.TOOL)
             steps = state.intermediate_steps(start)
             yield IterationEvent(steps, state.iterations, run.scope.clock.elapsed())
-
-            if stop := run.check_observations():
-                raise Halt(stop)
+            _halt_on(run.check_observations())
     except Halt as halt:
         return (yield from _close(run, planner, halt.stop))
 
 
+def _halt_on(stop: Stop | None) -> None:
+    if stop:
+        raise Halt(stop)
+
+
 def _close(run: Run, planner: Planner, stop: Stop) -> Flow[Ending]:
     """The best answer that a stopped run can still give."""
+    if stop.reason == StopReason.AWAITING_APPROVAL:
+        text = run.options.words.say("awaiting_approval", tools=", ".join(stop.details["tools"]))
+        return Ending(stop, planner.finish(text, text), AnswerSource.FORCED)
     run.begin_closing()
     failure = None
     if run.options.will_close and stop.reason not in _NO_CLOSING_CALL:
         try:
-            return Ending(stop, (yield from planner.close()), AnswerSource.GENERATED)
+            return planner.ending(stop, (yield from planner.close()), AnswerSource.GENERATED)
         except NoClosingAnswer as error:
             failure = str(error)
     return Ending(stop, planner.forced(stop), AnswerSource.FORCED, failure)

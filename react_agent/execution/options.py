@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from react_agent.execution.answer_format import AnswerFormat
 from react_agent.metering.prices import Price
 from react_agent.monitoring.monitor import TerminationMonitor
 from react_agent.prompts.wording import Wording
@@ -34,3 +35,6 @@ class RunOptions:
     approver: Callable[..., Any] | None = None
     verbose: bool = False
     output_key: str = "output"
+    name: str | None = None
+    fallback: Any = None
+    answer_format: AnswerFormat | None = None

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 
@@ -34,6 +34,9 @@ class Recorder:
     ) -> None:
         self.id = run_id
         self.parent = parent
+        self.add: Callable[[RunRecord], None] = monitor.add
+        """Stores the record in its own monitor. A durable run replaces this with its own way."""
+        self._monitor = monitor
         self._budget = budget
         inherited = parent._inherited if parent else {}
         # By location, since two monitor objects may write to one database.
@@ -63,7 +66,8 @@ class Recorder:
             copies = [self._record_for(location, record) for location in self._monitors]
             for ancestor in self._ancestors():
                 ancestor._unfinished.discard(self)
-        remaining = deque(zip(self._monitors.values(), copies, strict=True))
+        adders = [self.add if m is self._monitor else m.add for m in self._monitors.values()]
+        remaining = deque(zip(adders, copies, strict=True))
         add = partial(_add_all, remaining, scope)
         try:
             if is_async and any(monitor.durable for monitor in self._monitors.values()):
@@ -99,15 +103,17 @@ class Recorder:
             recorder = recorder.parent
 
 
-def _add_all(remaining: deque[tuple[TerminationMonitor, RunRecord]], scope: CancelScope) -> None:
+def _add_all(
+    remaining: deque[tuple[Callable[[RunRecord], None], RunRecord]], scope: CancelScope
+) -> None:
     """Empty `remaining`. Two threads may do so at once, and each record is still added once."""
     previous = current_cancel_scope.set(scope)
     try:
         while True:
             try:
-                monitor, record = remaining.popleft()
+                add, record = remaining.popleft()
             except IndexError:
                 return
-            monitor.add(record)
+            add(record)
     finally:
         current_cancel_scope.reset(previous)

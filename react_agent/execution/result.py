@@ -11,9 +11,16 @@ from react_agent.records import RunRecord
 class RunResult(AddableDict):
     """A dict with exactly the keys that `AgentExecutor` gives, and the run's `record`."""
 
-    def __init__(self, values: Mapping[str, Any] | Any = (), record: Any = None) -> None:
+    def __init__(
+        self,
+        values: Mapping[str, Any] | Any = (),
+        record: Any = None,
+        structured_response: Any = None,
+    ) -> None:
         super().__init__(values)
         self.record: RunRecord = record
+        self.structured_response = structured_response
+        """The answer as an instance of the `response_format`, or `None`."""
 
     def _repr_html_(self) -> str:
         from react_agent.views.html import run_view

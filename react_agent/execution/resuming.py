@@ -10,7 +10,7 @@ from langchain_core.agents import AgentAction
 from langchain_core.exceptions import OutputParserException
 from langchain_core.messages import AIMessage
 
-from react_agent.execution.state import Advice, Entry, RunState, StepTaken
+from react_agent.execution.state import Advice, Entry, RunState, StepTaken, Summary
 from react_agent.parsing import ReActOutputParser
 from react_agent.prompts.wording import Wording
 from react_agent.records import Action, RunRecord, Step, StepStatus
@@ -36,7 +36,7 @@ def state_to_resume(record: RunRecord | None, words: Wording) -> RunState:
 
 
 def _carried_over(entry: Entry) -> Entry | None:
-    if isinstance(entry, Advice):
+    if isinstance(entry, Advice) or (isinstance(entry, Summary) and entry.of == "steps"):
         return entry
     if not isinstance(entry, StepTaken) or entry.action is None:
         return None
@@ -68,9 +68,14 @@ def _noting_abandonment(step: Step, record: RunRecord, words: Wording) -> Step:
     return step
 
 
-def _one_reply(steps: Sequence[Step]) -> Iterator[Entry]:
+def reply_message(steps: Sequence[Step]) -> AIMessage:
+    """The model's reply that the steps of one iteration came from."""
     calls = [_tool_call(step.action) for step in steps if step.action and step.action.call_id]
-    message = AIMessage(steps[0].reply, tool_calls=calls)
+    return AIMessage(steps[0].reply, tool_calls=calls)
+
+
+def _one_reply(steps: Sequence[Step]) -> Iterator[Entry]:
+    message = reply_message(steps)
     return (StepTaken(step, _action(step, message), step.observation) for step in steps)
 
 

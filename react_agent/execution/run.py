@@ -5,21 +5,22 @@ from __future__ import annotations
 import logging
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 from langchain_core.agents import AgentAction, AgentFinish
 
 from react_agent.execution.closing_time import set_closing_time_aside
+from react_agent.execution.fallback import fallback_value, typed_fallback
+from react_agent.execution.journal import Journal
 from react_agent.execution.options import RunOptions
 from react_agent.execution.resuming import with_state
 from react_agent.execution.scope import Scope
 from react_agent.execution.state import Advice, Reply, RunState, StepTaken, as_recorded
-from react_agent.execution.text import RECORDED_CHARACTERS, as_text
+from react_agent.execution.text import answer_text, as_text
 from react_agent.providers.connections import ConnectionGuard
 from react_agent.records import (
-    Action,
     AnswerSource,
     Progress,
     RunRecord,
@@ -28,7 +29,9 @@ from react_agent.records import (
     Stop,
     StopReason,
 )
+from react_agent.redaction import redact
 from react_agent.runtime.effects import Call, Flow, T, Timer
+from react_agent.runtime.outbox import Outbox
 from react_agent.termination.caps import MaxIterationsCallback, TimeoutCallback
 from react_agent.termination.confidence import confidence_source
 from react_agent.termination.halt import Halt
@@ -47,6 +50,7 @@ class Ending:
     finish: AgentFinish
     source: AnswerSource
     closing_error: str | None = None
+    structured_response: Any = None
 
 
 class Run:
@@ -56,12 +60,20 @@ class Run:
     """
 
     def __init__(
-        self, options: RunOptions, scope: Scope, state: RunState, *, is_async: bool
+        self,
+        options: RunOptions,
+        scope: Scope,
+        state: RunState,
+        *,
+        is_async: bool,
+        journal: Journal | None = None,
     ) -> None:
         self.options = options
         self.scope = scope
         self.state = state
         self.is_async = is_async
+        self.journal = journal
+        """Saves the state, if the run is durable."""
         self.confidence_source = confidence_source(options.condition)
         self.error_reason = "error"
         """The reason to record if the exception that is being raised ends the run."""
@@ -71,12 +83,13 @@ class Run:
         self.connections = _NO_CONNECTIONS
         """Guards the HTTP clients of the run's model. The planner sets it."""
 
-        self._earlier_iterations = state.iterations
+        # `resume=` starts the limits afresh, whereas a durable run stays one run.
+        self._earlier_iterations = 0 if journal else state.iterations
         self._spent_by_last_step = scope.budget.spent
         self._slowest_reply = 0.0
         self._replied_at: float | None = None
         self._stopped_at: float | None = None
-        self._actions: tuple[Action, ...] = ()
+        self._actions = tuple([as_recorded(action) for action in state.reply.actions])
         self._condition_types = {type(leaf) for leaf in options.condition.leaves()}
         self._time_warning = self._new_time_warning()
         if options.will_close:
@@ -109,7 +122,8 @@ class Run:
     def check_observations(self) -> Stop | None:
         """Returns a stop if the latest observations end the run. The model gets any advice."""
         condition, progress = self.options.condition, self._progress()
-        if note := self._ask(condition.advise, progress):
+        advised = isinstance(self.state.latest, Advice)  # A durable run may go on from here.
+        if not advised and (note := self._ask(condition.advise, progress)):
             self.state.append(Advice(self.options.words.texts.get(note, note)))
         return self._ask(condition.check, progress)
 
@@ -122,6 +136,7 @@ class Run:
         observation: str | None = None,
         error: str | None = None,
         note: str | None = None,
+        traceback: str | None = None,
         shown: bool = True,
     ) -> StepTaken:
         """Add the step of the first pending action, or of a reply that asked for none."""
@@ -139,6 +154,7 @@ class Run:
             note,
             self._replied_at,
             self.tool_returned_at,
+            traceback,
         )
         self._spent_by_last_step, self.tool_returned_at = spent, None
         entry = StepTaken(step, action if shown else None, value)
@@ -163,11 +179,16 @@ class Run:
             shown=not self.state.reply.truncated,
         )
 
-    def perform(self, calls: list[Call]) -> Flow[None]:
+    def save(self) -> Flow[None]:
+        """Save the state so far, if the run is durable."""
+        if self.journal:
+            yield from self.journal.save()
+
+    def perform(self, calls: list[Call], outbox: Outbox | None = None) -> Flow[None]:
         for call in calls:
             if call.name:  # A model or tool call, as opposed to a wait.
                 call.function = self.connections.wrap(call.function, is_async=call.is_async)
-        return self.scope.perform(calls, self._time_warning)
+        return self.scope.perform(calls, self._time_warning, outbox)
 
     def note_reply_time(self, seconds: float) -> None:
         """Learn from a model call's duration how much time the closing call will need."""
@@ -196,17 +217,24 @@ class Run:
             text += "\n" + words.say("last_observation", observation=seen[-1].observation)
         return text
 
-    def record(self, ending: Ending, **fields: Any) -> Flow[RunRecord]:
-        """Seal and store the record. `fields` are those of its fields that only callers know."""
-        record = yield from self.scope.close(
+    def record(self, ending: Ending, **fields: Any) -> Flow[tuple[Ending, RunRecord]]:
+        """Apply any fallback, and store the record. `fields` are those that only callers know."""
+        record = self.scope.seal(
             ending.stop,
-            is_async=self.is_async,
             answer_source=ending.source,
             output=answer_text(ending.finish.return_values),
             closing_error=ending.closing_error,
             **self._record_fields(fields),
         )
-        return with_state(record, self.state)
+        try:
+            if ending.source is AnswerSource.FORCED and self.options.fallback is not None:
+                ending = yield from self._with_fallback(ending, record)
+                record = replace(record, output=redact(answer_text(ending.finish.return_values)))
+            if self.journal:
+                self.journal.outputs = ending.finish.return_values
+        finally:
+            yield from self.scope.store(record, is_async=self.is_async)
+        return ending, with_state(record, self.state)
 
     def record_error(self, error: BaseException, **fields: Any) -> Flow[None]:
         """`record`, for a run that raised. The record becomes the exception's `.record`."""
@@ -216,6 +244,14 @@ class Run:
         )
         error.__dict__["record"] = with_state(record, self.state)
 
+    def _with_fallback(self, ending: Ending, record: RunRecord) -> Flow[Ending]:
+        output, structured = (yield from fallback_value(self.options.fallback, record)), None
+        if self.options.answer_format:
+            typed = typed_fallback(output, self.options.answer_format)
+            output, structured = typed.json, typed.value
+        finish = AgentFinish({self.options.output_key: output}, as_text(output))
+        return replace(ending, finish=finish, structured_response=structured)
+
     def _record_fields(self, given: dict[str, Any]) -> dict[str, Any]:
         return given | {
             "iterations": self.state.iterations,
@@ -224,6 +260,7 @@ class Run:
             "model": given.get("model") or self.scope.meter.model,
             "preset": self.options.preset,
             "stopped_at": self._stopped_at,
+            "name": self.options.name,
         }
 
     def _new_time_warning(self) -> Timer | None:
@@ -262,9 +299,3 @@ class Run:
             None if reply.finish is None else answer_text(reply.finish.return_values),
             self.scope.context,
         )
-
-
-def answer_text(values: dict[str, Any]) -> str:
-    """The answer among an agent's return values, as text."""
-    answer = values["output"] if "output" in values else next(iter(values.values()), "")
-    return as_text(answer, RECORDED_CHARACTERS)

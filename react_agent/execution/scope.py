@@ -15,6 +15,7 @@ from typing import Any
 from langchain_core.utils.uuid import uuid7
 
 from react_agent.execution.recording import Recorder
+from react_agent.execution.telemetry import report
 from react_agent.metering.budget import Budget
 from react_agent.metering.meter import Meter, current_meter
 from react_agent.metering.prices import Price
@@ -26,6 +27,7 @@ from react_agent.redaction import redact_record
 from react_agent.runtime.cancellation import CancelScope, CancelToken, current_cancel_scope
 from react_agent.runtime.clock import Clock
 from react_agent.runtime.effects import Call, Flow, Perform, Timer
+from react_agent.runtime.outbox import Outbox
 from react_agent.runtime.throttle import Throttle
 from react_agent.termination.halt import Halt
 from react_agent.termination.limits import NO_LIMITS, Limits
@@ -63,14 +65,23 @@ class Scope:
         """The stop for work that has been cancelled or is out of time."""
         return self.cancellation.interruption()
 
-    def perform(self, calls: list[Call], timer: Timer | None = None) -> Flow[None]:
-        """Make calls inside this scope, at the same time. Raises `Halt` if it is too late to."""
+    def perform(
+        self, calls: list[Call], timer: Timer | None = None, outbox: Outbox | None = None
+    ) -> Flow[None]:
+        """Make calls inside this scope, at the same time. Raises `Halt` if it is too late to.
+
+        What the calls put in the `outbox` is given out while they are still under way.
+        """
         if stop := self.cancellation.interruption():
             raise Halt(stop)
         variables: Any = {_current_scope: self, current_meter: self.meter}
         self.meter.note_activity(calls_under_way=True)
         try:
-            yield Perform(calls, self.cancellation, variables, timer)
+            effect = Perform(calls, self.cancellation, variables, timer)
+            if outbox is None:
+                yield effect
+            else:
+                yield from outbox.during(effect)
         finally:
             self.meter.note_activity(calls_under_way=False)
             self.abandoned += [call.name for call in calls if call.abandoned and call.name]
@@ -92,6 +103,12 @@ class Scope:
 
     def close(self, stop: Stop, *, is_async: bool, **fields: Any) -> Flow[RunRecord]:
         """Seal the record of a scope that has a monitor, and store it. `fields` go into it."""
+        record = self.seal(stop, **fields)
+        yield from self.store(record, is_async=is_async)
+        return record
+
+    def seal(self, stop: Stop, **fields: Any) -> RunRecord:
+        """The first half of `close`, for a caller that has more to do before storing."""
         recorder = self.recorder
         assert recorder is not None
         limits = self.budget.limits.numbers.copy()
@@ -108,9 +125,13 @@ class Scope:
             limits=limits,
             **fields,
         )
-        record = redact_record(record)
-        yield from recorder.store(record, self.cancellation, is_async=is_async)
-        return record
+        return redact_record(record)
+
+    def store(self, record: RunRecord, *, is_async: bool) -> Flow[None]:
+        """The second half of `close`."""
+        assert self.recorder is not None
+        report(record)
+        yield from self.recorder.store(record, self.cancellation, is_async=is_async)
 
     def close_with_error(
         self, error: BaseException, reason: str, *, is_async: bool, **fields: Any

@@ -9,6 +9,7 @@ from react_agent.execution.acting.toolbox import Toolbox
 from react_agent.execution.callbacks import RunCallbacks
 from react_agent.execution.compat.private import output_key, step_trimmer, tool_logging_options
 from react_agent.execution.compat.stock_planner import StockAgent, StockPlanner
+from react_agent.execution.fallback import typed_fallback
 from react_agent.execution.fields import ExecutorFields, is_condition
 from react_agent.execution.options import RunOptions
 from react_agent.execution.planning.agent import ReActAgent
@@ -37,6 +38,13 @@ class Setup:
         else:
             self._agent, self.words = StockAgent(agent), wording("en")
             self.toolbox = Toolbox(executor.tools, stock_options=tool_logging_options(executor))
+        self._answer_format = agent.answer_format if isinstance(agent, ReActAgent) else None
+        if (
+            self._answer_format
+            and executor.fallback is not None
+            and not callable(executor.fallback)
+        ):
+            typed_fallback(executor.fallback, self._answer_format)
         self.model = model = self._agent.model
         """`None` if the agent hides it."""
         self.model_name = model.name if model and not model.is_configurable else None
@@ -50,11 +58,16 @@ class Setup:
         return list(map(id, self._built_from)) == list(map(id, _parts(executor)))
 
     def planner(
-        self, executor: ExecutorFields, run: Run, callbacks: RunCallbacks, inputs: dict[str, Any]
+        self,
+        executor: ExecutorFields,
+        run: Run,
+        callbacks: RunCallbacks,
+        inputs: dict[str, Any],
+        history_limit: int | None,
     ) -> Planner:
         trim = step_trimmer(executor)
         if isinstance(self._agent, ReActAgent):
-            return OwnPlanner(run, callbacks, self._agent, inputs, trim)
+            return OwnPlanner(run, callbacks, self._agent, inputs, trim, history_limit)
         return StockPlanner(run, callbacks, self._agent, inputs, trim)
 
     def options(
@@ -91,6 +104,9 @@ class Setup:
             approver=executor.approver,
             verbose=executor.verbose,
             output_key=output_key(executor),
+            name=executor.name,
+            fallback=executor.fallback,
+            answer_format=self._answer_format,
         )
 
 

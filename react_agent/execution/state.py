@@ -7,14 +7,14 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 from langchain_core.agents import AgentAction, AgentFinish
 from langchain_core.exceptions import OutputParserException
 
 from react_agent.execution.images import with_text
 from react_agent.execution.text import as_text
-from react_agent.records import Action, Step
+from react_agent.records import Action, Approval, Step
 
 Pair = tuple[AgentAction, Any]
 """An action and its observation, as in LangChain's `intermediate_steps`."""
@@ -54,7 +54,33 @@ class Advice:
     text: str
 
 
-Entry = Reply | NoReply | StepTaken | Advice
+@dataclass(frozen=True, slots=True)
+class AwaitingApproval:
+    """A durable run was suspended. These positions among the pending actions need a decision."""
+
+    positions: tuple[int, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class CallsStarted:
+    """A durable run is about to act on its first pending actions, with a decision for each.
+
+    If no steps follow this, the process died, and the allowed calls may or may not have run.
+    """
+
+    decisions: tuple[Approval, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Summary:
+    """What the summarizer wrote of the first `count` earlier turns, or groups of steps."""
+
+    of: Literal["turns", "steps"]
+    count: int
+    text: str
+
+
+Entry = Reply | NoReply | StepTaken | Advice | AwaitingApproval | CallsStarted | Summary
 
 
 class RunState:
@@ -84,6 +110,14 @@ class RunState:
             self.reply, self.pending = entry, entry.actions
         elif isinstance(entry, NoReply):
             self.iterations += 1
+
+    @property
+    def latest(self) -> Entry | None:
+        return self.entries[-1] if self.entries else None
+
+    def summaries(self) -> dict[str, Summary]:
+        """The latest summary of the earlier turns, and that of the steps."""
+        return {entry.of: entry for entry in self.entries if isinstance(entry, Summary)}
 
     def intermediate_steps(self, start: int = 0) -> list[Pair]:
         """The calls that have a result, as callers get them, from the entry at `start` on."""

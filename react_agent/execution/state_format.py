@@ -13,8 +13,18 @@ from pydantic import TypeAdapter
 from react_agent.documents import check_format
 from react_agent.execution.images import media_blocks
 from react_agent.execution.resuming import with_state
-from react_agent.execution.state import Advice, Entry, NoReply, Reply, RunState, StepTaken
-from react_agent.records import RunRecord, Step
+from react_agent.execution.state import (
+    Advice,
+    AwaitingApproval,
+    CallsStarted,
+    Entry,
+    NoReply,
+    Reply,
+    RunState,
+    StepTaken,
+    Summary,
+)
+from react_agent.records import Approval, RunRecord, Step
 from react_agent.serialising import Mask, jsonable
 
 FORMAT = 1
@@ -60,6 +70,12 @@ def to_document(entry: Entry) -> dict[str, Any]:
             fields = {"type": "advice", "text": text}
         case NoReply():
             fields = {"type": "no_reply"}
+        case AwaitingApproval(positions):
+            fields = {"type": "awaiting_approval", "positions": positions}
+        case CallsStarted(decisions):
+            fields = {"type": "calls_started", "decisions": decisions}
+        case Summary(of, count, text):
+            fields = {"type": "summary", "of": of, "count": count, "text": text}
     document: dict[str, Any] = jsonable({"format": FORMAT, **fields}, mask=str)
     return document
 
@@ -79,6 +95,12 @@ def from_documents(documents: Iterable[dict[str, Any]]) -> Iterator[Entry]:
                 yield Advice(document["text"])
             case "no_reply":
                 yield NoReply()
+            case "awaiting_approval":
+                yield AwaitingApproval(tuple(document["positions"]))
+            case "calls_started":
+                yield CallsStarted(tuple(Approval(**one) for one in document["decisions"]))
+            case "summary":
+                yield Summary(document["of"], document["count"], document["text"])
 
 
 def _reply(document: dict[str, Any], actions: "_ActionReader") -> Reply:

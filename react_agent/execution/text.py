@@ -70,3 +70,9 @@ def _head(value: Any, room: int) -> tuple[Any, int]:
 
 def _is_text_block(block: Any) -> bool:
     return isinstance(block, dict) and block.get("type") == "text" and "text" in block
+
+
+def answer_text(values: dict[str, Any]) -> str:
+    """The answer among an agent's return values, as text."""
+    answer = values["output"] if "output" in values else next(iter(values.values()), "")
+    return as_text(answer, RECORDED_CHARACTERS)

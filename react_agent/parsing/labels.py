@@ -40,6 +40,7 @@ _SPELLINGS = {
     Kind.CONFIDENCE: r"confidence(?:[ _](?:score|level))?|置信度|信心",
 }
 _NAMES = "|".join(f"(?P<{kind}>{spelling})" for kind, spelling in _SPELLINGS.items())
+LABEL_NAMES = "|".join(_SPELLINGS.values())
 _ORDINAL = r"(?:\d{1,3}[.)、]|step[ ]\d{1,3}[:.])[ \t]*+"
 
 _LABEL = rf"""

@@ -102,7 +102,7 @@ class Provider:
         fields = type(model).model_fields
         name = next((name for name in LIMIT_NAMES if name in fields), None)
         home_made = name is None or (name == "max_tokens" and "max_retries" not in fields)
-        if home_made and _takes_a_limit(type(model)):
+        if home_made and _takes_a_limit(model.__class__):
             return model, arguments | {"max_tokens": tokens}  # A copy would lose the model's state.
         if name is None:  # The meter refuses the call, unless it is free or has a known maximum.
             return model, arguments

@@ -93,7 +93,7 @@ def _invoke_reporting_steps(
 ) -> Any:
     if on_step is None:
         return executor.invoke(inputs, **options)
-    with closing(executor.events(inputs, **options)) as events:
+    with closing(executor.events(inputs, answer_deltas=False, **options)) as events:
         for event in events:
             for label, text in narrate(event):
                 on_step(label, text)

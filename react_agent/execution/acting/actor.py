@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import zip_longest
 from typing import Any
 
 from langchain_core.agents import AgentAction
@@ -11,18 +12,18 @@ from langchain_core.exceptions import OutputParserException
 from langchain_core.messages import ToolMessage
 
 from react_agent.errors import FatalToolError
-from react_agent.execution.acting.approval import ALLOWED, Approval, ApprovalRequest, seek_approval
-from react_agent.execution.acting.observations import explain_failure, hint_at_inline
+from react_agent.execution.acting.deciding import Decider
+from react_agent.execution.acting.observations import explain_failure, hint_at_inline, log_failure
 from react_agent.execution.acting.tool_calls import NotStarted
 from react_agent.execution.acting.toolbox import Toolbox
 from react_agent.execution.callbacks import RunCallbacks
 from react_agent.execution.events import ActionEvent, ObservationEvent
 from react_agent.execution.images import with_text
 from react_agent.execution.run import Run
-from react_agent.execution.state import StepTaken
+from react_agent.execution.state import CallsStarted, StepTaken
 from react_agent.execution.text import RECORDED_CHARACTERS, as_text
 from react_agent.providers.failures import is_interruption
-from react_agent.records import StepStatus, Stop, StopReason
+from react_agent.records import Approval, StepStatus, Stop, StopReason
 from react_agent.redaction import describe_error, redact
 from react_agent.runtime.effects import Call, Flow
 from react_agent.schemas import InvalidValue
@@ -34,17 +35,20 @@ class _Planned:
     action: AgentAction
     approval: Approval
     call: Call | None = None
-    """`None` if the call was refused, or if its arguments have a `fault`."""
-    fault: InvalidValue | None = None
+    """`None` if the call was refused, or if there is a `failure` to report in its place."""
+    failure: str | None = None
 
 
 class Actor:
     """Acts for one run."""
 
-    def __init__(self, run: Run, callbacks: RunCallbacks, toolbox: Toolbox) -> None:
+    def __init__(
+        self, run: Run, callbacks: RunCallbacks, toolbox: Toolbox, decider: Decider
+    ) -> None:
         self._run = run
         self._callbacks = callbacks
         self._toolbox = toolbox
+        self._decider = decider
         self._words = run.options.words
 
     def act(self) -> Flow[StepTaken | None]:
@@ -56,21 +60,30 @@ class Actor:
             return None
         for action in actions:
             yield ActionEvent(action)
-        at_once = self._run.is_async or not self._toolbox.is_stock
-        for group in [actions] if at_once else [[action] for action in actions]:
-            yield from self._call_together(group)
+        if isinstance(started := state.latest, CallsStarted):  # The process died during these.
+            yield from self._call_together(actions[: len(started.decisions)], started.decisions)
+        yield from self._decider.suspend_if_nobody_can_decide()
+        # Stock makes a sync run's calls one by one. A durable run's decisions are saved together.
+        at_once = self._run.is_async or not self._toolbox.is_stock or self._run.journal
+        while state.pending:
+            yield from self._call_together(state.pending if at_once else state.pending[:1])
 
-        last = state.entries[-1]
+        last = state.latest
         if len(reply.actions) == 1 and isinstance(last, StepTaken) and last.action:
             return last if self._returns_direct(last.action, last.step.status) else None
         return None
 
-    def _call_together(self, actions: Sequence[AgentAction]) -> Flow[None]:
+    def _call_together(
+        self, actions: Sequence[AgentAction], earlier: Sequence[Approval] = ()
+    ) -> Flow[None]:
         run = self._run
         planned = []
-        for action in actions:
-            planned.append((yield from self._plan(action)))
+        for action, decision in zip_longest(actions, earlier):
+            planned.append((yield from self._plan(action, decision)))
         if calls := [one.call for one in planned if one.call]:
+            if run.journal and not earlier:
+                run.state.append(CallsStarted(tuple(one.approval for one in planned)))
+                yield from run.save()
             try:
                 yield from run.perform(calls)
             except Halt:
@@ -82,33 +95,30 @@ class Actor:
 
         start = len(run.state.entries)
         stops = [self._add_outcome(one) for one in planned]
+        if not any(stops):
+            yield from run.save()
         for entry in run.state.entries[start:]:
             if isinstance(entry, StepTaken) and entry.action and entry.step.observation is not None:
                 yield ObservationEvent(entry.action, entry.step, entry.value)
         if stop := next(filter(None, stops), None):
             raise Halt(stop)
 
-    def _plan(self, action: AgentAction) -> Flow[_Planned]:
-        """Seek approval where that is needed, and prepare the call."""
-        options, approval = self._run.options, ALLOWED
-        if action.tool in options.require_approval:
-            try:
-                approval = yield from seek_approval(self._run, self._request(action))
-            except InvalidValue as fault:
-                return _Planned(action, Approval(False), fault=fault)
+    def _plan(self, action: AgentAction, earlier: Approval | None) -> Flow[_Planned]:
+        """Get a decision on the call, and prepare it. `earlier` is one made before a crash."""
+        try:
+            approval = earlier or (yield from self._decider.decide(action))
+        except InvalidValue as fault:
+            text = self._words.say("invalid", tool=action.tool, error=redact(str(fault)))
+            return _Planned(action, Approval(False, reason=str(fault)), failure=text)
         if approval.allowed and approval.tool_input is not None:
             action.tool_input = approval.tool_input
+        caller = self._toolbox.callers.get(action.tool)
+        if earlier and approval.allowed and caller and not caller.is_idempotent:
+            return _Planned(action, approval, failure=self._words.say("outcome_unknown"))
         yield from self._callbacks.notify(
-            "on_agent_action", action, color="green", verbose=options.verbose
+            "on_agent_action", action, color="green", verbose=self._run.options.verbose
         )
         return _Planned(action, approval, self._call(action) if approval.allowed else None)
-
-    def _request(self, action: AgentAction) -> ApprovalRequest:
-        """Raises `InvalidValue` for a call that the tool would refuse, so nobody is asked."""
-        arguments, context = self._toolbox.callers[action.tool].arguments, self._run.scope.context
-        checked = arguments.checked(action.tool_input, context)
-        call_id = vars(action).get("tool_call_id")
-        return ApprovalRequest(action.tool, checked, call_id, context=context, arguments=arguments)
 
     def _call(self, action: AgentAction) -> Call:
         toolbox = self._toolbox
@@ -122,17 +132,16 @@ class Actor:
         """Add one call's step. Returns a stop if its outcome ends the run."""
         action, approval, call = planned.action, planned.approval, planned.call
         self._run.tool_returned_at = call.ended_at if call else None
-        if planned.fault:
-            text = self._words.say("invalid", tool=action.tool, error=redact(str(planned.fault)))
-            self._observe(action, text, StepStatus.FAILED)
+        note = None
+        if approval.tool_input is not None and approval.allowed:
+            note = self._words.say("edited", input=as_text(approval.tool_input))
+        if planned.failure:
+            self._observe(action, planned.failure, StepStatus.FAILED, note)
             return None
         if call is None:
             refusal = self._words.say("refused", reason=approval.reason).strip()
             self._observe(action, refusal, StepStatus.REFUSED)
             return None
-        note = None
-        if approval.tool_input is not None:
-            note = self._words.say("edited", input=as_text(approval.tool_input))
         if call.abandoned or isinstance(call.error, Halt):
             return self._add_stopped(action, call, note)
         if call.error is not None:
@@ -172,7 +181,9 @@ class Actor:
             run.leave_unfinished(error=describe_error(error))
             raise error
         text = explain_failure(caller.tool, error, self._words)
-        step = self._observe(action, text, StepStatus.FAILED, note).step
+        step = self._observe(
+            action, text, StepStatus.FAILED, note, log_failure(caller.tool, error)
+        ).step
         return (
             Stop(StopReason.TOOL_ERROR, {"tool": action.tool, "error": step.error})
             if fatal
@@ -180,7 +191,12 @@ class Actor:
         )
 
     def _observe(
-        self, action: AgentAction, value: Any, status: StepStatus, note: str | None = None
+        self,
+        action: AgentAction,
+        value: Any,
+        status: StepStatus,
+        note: str | None = None,
+        traceback: str | None = None,
     ) -> StepTaken:
         limit = self._toolbox.observation_limit
         whole = as_text(value, max(limit or 0, RECORDED_CHARACTERS))
@@ -189,7 +205,13 @@ class Actor:
             value = with_text(value, text)
         error = None if status is StepStatus.OK else text
         return self._run.add_step(
-            action, status, value=value, observation=text, error=error, note=note
+            action,
+            status,
+            value=value,
+            observation=text,
+            error=error,
+            note=note,
+            traceback=traceback,
         )
 
     def _returns_direct(self, action: AgentAction, status: StepStatus) -> bool:

@@ -11,24 +11,9 @@ from typing import Any
 
 from react_agent.execution.acting.arguments import Arguments, ToolInput
 from react_agent.execution.run import Run
-from react_agent.records import Action, Stop, StopReason
+from react_agent.records import Action, Approval, Stop, StopReason
 from react_agent.runtime.effects import Call, Flow
 from react_agent.termination.halt import Halt
-
-
-@dataclass(frozen=True)
-class Approval:
-    """A decision on a tool call. `tool_input` replaces its input; the model is told `reason`."""
-
-    allowed: bool
-    tool_input: str | dict[str, Any] | None = None
-    reason: str = ""
-
-    @classmethod
-    def of(cls, decision: Any) -> Approval:
-        if not isinstance(decision, Approval | bool | None):  # The text "no" must not mean yes.
-            raise TypeError(f"An approver returns True, False or an Approval, not {decision!r}")
-        return decision if isinstance(decision, Approval) else cls(bool(decision))
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -46,6 +31,12 @@ class ApprovalRequest(Action):
 
 Approver = Callable[[Any], Approval | bool | Awaitable[Approval | bool]]
 ALLOWED = Approval(True)
+
+
+def as_approval(decision: Any) -> Approval:
+    if not isinstance(decision, Approval | bool | None):  # The text "no" must not mean yes.
+        raise TypeError(f"A decision is True, False or an Approval, not {decision!r}")
+    return decision if isinstance(decision, Approval) else Approval(bool(decision))
 
 
 def approvers_of(run: Run) -> list[Approver]:
@@ -77,7 +68,7 @@ def _ask(run: Run, approver: Approver, request: ApprovalRequest) -> Flow[Approva
         raise Halt(run.scope.interruption() or Stop(StopReason.CANCELLED))
     if call.error:
         raise call.error
-    return Approval.of(call.value)
+    return as_approval(call.value)
 
 
 def edited(action: Action, text: str) -> Approval:

@@ -1,6 +1,7 @@
 """Puts whatever a tool returned, or raised, into words."""
 
 import logging
+from traceback import format_exception
 
 from langchain_core.tools import BaseTool, ToolException
 from pydantic import ValidationError
@@ -11,6 +12,7 @@ from react_agent.redaction import describe_error, redact
 
 logger = logging.getLogger("react_agent")
 
+_LONGEST_TRACEBACK = 20_000
 _WRONG_THREAD = "can only be used in that same thread"
 _INLINE_HINT = (
     "Under a time limit or a cancel token, and in async code, tools run on other threads. "
@@ -23,6 +25,13 @@ def hint_at_inline(error: BaseException) -> None:
     if _WRONG_THREAD in str(error):
         error.add_note(_INLINE_HINT)
         logger.warning(_INLINE_HINT)
+
+
+def log_failure(tool: BaseTool, error: BaseException) -> str:
+    """Log a handled exception's traceback with its keys masked, and return that text."""
+    text = redact("".join(format_exception(error)))[-_LONGEST_TRACEBACK:]
+    logger.info("The tool %s failed.\n%s", tool.name, text)
+    return text
 
 
 def explain_failure(tool: BaseTool, error: BaseException, words: Wording) -> str:

@@ -14,9 +14,9 @@ from langchain_core.runnables import RunnableLambda, RunnableSequence
 
 from react_agent.execution.callbacks import RunCallbacks
 from react_agent.execution.planning.planner import Planner, Trim
-from react_agent.execution.run import Run, answer_text
+from react_agent.execution.run import Run
 from react_agent.execution.state import Pair, Reply, with_note
-from react_agent.execution.text import as_text
+from react_agent.execution.text import answer_text, as_text
 from react_agent.parsing import asks_for_action, closing_answer, split_confidence
 from react_agent.providers.model import Model, is_model
 from react_agent.records import Stop, StopReason

@@ -12,6 +12,7 @@ from langchain_core.tools import BaseTool
 from pydantic import ConfigDict
 
 from react_agent.errors import SetupError
+from react_agent.execution.answer_format import AnswerFormat
 from react_agent.execution.planning.messages import MessageWriter
 from react_agent.execution.planning.replies import Decision, read_native_reply, read_text_reply
 from react_agent.execution.planning.transcript import Transcript
@@ -39,6 +40,8 @@ class ReActAgent(BaseMultiActionAgent):
     window: int
     user_examples: list[BaseMessage]
     """What was given as `examples=`, as opposed to an embedded model's own."""
+    answer_format: AnswerFormat | None = None
+    summarizer: Model | None = None
 
     @classmethod
     def build(
@@ -52,6 +55,8 @@ class ReActAgent(BaseMultiActionAgent):
         instructions: str | None,
         examples: Examples | None,
         context_window: int | None,
+        response_format: Any = None,
+        summarizer: AnyRunnable | None = None,
     ) -> ReActAgent:
         if protocol not in ("text", "tools"):
             raise SetupError(f"protocol must be 'text' or 'tools', not {protocol!r}.")
@@ -74,6 +79,8 @@ class ReActAgent(BaseMultiActionAgent):
             parser=ReActOutputParser(tools=tools, language=language),
             user_examples=user_examples,
             window=context_window or model.window or _ASSUMED_WINDOW,
+            answer_format=None if response_format is None else AnswerFormat(response_format),
+            summarizer=None if summarizer is None else Model(summarizer),
         )
 
     @property

@@ -10,17 +10,18 @@ from langchain_core.agents import AgentFinish
 from langchain_core.exceptions import OutputParserException
 
 from react_agent.errors import SetupError
+from react_agent.execution.answer_stream import AnswerStream
 from react_agent.execution.callbacks import RunCallbacks
-from react_agent.execution.run import Run
+from react_agent.execution.planning.model_calls import model_caller
+from react_agent.execution.run import Ending, Run
 from react_agent.execution.state import NoReply, Pair, Reply
 from react_agent.metering.meter import Unpriced
 from react_agent.parsing.faults import Fault, Language, UnusableReplyError, feedback_for
-from react_agent.providers.calling import ModelCaller
 from react_agent.providers.failures import error_details, is_interruption
 from react_agent.providers.guarded import GuardedModel
 from react_agent.providers.model import Model
 from react_agent.providers.replies import has_broken_arguments, is_truncated, mean_probability
-from react_agent.records import Stop, StopReason
+from react_agent.records import AnswerSource, Stop, StopReason
 from react_agent.redaction import describe_error
 from react_agent.runtime.effects import Call, Flow
 from react_agent.termination.halt import Halt
@@ -49,7 +50,6 @@ class Planner(ABC):
     ) -> None:
         self.run = run
         self.callbacks = callbacks
-        scope = run.scope
         if run.confidence_source == "logprobs":
             extra["logprobs"] = True
         self.guarded: GuardedModel | None = None
@@ -62,15 +62,7 @@ class Planner(ABC):
                 **extra,
             )
             run.connections = self.guarded.model.connections
-        self._caller = ModelCaller(
-            self.guarded,
-            scope.meter,
-            scope.cancellation,
-            scope.throttle,
-            run.perform,
-            run.note_reply_time,
-            run.is_async,
-        )
+        self._caller = model_caller(run, self.guarded, run.perform, run.note_reply_time)
 
     @abstractmethod
     def _plan(self) -> Flow[Reply]: ...
@@ -82,6 +74,9 @@ class Planner(ABC):
     def _shorten_prompt(self, error: BaseException) -> bool:
         """Shorten the prompt, if that would get past this error."""
         return False
+
+    def stream_answers_to(self, stream: AnswerStream) -> None:  # noqa: B027
+        """Let the stream hear the planning calls. By default it gets the answer only at the end."""
 
     def plan(self) -> Flow[Reply]:
         """The model's next reply. Raises `Halt` if a guard or a handled failure ends the run."""
@@ -126,6 +121,14 @@ class Planner(ABC):
         """The answer of a stopped run that makes no closing call."""
         text = self.run.forced_answer(stop)
         return self.finish(text, text)
+
+    def finish_directly(self, value: Any) -> AgentFinish | None:
+        """The finish for what a `return_direct` tool gave, or `None` if that is no answer."""
+        return self.finish(value)
+
+    def ending(self, stop: Stop, finish: AgentFinish, source: AnswerSource) -> Ending:
+        """How a run ends that has this planner's latest finish for its answer."""
+        return Ending(stop, finish, source)
 
     def finish(self, output: Any, log: str = "") -> AgentFinish:
         return AgentFinish({self.run.options.output_key: output}, log)

@@ -17,13 +17,15 @@ from react_agent.execution.images import images_in, with_images
 from react_agent.execution.planning.chat_history import earlier_turns
 from react_agent.execution.planning.folding import BYTES_PER_TOKEN, Block, History, size_of
 from react_agent.execution.planning.messages import MessageWriter, join_user_turns
-from react_agent.execution.state import Pair
+from react_agent.execution.state import Pair, Summary
 from react_agent.execution.text import as_text, sendable
 from react_agent.prompts.template import HISTORY, SCRATCHPAD, Prompt, takes_messages
 
-# Folding starts at one share of the window and goes well below it, so that it happens seldom
-# and prefix caches hit in between.
-_FOLD_AT, _FOLD_TO = 0.75, 0.4
+# Folding starts when the prompt fills this share of the window.
+_FOLD_AT = 0.75
+# Of the room that the prompt's opening leaves, folding keeps these shares for whole steps and for
+# summaries. The rest is left free, so that folding is rare and prefix caches hit in between.
+_WHOLE_SHARE, _SUMMARY_SHARE = 0.2, 0.45
 _SHORTEST_OBSERVATION = 200
 
 
@@ -40,7 +42,9 @@ class Transcript:
     ) -> None:
         self._prompt, self._writer, self._words = prompt, writer, prompt.words
         self._inputs, self._extra, self._window = inputs, extra, window
-        self._turns, self._steps = History(), History()
+        self.turns, self.steps = History(), History()
+        self.summary_room = self._summary_size = 0
+        """How many bytes the summaries may have."""
         self._observation_limit: int | None = None
         self.latest_reply: AIMessage | None = None
         """The model's last message, which is reused if it says just what its step's log says."""
@@ -48,7 +52,7 @@ class Transcript:
         self._opening_size = size_of(self._messages)
         history = next((inputs[name] for name in HISTORY if inputs.get(name)), ())
         for turn in earlier_turns(history, writer) if history else ():
-            self._turns.append(Block(turn, size_of(turn)))
+            self.turns.append(Block(turn, size_of(turn)))
             self._messages = None
             self._fold_if_full()
 
@@ -56,7 +60,7 @@ class Transcript:
         """Add the steps that were taken since the last call."""
         for _, group in groupby(pairs, _reply_of):
             block = self._block(list(group))
-            self._steps.append(block)
+            self.steps.append(block)
             self._observation_limit = None
             if self._messages is not None and SCRATCHPAD not in self._prompt.variables:
                 self._messages += block.messages
@@ -71,40 +75,63 @@ class Transcript:
         return _with_text(self._messages, closing) if closing else list(self._messages)
 
     def fold(self) -> bool:
-        """Halve the prompt by folding, but never the latest steps. False if nothing can fold."""
-        return self._fold_to(self._size / 2)
+        """Make the prompt much shorter, but keep the latest steps. False if nothing can fold."""
+        before = self._size
+        self._fold_within(0.6 * (before - self._opening_size))
+        self.messages()
+        return self._size < before
+
+    def limit_turns(self, size: int) -> None:
+        """Fold the older of the earlier turns, if they are larger than this."""
+        if self.turns.size > size:
+            self.turns.fold_to(size / 2)
+            self.summary_room, self._messages = self.summary_room or size // 4, None
+
+    def set_summary(self, summary: Summary) -> None:
+        history: History = getattr(self, summary.of)
+        history.set_summary(summary.count, summary.text)
+        self.summary_room = max(self.summary_room, len(summary.text.encode(errors="replace")))
+        self._messages = None
 
     def shorten_latest(self) -> bool:
         """Halve the latest observations. False if they are short already."""
-        pairs = self._steps.blocks[-1].pairs if self._steps.blocks else ()
+        pairs = self.steps.blocks[-1].pairs if self.steps.blocks else ()
         longest = self._observation_limit or max((len(as_text(o)) for _, o in pairs), default=0)
         if not pairs or longest // 2 < _SHORTEST_OBSERVATION:
             return False
         self._observation_limit = longest // 2
-        self._steps.replace_latest(self._block(pairs, self._observation_limit))
+        self.steps.replace_latest(self._block(pairs, self._observation_limit))
         self._messages = None
         return True
 
     @property
     def _size(self) -> int:
-        return self._opening_size + self._turns.size + self._steps.size
+        return self._opening_size + self._summary_size + self.turns.size + self.steps.size
 
     def _fold_if_full(self) -> None:
-        room = self._window * BYTES_PER_TOKEN
-        if self._size > _FOLD_AT * room:
-            self._fold_to(_FOLD_TO * room)
+        room = _FOLD_AT * self._window * BYTES_PER_TOKEN
+        if self._size > room:
+            self._fold_within(room - self._opening_size)
 
-    def _fold_to(self, size: float) -> bool:
+    def _fold_within(self, room: float) -> None:
         """Earlier turns fold before this run's own steps do."""
-        room = size - self._opening_size
-        folded_turns = self._turns.fold_to(room - self._steps.size)
-        folded_steps = self._steps.fold_to(room - self._turns.size, keep=1)
-        if folded_turns or folded_steps:
-            self._messages = None
-        return folded_turns or folded_steps
+        self.turns.fold_to(_WHOLE_SHARE * room - self.steps.size)
+        self.steps.fold_to(_WHOLE_SHARE * room - self.turns.size, keep=1)
+        self.summary_room = max(int(min(_SUMMARY_SHARE * room, room - self.steps.size)), 0)
+        self._summary_size, self._messages = 0, None
+
+    def _summaries(self) -> tuple[str | None, str | None]:
+        """Those of the earlier turns and of the steps, which share the room."""
+        room = self.summary_room // 2 if self.steps.folded else self.summary_room
+        turns = self.turns.summary(self._words, "folded_turns", room)
+        steps = self.steps.summary(
+            self._words, "folded_steps", self.summary_room - len(turns or "")
+        )
+        self._summary_size = size_of([HumanMessage(text) for text in (turns, steps) if text])
+        return turns, steps
 
     def _render(self) -> list[BaseMessage]:
-        prompt, turns, steps = self._prompt, self._turns.messages(), self._steps.messages()
+        prompt, turns, steps = self._prompt, self.turns.messages(), self.steps.messages()
         values = {k: sendable(v) if isinstance(v, str) else v for k, v in self._inputs.items()}
         question, images = self._inputs.get("input"), []
         if "input" in prompt.variables and images_in(question):
@@ -115,15 +142,14 @@ class Transcript:
             )
         if prompt.variables.intersection(HISTORY):
             turns = []
-        lines = max(2, self._window // 500)
-        step_summary = self._steps.summary(self._words, "folded_steps", lines)
+        turn_summary, step_summary = self._summaries()
         if SCRATCHPAD in prompt.variables:
             steps = [HumanMessage(step_summary), *steps] if step_summary else steps
             as_messages = takes_messages(prompt.template, SCRATCHPAD)
             values[SCRATCHPAD] = steps if as_messages else "".join(f"{m.text}\n" for m in steps)
             steps, step_summary = [], None
 
-        extras = [self._extra, self._turns.summary(self._words, "folded_turns", lines)]
+        extras = [self._extra, turn_summary]
         opening = prompt.opening(values, "\n\n".join(filter(None, extras)))
         if "input" not in prompt.variables:
             opening.append(self._writer.question(question))

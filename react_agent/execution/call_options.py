@@ -1,0 +1,37 @@
+"""The keyword arguments of one call of an executor."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+from react_agent.execution.scope import Scope
+from react_agent.records import RunRecord
+from react_agent.runtime.cancellation import CancelToken
+
+
+@dataclass(slots=True)
+class CallOptions:
+    """`ReActExecutor` documents the public ones."""
+
+    context: Any = None
+    max_iterations: int | None = None
+    max_execution_time: float | None = None
+    termination: Any = None
+    cancel: CancelToken | None = None
+    resume: RunRecord | None = None
+    run_id: Any = None
+    include_run_info: bool = False
+    return_only_outputs: bool = False
+
+    scope: Scope | None = None
+    """The scope of the chat, batch or workflow that makes this call."""
+    history_limit: int | None = None
+    """The size past which the earlier turns of a chat fold."""
+    answer_deltas: bool = False
+    """Whether to give out the answer as it is written, which makes the model stream."""
+
+    @classmethod
+    def of(cls, arguments: dict[str, Any]) -> CallOptions:
+        """Like stock, this ignores the other arguments that wrappers pass along."""
+        return cls(**{name: arguments[name] for name in arguments if name in cls.__slots__})

@@ -1,0 +1,252 @@
+"""Opens a durable run: takes its lease, and finds the state or the result that is stored for it."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from collections.abc import Callable, Mapping
+from dataclasses import asdict, dataclass, field
+from functools import cache
+from typing import TYPE_CHECKING, Any
+from uuid import UUID
+
+from langchain_core.messages import (
+    BaseMessage,
+    convert_to_messages,
+    message_to_dict,
+    messages_from_dict,
+)
+from pydantic import TypeAdapter
+
+from react_agent.documents import check_format
+from react_agent.errors import SetupError
+from react_agent.execution.acting.approval import as_approval
+from react_agent.execution.acting.toolbox import Toolbox
+from react_agent.execution.journal import Journal
+from react_agent.execution.scope import Scope
+from react_agent.execution.state import AwaitingApproval, RunState
+from react_agent.execution.state_format import FORMAT, from_documents
+from react_agent.monitoring.lease import Lease
+from react_agent.monitoring.monitor import TerminationMonitor
+from react_agent.prompts.template import HISTORY
+from react_agent.records import Approval, RunRecord, Usage
+from react_agent.runtime.effects import Call, Flow, Perform, T
+from react_agent.schemas import InvalidValue
+from react_agent.serialising import jsonable
+from react_agent.termination.limits import NO_LIMITS, Limits
+
+if TYPE_CHECKING:
+    from react_agent.monitoring.durable_runs import StoredRun
+
+_LONGEST_ID = 200
+_STORE_WAIT = 30.0
+_LEASE_WAIT = 10.0  # The lease of a process that died expires within this time.
+
+
+@dataclass(frozen=True)
+class StoredResult:
+    """What a run that is finished, or suspended, returned."""
+
+    record: RunRecord
+    outputs: dict[str, Any]
+    inputs: dict[str, Any] | None
+
+
+@dataclass
+class Start:
+    """How a durable run was first called, which goes on applying when it is resumed."""
+
+    inputs: dict[str, Any]
+    limits: Limits = NO_LIMITS
+    tags: list[str] = field(default_factory=list)
+
+    def to_document(self) -> dict[str, Any]:
+        inputs = {name: _stored_input(value) for name, value in self.inputs.items()}
+        limits = asdict(self.limits) | {
+            "max_cost": self.limits.max_cost and float(self.limits.max_cost)
+        }
+        return {"format": FORMAT, "inputs": inputs, "limits": limits, "tags": self.tags}
+
+    @classmethod
+    def from_document(cls, document: dict[str, Any]) -> Start:
+        check_format(document.get("format"), FORMAT)
+        inputs = {name: _read_input(value) for name, value in document["inputs"].items()}
+        return cls(inputs, Limits(**document["limits"]), document["tags"])
+
+
+class DurableRun:
+    """One call on a durable run. `scope` and `seconds` bound how long it waits for the store."""
+
+    def __init__(
+        self,
+        run_id: Any,
+        monitor: TerminationMonitor,
+        agent_name: str | None,
+        scope: Scope,
+        seconds: float | None,
+    ) -> None:
+        from react_agent.monitoring.durable_runs import DurableRunStore
+
+        self.id = _checked_id(run_id)
+        if monitor._sql_store is None:
+            raise SetupError(
+                "A run with a run_id is kept in the monitor's database. "
+                "Give the agent monitor=TerminationMonitor('runs.db')."
+            )
+        if not monitor._store_text:
+            raise SetupError("A run with a run_id must store its text, but store_text is False.")
+        self._monitor, self._agent_name, self.scope = monitor, agent_name, scope
+        self._store = DurableRunStore(monitor._sql_store, self.id)
+        self._wait = _STORE_WAIT if seconds is None else min(seconds, _STORE_WAIT)
+        self._given: Mapping[str, Any] = {}
+        self._stored: StoredRun | None = None
+        self._journal: Journal | None = None
+        self.lease: Lease | None = None
+        self.start: Start | None = None
+        """`None` until a new run has been created."""
+        self.state = RunState()
+        self.decisions: dict[int, Approval] = {}
+
+    def open(self, inputs: Mapping[str, Any], *, can_approve: bool) -> Flow[StoredResult | None]:
+        """For `run_id=`. Returns the stored result, or `None` if this call is to do the work."""
+        self._given = inputs
+        stored = yield from self._read(inputs)
+        if not _has_result(stored, can_approve):
+            yield from self._acquire()
+            stored = yield from self._read(inputs)
+        return (yield from self._go_on_from(stored, _has_result(stored, can_approve)))
+
+    def open_to_decide(self) -> Flow[StoredResult | None]:
+        """For `resume`, which is like `open` but for a run that must exist."""
+        seen = yield from self._read(None)
+        if seen is None:
+            raise SetupError(f"The monitor has no durable run with the id {self.id!r}.")
+        stored: StoredRun | None = seen
+        if seen.status != "finished":
+            yield from self._acquire()
+            stored = yield from self._read(None)
+        # If another process has decided meanwhile, this decision is not for what is pending now.
+        moved_on = stored is not None and len(stored.entries) != len(seen.entries)
+        return (yield from self._go_on_from(stored, _has_result(stored, not moved_on)))
+
+    def decide(self, decision: Any, toolbox: Toolbox, context: Any) -> None:
+        """Check the decision against the pending calls. If it is wrong, they stay pending."""
+        if not isinstance(waiting := self.state.latest, AwaitingApproval):
+            return  # They were decided before, by a process that then died.
+        count = len(waiting.positions)
+        given = decision if isinstance(decision, list | tuple) else [decision] * count
+        if len(given) != count:
+            raise SetupError(
+                f"Run {self.id!r} has {count} pending calls, but got {len(given)} decisions."
+            )
+        for at, approval in zip(waiting.positions, map(as_approval, given), strict=True):
+            tool = self.state.pending[at].tool
+            if tool not in toolbox.callers:
+                raise SetupError(
+                    f"Run {self.id!r} is waiting to call {tool}, which is not a tool here."
+                )
+            if approval.allowed and approval.tool_input is not None:
+                if count > 1 and approval is decision:
+                    raise SetupError(
+                        "An edit is for one call. Give a list with a decision for each."
+                    )
+                try:
+                    edit = toolbox.callers[tool].arguments.checked_edit(
+                        approval.tool_input, context
+                    )
+                except InvalidValue as error:
+                    raise SetupError(f"The edited input of {tool} is wrong. {error}") from None
+                approval = Approval(True, edit)
+            self.decisions[at] = approval
+
+    def begin(self, start: Start, scope: Scope) -> Flow[Journal]:
+        """Create the run if it is new, and count what it has used if it is not."""
+        lease, stored = self.lease, self._stored
+        assert lease is not None
+        if stored is None:
+            header, identity = start.to_document(), self._identity(self._given)
+            yield from self._ask_store(lambda: self._store.create(lease, identity, header))
+        elif stored.progress:
+            usage = _usage_adapter().validate_python(stored.progress["usage"])
+            yield from self._ask_store(lambda: scope.resume(usage, stored.progress["elapsed"]))
+        self._journal = Journal(self._store, lease, self.state, scope)
+        return self._journal
+
+    def close(self) -> None:
+        """Release the lease, unless the run's last write does that."""
+        if self.lease and not (self._journal and self._journal.is_ending):
+            self.lease.release(min(self._wait, 1.0))
+
+    def _go_on_from(self, stored: StoredRun | None, has_result: bool) -> Flow[StoredResult | None]:
+        self._stored = stored
+        if stored and stored.header:
+            self.start = Start.from_document(stored.header)
+        if stored and has_result:
+            record = yield from self._ask_store(lambda: self._monitor.get(self.id))
+            inputs = self.start.inputs if self.start else None
+            return StoredResult(record, stored.progress["outputs"], inputs)
+        self.state = RunState(from_documents(stored.entries if stored else ()))
+        return None
+
+    def _read(self, inputs: Mapping[str, Any] | None) -> Flow[StoredRun | None]:
+        stored = yield from self._ask_store(self._store.read)
+        if stored and stored.identity.partition(":")[0] != self._identity({}).partition(":")[0]:
+            raise SetupError(f"The run {self.id!r} belongs to an agent with another name.")
+        if stored and inputs is not None and stored.identity != self._identity(inputs):
+            raise SetupError(
+                f"The run {self.id!r} was started with another question. Use a new run_id."
+            )
+        return stored
+
+    def _acquire(self) -> Flow[None]:
+        self.lease = yield from self._ask_store(self._store.acquire, self._wait + _LEASE_WAIT)
+
+    def _ask_store(self, function: Callable[[], T], seconds: float | None = None) -> Flow[T]:
+        call = Call("", function, timeout=seconds or self._wait)
+        yield Perform([call], self.scope.cancellation)
+        if call.abandoned:
+            raise SetupError(
+                f"The run {self.id!r} was not started: its store did not answer in time."
+            )
+        if call.error:
+            raise call.error
+        value: T = call.value
+        return value
+
+    def _identity(self, inputs: Mapping[str, Any]) -> str:
+        """Digests of the agent's name and of the question. The history may grow between calls."""
+        question = {name: value for name, value in inputs.items() if name not in HISTORY}
+        texts = (
+            json.dumps(jsonable(part, str), sort_keys=True) for part in (self._agent_name, question)
+        )
+        return ":".join(hashlib.sha256(text.encode()).hexdigest() for text in texts)
+
+
+def _has_result(stored: StoredRun | None, can_decide: bool) -> bool:
+    if stored is None:
+        return False
+    return stored.status == "finished" or (stored.status == "suspended" and not can_decide)
+
+
+def _checked_id(run_id: Any) -> str:
+    text = str(run_id) if isinstance(run_id, str | int | UUID) else ""
+    if not text.strip() or not text.isprintable() or len(text) > _LONGEST_ID:
+        raise SetupError(
+            f"run_id must be 1 to {_LONGEST_ID} printable characters, not {run_id!r:.80}."
+        )
+    return text
+
+
+def _stored_input(value: Any) -> dict[str, Any]:
+    if isinstance(value, list) and any(isinstance(item, BaseMessage) for item in value):
+        return {"messages": [message_to_dict(message) for message in convert_to_messages(value)]}
+    return {"value": value.content if isinstance(value, BaseMessage) else value}
+
+
+def _read_input(stored: dict[str, Any]) -> Any:
+    return messages_from_dict(stored["messages"]) if "messages" in stored else stored["value"]
+
+
+@cache
+def _usage_adapter() -> TypeAdapter[Usage]:
+    return TypeAdapter(Usage)
