@@ -4,8 +4,9 @@ from pathlib import Path
 
 import pytest
 from langchain.agents import create_agent
+from langchain_core.messages import AIMessage
 
-from react_agent import SetupError, Workflow, register_node
+from react_agent import ReviewLoop, SetupError, Workflow, register_node
 from react_agent.testing import ScriptedModel, action, answer
 from tests.agents import echo
 from tests.dumps import restored
@@ -241,3 +242,13 @@ def test_a_node_with_no_time_limit_runs_on_the_callers_thread(tmp_path):
     register_node("thread", lambda values: {"output": threading.current_thread().name})
     with Workflow(line({"id": "t", "type": "thread"}), checkpoints=tmp_path / "a.db") as workflow:
         assert workflow.run("Go").output == threading.current_thread().name
+
+
+def test_a_refusal_ends_it_with_that_reason_and_the_best_round():
+    refusal = AIMessage("Half a", response_metadata={"finish_reason": "content_filter"})
+    model = ScriptedModel(["first", refusal])
+    result = Workflow(looping(agent(), vote([voter(60)])), model=model).run("Write")
+    assert (result.reason, result.output, len(model.calls)) == ("refusal", "first", 2)
+    model = ScriptedModel(["first", refusal])
+    reviewed = ReviewLoop.from_llm(model).run("Write")
+    assert (reviewed.reason, reviewed.best, len(model.calls)) == ("refusal", "first", 2)
