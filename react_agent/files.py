@@ -1,4 +1,4 @@
-"""Reads users' text files in any encoding, and writes output files atomically."""
+"""Reads users' text files in the usual encodings, and writes output files atomically."""
 
 import csv
 import json
@@ -14,8 +14,13 @@ from uuid import uuid4
 from react_agent.errors import SetupError
 
 MAX_TEXT_BYTES = 256 * 2**20
-# These two encode all text as ASCII, so plain text with "~{" or "+AB-" in it would be misread.
-_NEVER_DETECTED = ["hz", "utf-7"]
+# What editors and spreadsheets save. Given every encoding, chardet takes a short Windows file for
+# a rare one, and ASCII with "~{" or "+AB-" in it for HZ or UTF-7.
+_ENCODINGS = (
+    *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
+    *(f"cp{page}" for page in (874, 932, 949, *range(1250, 1258))),
+    *("gb18030", "big5hkscs", "euc_jis_2004", "mac_roman"),
+)
 _FORMULA_START = re.compile(r"[\t\r]|\s*[=+\-@＝＋－＠]")
 _NEGATIVE_NUMBER = re.compile(r"-\d+(\.\d+)?")
 
@@ -28,7 +33,7 @@ def read_text(path: Path) -> str:
         if path.stat().st_size > MAX_TEXT_BYTES:
             raise SetupError(f"{path} is over {MAX_TEXT_BYTES >> 20} MB. Split it.")
         encoding = chardet.detect(
-            path.read_bytes(), max_bytes=MAX_TEXT_BYTES, exclude_encodings=_NEVER_DETECTED
+            path.read_bytes(), max_bytes=MAX_TEXT_BYTES, include_encodings=_ENCODINGS
         )["encoding"]
         return path.read_text(encoding or "utf-8")
     except OSError as error:

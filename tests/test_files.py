@@ -55,6 +55,27 @@ def test_ascii_is_never_taken_for_an_escaped_encoding(tmp_path, text):
     assert read_text(tmp_path / "a.txt") == text
 
 
+@pytest.mark.parametrize(
+    ("question", "encoding"),
+    [
+        ("Don’t you know?", "cp1252"),
+        ("Wie heißt die Straße?", "cp1252"),
+        ("What is 6 × 7?", "cp1252"),
+        ("Is it 25 °C?", "cp1252"),
+        ("What is El Niño?", "cp1252"),
+        ("Какая столица?", "cp1251"),
+        ("日本の首都は？", "cp932"),
+        ("Quelle est la capitale préférée?", "mac_roman"),
+    ],
+)
+def test_a_short_batch_file_is_not_taken_for_a_rare_encoding(tmp_path, question, encoding):
+    text = f"question,expected\n{question},x\nWhat is the capital of France?,Paris\n"
+    (tmp_path / "q.csv").write_text(text, encoding, newline="\r\n")
+    model = ScriptedModel(answer("x"))
+    run_batch(own(model, []), tmp_path / "q.csv", concurrency=1)
+    assert question in model.calls[0][-1].text
+
+
 WORDS = "Réponds en français, très brièvement, à la manière d'un élève préféré"
 WORKFLOW = f"""nodes:
   - {{id: start, type: start}}
