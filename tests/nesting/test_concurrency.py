@@ -19,8 +19,8 @@ CAP = Decimal("0.05")
 class Delegating(Work):
     """A run whose one tool call is `delegate(config)`, which runs the children as it likes."""
 
-    def __init__(self, children, delegate, **options):
-        super().__init__("text_run", children, **options)
+    def __init__(self, children, delegate, kind="text_run", **options):
+        super().__init__(kind, children, **options)
         self.delegate = delegate
         self.question = f"Job {self.number} takes 1 steps"
 
@@ -46,9 +46,10 @@ def on_plain_threads(children):
     return delegate
 
 
-def test_children_on_plain_threads_share_the_cap_through_the_config(server):
+@pytest.mark.parametrize("kind", ["text_run", "stock_run"])
+def test_children_on_plain_threads_share_the_cap_through_the_config(server, kind):
     children = [Work("text_run", steps=12) for _ in range(3)]
-    parent = Delegating(children, on_plain_threads(children), max_cost=CAP).run_on(server)
+    parent = Delegating(children, on_plain_threads(children), kind, max_cost=CAP).run_on(server)
     assert [child.result.record.reason for child in children] == ["cost"] * 3
     assert CAP / 2 < server.bill <= CAP
     assert_counted_once(parent)

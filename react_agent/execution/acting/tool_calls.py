@@ -100,9 +100,9 @@ class ToolCaller:
         tool, options = self.tool, dict(self._stock_options or {})
         if tool.return_direct:
             options["llm_prefix"] = ""
+        # A tool that takes `config` can pass the meter on, even to a thread with no context.
+        options["config"] = callbacks.config(is_async=is_async)
         if self._fills_arguments(run):
-            # A tool that takes `config` can pass the meter on, even to a thread with no context.
-            options["config"] = callbacks.config(is_async=is_async)
             # With an id, a tool that handles its own errors says whether it met one.
             handles_errors = tool.handle_tool_error or tool.handle_validation_error
             if self.arguments.takes_call_id or (handles_errors and self._stock_options is None):
