@@ -99,11 +99,14 @@ def summarise(by_reason: dict[str, Tally]) -> dict[str, Any]:
     whole = sum(by_reason.values(), Tally())
     counts = _most_common_first((str(reason), tally.runs) for reason, tally in by_reason.items())
     iterations = sum(value * runs for value, runs in whole.iterations.items())
+    stopped = sum(runs for reason, runs in counts.items() if reason not in FINISHED)
+    has_cost = whole.spent > 0 or whole.runs > whole.unpriced
     return {
         "total_runs": whole.runs,
         "by_reason": counts,
         "average_iterations": iterations / whole.runs if whole.runs else 0.0,
         "shares": {reason: runs / whole.runs for reason, runs in counts.items()},
+        "stopped_early": stopped / whole.runs if whole.runs else 0.0,
         "percentiles": {
             measure: _percentiles(getattr(whole, measure))
             for measure in ("iterations", "elapsed", "cost")
@@ -111,6 +114,7 @@ def summarise(by_reason: dict[str, Tally]) -> dict[str, Any]:
         "input_tokens": whole.input_tokens,
         "output_tokens": whole.output_tokens,
         "total_cost": round(whole.spent, 9),
+        "mean_cost": round(whole.spent / whole.runs, 12) if has_cost else None,
         "unpriced_runs": whole.unpriced,
         "unanswered": {
             "runs": whole.unanswered,

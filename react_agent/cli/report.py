@@ -8,7 +8,7 @@ import typer
 from react_agent.cli.exits import plain_errors
 from react_agent.cli.store import Db, default_db
 from react_agent.errors import SetupError
-from react_agent.monitoring.selection import GROUPS
+from react_agent.monitoring.selection import GROUPS, check_group_by
 from react_agent.serialising import dump
 from react_agent.views.text import counted
 
@@ -36,13 +36,18 @@ def report(
     tag: Annotated[list[str] | None, _filter("Only this tag. Repeatable.")] = None,
     preset: Annotated[list[str] | None, _filter("Only this preset. Repeatable.")] = None,
     reason: Annotated[list[str] | None, _filter("Only this reason. Repeatable.")] = None,
+    text: Annotated[str | None, _filter("Search questions, answers and observations.")] = None,
+    tool: Annotated[list[str] | None, _filter("Only runs that call this tool. Repeatable.")] = None,
+    failed_tool: Annotated[list[str] | None, _filter("Like --tool, but it failed.")] = None,
 ) -> None:
     """Say why the recorded runs stopped, and which limits to set."""
     from react_agent.files import write_text
 
     names = {"name": name, "model": model, "tag": tag, "preset": preset, "reason": reason}
-    filters: Any = {"since": since, "until": until, **names}
+    tools = {"tool": tool, "failed_tool": failed_tool}
+    filters: Any = {"since": since, "until": until, "text": text, **names, **tools}
     with plain_errors(), _open_existing(db, may_create=source is not None) as monitor:
+        check_group_by(group_by)
         if html and db and html.resolve() == Path(db).resolve():
             raise SetupError("--html names the database itself. Give another file.")
         if source:

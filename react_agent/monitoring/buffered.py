@@ -1,5 +1,6 @@
 """A SQL store that writes runs in the background, and whose reads include the unwritten ones."""
 
+import heapq
 import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -11,7 +12,12 @@ from react_agent.monitoring import write_queue
 from react_agent.monitoring.memory import MemoryStore
 from react_agent.monitoring.selection import Selection
 from react_agent.monitoring.sql import SqlStore
-from react_agent.monitoring.store import GroupedTallies, log_not_stored, timeline_period
+from react_agent.monitoring.store import (
+    GroupedTallies,
+    log_not_stored,
+    recorded_at,
+    timeline_period,
+)
 from react_agent.records import RunRecord
 from react_agent.runtime.cancellation import CancelScope
 
@@ -45,11 +51,14 @@ class BufferedSqlStore(SqlStore):
                 raise SetupError(f"Run {run_id} cannot be marked yet: {queue.problem}.")
         super().mark(run_id, correct)
 
-    def records(self, selection: Selection, latest: int | None = None) -> Iterator[RunRecord]:
+    def records(self, selection: Selection, *, newest_first: bool = False) -> Iterator[RunRecord]:
         queued, stored = self._split(selection)
-        newest = list(queued.records(selection, latest))
-        yield from super().records(stored, None if latest is None else latest - len(newest))
-        yield from newest
+        yield from heapq.merge(
+            super().records(stored, newest_first=newest_first),
+            queued.records(selection, newest_first=newest_first),
+            key=recorded_at,
+            reverse=newest_first,
+        )
 
     def tally(self, selection: Selection, group_by: str | None) -> GroupedTallies:
         queued, stored = self._split(selection)

@@ -1,11 +1,13 @@
 """Stores runs in memory."""
 
+import heapq
 import logging
 import threading
-from collections import Counter, OrderedDict
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from datetime import datetime
+from itertools import count
 
 from react_agent.analysis.summary import tallies
 from react_agent.monitoring.lease import Leases
@@ -14,6 +16,7 @@ from react_agent.monitoring.store import (
     DUPLICATE_ID,
     GroupedTallies,
     log_not_stored,
+    recorded_at,
     timeline_period,
 )
 from react_agent.records import RunRecord
@@ -33,7 +36,10 @@ class MemoryStore:
         # Reentrant, because the garbage collector can record an abandoned stream at any moment,
         # even while this thread holds the lock.
         self._lock = threading.RLock()
-        self._records: OrderedDict[str, RunRecord] = OrderedDict()
+        self._records: dict[str, RunRecord] = {}
+        self._by_age: list[tuple[float, int, str]] = []
+        """A heap of each record's time, its place in the order of arrival, and its id."""
+        self._arrivals = count()
         self._evicted = tallies()
         self._evicted_until: datetime | None = None
 
@@ -41,10 +47,14 @@ class MemoryStore:
         added = 0
         with self._lock:
             for record in records:
-                added += self._records.setdefault(record.id, record) is record
+                if record.id in self._records:
+                    continue
+                added += 1
+                self._records[record.id] = record
+                heapq.heappush(self._by_age, (recorded_at(record), next(self._arrivals), record.id))
                 if len(self._records) > self._max_runs:
-                    _, oldest = self._records.popitem(last=False)
-                    self._tally_on_eviction(oldest)
+                    *_, oldest = heapq.heappop(self._by_age)
+                    self._tally_on_eviction(self._records.pop(oldest))
         return added
 
     def add_run(self, record: RunRecord, scope: CancelScope) -> None:
@@ -61,10 +71,11 @@ class MemoryStore:
         with self._lock:
             self._records[run_id] = replace(self._records[run_id], correct=correct)
 
-    def records(self, selection: Selection, latest: int | None = None) -> Iterator[RunRecord]:
+    def records(self, selection: Selection, *, newest_first: bool = False) -> Iterator[RunRecord]:
         with self._lock:
-            chosen = list(filter(selection.matches, list(self._records.values())))
-        return iter(chosen if latest is None else chosen[max(len(chosen) - latest, 0) :])
+            records = list(self._records.values())
+        records.sort(key=recorded_at)
+        return filter(selection.matches, reversed(records) if newest_first else records)
 
     def tally(self, selection: Selection, group_by: str | None) -> GroupedTallies:
         with self._lock:
@@ -101,10 +112,10 @@ class MemoryStore:
         ):
             return grouped
         asked = {*selection.names, group_by} - {None}
-        if selection.since or selection.until or not asked.issubset(_TALLIED_BY):
+        if selection.since or selection.until or selection.text or asked.difference(_TALLIED_BY):
             logger.warning(
-                "This covers the latest %d runs only: older ones have no tags or times in memory. "
-                "Raise max_runs, or give the monitor a file.",
+                "This covers the latest %d runs only, because the tags, times, text and tools of "
+                "older ones are no longer in memory. Raise max_runs, or give the monitor a file.",
                 self._max_runs,
             )
             return grouped

@@ -38,7 +38,8 @@ class TerminationMonitor:
     and answers out.
 
     Methods that take `**filters` select runs by `since`, `until`, `name`, `model`, `tag`,
-    `preset`, `reason`, `kind` and `parent_id`.
+    `preset`, `reason`, `kind` and `parent_id`, by a `tool` that they called or a `failed_tool`,
+    and by `text` in their questions, answers and observations.
     """
 
     def __init__(
@@ -115,7 +116,7 @@ class TerminationMonitor:
     ) -> dict[str, Any]:
         """Counts, shares, percentiles and spending, in values that JSON can hold.
 
-        `group_by` (name, model, tag, preset, reason, kind or day) adds a summary of each group.
+        `group_by` (name, model, tag, preset, reason, kind, day or week) adds one for each group.
         """
         return self._analysis(filters).summary(group_by)
 
@@ -155,9 +156,17 @@ class TerminationMonitor:
         """Add the runs of a `.jsonl` export in one transaction, and return how many were new."""
         return self._store.add(map(self._for_storage, exports.read_jsonl(Path(path))))
 
-    def plot(self, name: str = "reasons", **filters: Unpack[Filters]) -> Figure:
-        """A figure: `reasons`, `timeline`, `iterations`, or the curve of a limit by its name."""
-        figure: Figure = self._analysis(filters).plot(name)
+    def plot(self, plot: str | None = None, /, **filters: Unpack[Filters]) -> Figure:
+        """A figure: `reasons` (the default), `timeline`, `iterations`, or a limit's curve by name.
+
+        If no plot is given, `name=` may choose one, as in `plot(name="timeline")`. Any other
+        `name=` is the filter on the agent's name.
+        """
+        from react_agent.monitoring.run_analysis import PLOTS
+
+        if plot is None:
+            plot = str(filters.pop("name")) if filters.get("name") in PLOTS else "reasons"
+        figure: Figure = self._analysis(filters).plot(plot)
         return figure
 
     def to_html(self, **filters: Unpack[Filters]) -> str:

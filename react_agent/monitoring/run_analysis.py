@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from dataclasses import replace
 from functools import cached_property
+from itertools import islice
 from typing import Any
 
 from react_agent.analysis import KEEP, plotting
@@ -13,10 +14,11 @@ from react_agent.analysis.limits import LIMITS, LimitCurve, limit_curve
 from react_agent.analysis.replay import Replay, replay
 from react_agent.analysis.summary import Tally, summarise
 from react_agent.errors import MissingExtraError, SetupError
-from react_agent.monitoring.selection import GROUPS, Filters, Selection
+from react_agent.monitoring.selection import Filters, Selection, check_group_by
 from react_agent.monitoring.store import Store
 from react_agent.termination.conditions import Condition
 
+PLOTS = ("reasons", "timeline", "iterations", *LIMITS)
 _RUNS_ON_A_PAGE, _RUNS_IN_A_NOTEBOOK = 1000, 10
 
 
@@ -34,8 +36,7 @@ class RunAnalysis:
         )
 
     def summary(self, group_by: str | None = None) -> dict[str, Any]:
-        if group_by not in (None, *GROUPS):
-            raise SetupError(f"Cannot group by {group_by!r}. Choose from: {', '.join(GROUPS)}.")
+        check_group_by(group_by)
         summary = summarise(self._tallies)
         if group_by:
             groups: dict[str, dict[str, Tally]] = defaultdict(dict)
@@ -54,6 +55,8 @@ class RunAnalysis:
         return calibration(self._store.count_marks(self._all_runs))
 
     def plot(self, name: str) -> Any:
+        if name not in PLOTS:
+            raise SetupError(f"There is no plot {name!r}. Choose from: {', '.join(PLOTS)}.")
         plots = plotting()
         if name == "reasons":
             return plots.plot_reasons(self._tallies)
@@ -84,7 +87,7 @@ class RunAnalysis:
             bands=self.calibration(),
             plots=plots,
             no_plots=no_plots,
-            records=list(self._store.records(self._all_runs, latest))[::-1],
+            records=list(islice(self._store.records(self._all_runs, newest_first=True), latest)),
         )
 
     @cached_property

@@ -1,16 +1,19 @@
 """Parses the monitor's filters into a selection of runs."""
 
 import re
-from collections.abc import Iterable
+import unicodedata
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, timedelta
 from typing import Any, TypedDict
 
 from react_agent.errors import SetupError
-from react_agent.records import RunRecord
+from react_agent.records import RunRecord, StepStatus
 
-GROUPS = ("name", "model", "tag", "preset", "reason", "kind", "day")
+GROUPS = ("name", "model", "tag", "preset", "reason", "kind", "day", "week")
+PERIODS = ("day", "week")
 COLUMNS = ("name", "model", "preset", "reason", "kind", "parent_id")
+_NAME_FILTERS = (*COLUMNS, "tag", "tool", "failed_tool")
 _AGE = re.compile(r"(\d{1,6}) ?([mhdw])")
 _UNITS = {"m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 
@@ -19,7 +22,11 @@ Names = str | Iterable[str]
 
 
 class Filters(TypedDict, total=False):
-    """Names may be one or several. A moment is a date, a time, or an age such as `"7d"`."""
+    """The keywords that select runs. A run must match all that are given.
+
+    `since` and `until` take a date, a time, or an age such as `"7d"`. `text` is searched for in
+    questions, answers and observations, in any case. The others take one name or several.
+    """
 
     since: Moment | None
     until: Moment | None
@@ -30,6 +37,9 @@ class Filters(TypedDict, total=False):
     reason: Names | None
     kind: Names | None
     parent_id: Names | None
+    text: str | None
+    tool: Names | None
+    failed_tool: Names | None
 
 
 @dataclass(frozen=True)
@@ -39,7 +49,9 @@ class Selection:
     since: datetime | None
     until: datetime | None
     names: dict[str, frozenset[str]]
-    """The allowed values for each filtered field: one of `COLUMNS`, or `tag`."""
+    """The allowed values, for each filter that takes names."""
+    text: str = ""
+    """The text to search for, as `folded` returns it."""
     excluded_ids: frozenset[str] = frozenset()
 
     @classmethod
@@ -47,13 +59,16 @@ class Selection:
         if unknown := filters.keys() - Filters.__annotations__.keys():
             known = ", ".join(Filters.__annotations__)
             raise TypeError(f"There is no filter {min(unknown)!r}. Choose from: {known}.")
-        given: dict[str, Any] = {name: filters.get(name) for name in (*COLUMNS, "tag")}
+        given: dict[str, Any] = {name: filters.get(name) for name in _NAME_FILTERS}
         names = {
             name: frozenset(map(str, [values] if isinstance(values, str) else values))
             for name, values in given.items()
             if values is not None
         }
-        return cls(_parse_moment(filters.get("since")), _parse_moment(filters.get("until")), names)
+        if not isinstance(text := filters.get("text"), str | None):
+            raise TypeError(f"The text filter takes one string, not {text!r}.")
+        since, until = _parse_moment(filters.get("since")), _parse_moment(filters.get("until"))
+        return cls(since, until, names, folded(text or "").strip())
 
     def matches(self, record: RunRecord) -> bool:
         return (
@@ -63,16 +78,44 @@ class Selection:
             and not any(
                 wanted.isdisjoint(group_values(record, n)) for n, wanted in self.names.items()
             )
+            and (not self.text or self.finds_text_in(_searched_texts(record)))
         )
+
+    def finds_text_in(self, texts: Iterable[str | None]) -> bool:
+        return any(self.text in folded(text) for text in texts if text)
+
+
+def folded(text: str) -> str:
+    """Return text in a form that ignores case, and how its accented letters were encoded."""
+    return unicodedata.normalize("NFC", text).casefold()
+
+
+def check_group_by(group_by: str | None) -> None:
+    if group_by not in (None, *GROUPS):
+        raise SetupError(f"Cannot group by {group_by!r}. Choose from: {', '.join(GROUPS)}.")
 
 
 def group_values(record: RunRecord, name: str | None) -> Iterable[str | None]:
-    """Return the run's values for a filter or grouping. Only `tag` can have more than one."""
+    """Return the run's values for a filter or grouping. Tags and tools can be several."""
     if name == "tag":
         return set(record.tags) or [None]
-    if name == "day":
-        return [record.timestamp.astimezone(UTC).date().isoformat()]
+    if name in ("tool", "failed_tool"):
+        steps = (s for s in record.steps if name == "tool" or s.status is StepStatus.FAILED)
+        return {step.action.tool for step in steps if step.action}
+    if name in PERIODS:
+        return [period_name(name, record.timestamp.astimezone(UTC).date())]
     return [name and getattr(record, name)]
+
+
+def period_name(period: str, day: date) -> str:
+    """Name the `day` (2026-12-27) or the ISO `week` (2026-W52) that a date is in."""
+    return f"{day:%G-W%V}" if period == "week" else day.isoformat()
+
+
+def _searched_texts(record: RunRecord) -> Iterator[str | None]:
+    yield from (record.input, record.output)
+    for step in record.steps:
+        yield from (step.observation, step.error)
 
 
 def _parse_moment(given: Moment | None) -> datetime | None:

@@ -1,8 +1,10 @@
 """Stores runs in SQLite or PostgreSQL, and computes their totals with SQL queries."""
 
 import json
+from array import array
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 from itertools import islice
 from pathlib import Path
@@ -14,7 +16,7 @@ from react_agent.analysis.summary import binned, gave_answer, own_cost, tallies
 from react_agent.documents import from_document, to_document
 from react_agent.errors import SetupError
 from react_agent.monitoring.schema import documents, runs, steps, tags
-from react_agent.monitoring.selection import Selection
+from react_agent.monitoring.selection import PERIODS, Selection, folded, period_name
 from react_agent.monitoring.sql_leases import SqlLeases
 from react_agent.monitoring.store import GroupedTallies, timeline_period
 from react_agent.monitoring.upgrading import open_monitor_database
@@ -27,6 +29,7 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _SECOND = 1_000_000
 _PAGE_SIZE = 500
 _MAX_NAME_LENGTH = 500
+_SEARCHED_FIELDS = {documents: ("input", "output"), steps: ("observation", "error")}
 
 
 class SqlStore:
@@ -82,27 +85,26 @@ class SqlStore:
         with self.database.explaining_errors("write to"), self.database.writing() as connection:
             connection.execute(change)
 
-    def records(self, selection: Selection, latest: int | None = None) -> Iterator[RunRecord]:
-        chosen, after = _where(selection, self._columns), 0
-        if latest is not None:
-            newest = sa.select(runs.c.number).where(chosen).order_by(runs.c.number.desc())
-            with self.database.reading() as connection:
-                after = connection.scalar(newest.offset(latest).limit(1)) or 0
-        while page := self._load(chosen & (runs.c.number > after), _PAGE_SIZE):
-            yield from page.values()
-            after = max(page)
+    def records(self, selection: Selection, *, newest_first: bool = False) -> Iterator[RunRecord]:
+        query = sa.select(runs.c.number).where(self._where(selection))
+        with self.database.reading() as connection:
+            in_order = query.order_by(runs.c.microseconds, runs.c.number)
+            numbers = array("q", connection.scalars(in_order))
+        if newest_first:
+            numbers.reverse()
+        for start in range(0, len(numbers), _PAGE_SIZE):
+            page = numbers[start : start + _PAGE_SIZE].tolist()
+            loaded = self._load(runs.c.number.in_(page), _PAGE_SIZE)
+            yield from (loaded[number] for number in page if number in loaded)
 
     def tally(self, selection: Selection, group_by: str | None) -> GroupedTallies:
         source = runs.outerjoin(tags, tags.c.run == runs.c.number) if group_by == "tag" else runs
         keys = [runs.c.reason, *([_group_column(group_by, self._columns)] if group_by else [])]
         grouped, c, total, count = tallies(), runs.c, sa.func.sum, sa.func.count
+        chosen = self._where(selection)
 
         def rows(by: Sequence[Any], *sums: Any, within: Any = source) -> Iterator[Any]:
-            query = (
-                sa.select(*keys, *by, *sums)
-                .select_from(within)
-                .where(_where(selection, self._columns))
-            )
+            query = sa.select(*keys, *by, *sums).select_from(within).where(chosen)
             for row in connection.execute(query.group_by(*keys, *by)):
                 group = _group_name(group_by, row[1]) if group_by else None
                 yield grouped[group, row[0]], *row[len(keys) :]
@@ -128,17 +130,13 @@ class SqlStore:
 
     def count_marks(self, selection: Selection) -> Counter[tuple[float, bool]]:
         keys = (runs.c.confidence, runs.c.correct)
-        query = (
-            sa.select(*keys, sa.func.count())
-            .where(_where(selection, self._columns))
-            .group_by(*keys)
-        )
+        query = sa.select(*keys, sa.func.count()).where(self._where(selection)).group_by(*keys)
         with self.database.reading() as connection:
             found = connection.execute(query.where(*(key.is_not(None) for key in keys)))
             return Counter({(confidence, bool(right)): n for confidence, right, n in found})
 
     def timeline(self, selection: Selection) -> tuple[Counter[tuple[int, str]], int]:
-        at, chosen = runs.c.microseconds, _where(selection, self._columns)
+        at, chosen = runs.c.microseconds, self._where(selection)
         with self.database.reading() as connection:
             span = connection.scalar(sa.select(sa.func.max(at) - sa.func.min(at)).where(chosen))
             period = timeline_period((span or 0) / _SECOND)
@@ -149,6 +147,36 @@ class SqlStore:
 
     def close(self) -> None:
         self.database.close()
+
+    def _where(self, selection: Selection) -> Any:
+        """Return the SQL condition for a selection. A text filter reads the database to make it."""
+        chosen = _column_filters(selection, self._columns)
+        if not selection.text:
+            return chosen
+        found = sorted(self._search(selection, chosen))
+        # Written into the statement, because a database limits the number of parameters.
+        return runs.c.number.in_(sa.bindparam(None, found, expanding=True, literal_execute=True))
+
+    def _search(self, selection: Selection, chosen: Any) -> set[int]:
+        """Return the numbers of the `chosen` runs that hold the selection's text.
+
+        The match is made in Python, because SQLite ignores case only for ASCII, and PostgreSQL
+        does so according to its locale.
+        """
+        found: set[int] = set()
+        as_stored = dump(selection.text, mask=str)[1:-1]
+        with self.database.reading() as connection:
+            for table, fields in _SEARCHED_FIELDS.items():
+                query = sa.select(table.c.run, table.c.document, runs.c.id).where(chosen)
+                query = query.join(runs, runs.c.number == table.c.run)
+                rows = connection.execute(query.execution_options(yield_per=_PAGE_SIZE))
+                for number, document, run_id in rows:
+                    if number not in found and as_stored in folded(document):
+                        with self._explaining_damage(run_id):
+                            texts = map(json.loads(document).get, fields)
+                        if selection.finds_text_in(texts):
+                            found.add(number)
+        return found
 
     def _load(self, condition: Any, limit: int) -> dict[int, RunRecord]:
         query = sa.select(runs.c.number, runs.c.id, runs.c.correct, documents.c.document)
@@ -162,12 +190,17 @@ class SqlStore:
         return {row.number: self._parse(row, steps_of[row.number]) for row in found}
 
     def _parse(self, row: Any, step_documents: list[str]) -> RunRecord:
-        try:
+        with self._explaining_damage(row.id):
             parts = {"correct": row.correct, "steps": list(map(json.loads, step_documents))}
             return from_document({**json.loads(row.document), **parts})
+
+    @contextmanager
+    def _explaining_damage(self, run_id: str) -> Iterator[None]:
+        try:
+            yield
         except (ValueError, TypeError) as error:
             problem = error if isinstance(error, SetupError) else "its record is damaged."
-            message = f"Cannot read run {row.id} in {self.database.name}: {problem}"
+            message = f"Cannot read run {run_id} in {self.database.name}: {problem}"
             raise SetupError(message) from None
 
 
@@ -198,7 +231,7 @@ def _detail_rows(record: RunRecord) -> Iterator[tuple[sa.Table, dict[str, Any]]]
         yield tags, {"tag": tag}
 
 
-def _where(selection: Selection, columns: dict[str, Any]) -> Any:
+def _column_filters(selection: Selection, columns: dict[str, Any]) -> Any:
     tests: list[Any] = []
     if selection.since:
         tests.append(runs.c.microseconds >= _microseconds(selection.since))
@@ -213,18 +246,27 @@ def _where(selection: Selection, columns: dict[str, Any]) -> Any:
         if name == "tag":
             tagged = tags.alias()
             tests.append(runs.c.number.in_(sa.select(tagged.c.run).where(tagged.c.tag.in_(values))))
+        elif name in ("tool", "failed_tool"):
+            calls = steps.alias()
+            callers = sa.select(calls.c.run).where(calls.c.tool.in_(values))
+            if name == "failed_tool":
+                callers = callers.where(calls.c.status == StepStatus.FAILED.value)
+            tests.append(runs.c.number.in_(callers))
         else:
             tests.append(columns[name].in_(values))
     return sa.and_(sa.true(), *tests)
 
 
 def _group_column(group_by: str, columns: dict[str, Any]) -> Any:
-    column = {"tag": tags.c.tag, "day": _periods(86400)}.get(group_by)
-    return (columns[group_by] if column is None else column).label("grouped")
+    if group_by in PERIODS:  # The database groups by day, and `tally` adds days up into weeks.
+        return _periods(86400).label("grouped")
+    return (tags.c.tag if group_by == "tag" else columns[group_by]).label("grouped")
 
 
 def _group_name(group_by: str, value: Any) -> Any:
-    return (_EPOCH + timedelta(days=int(value))).date().isoformat() if group_by == "day" else value
+    if group_by in PERIODS:
+        return period_name(group_by, _EPOCH.date() + timedelta(days=int(value)))
+    return value
 
 
 def _periods(seconds: int) -> Any:

@@ -13,7 +13,7 @@ from react_agent.runtime.cancellation import CancelScope
 
 logger = logging.getLogger("react_agent")
 
-DUPLICATE_ID = "a run with that id is there"
+DUPLICATE_ID = "a run with that id is already stored"
 
 GroupedTallies = dict[tuple[str | None, str], Tally]
 """Tallies by group and reason."""
@@ -39,8 +39,8 @@ class Store(Protocol):
 
     def mark(self, run_id: str, correct: bool | None) -> None: ...
 
-    def records(self, selection: Selection, latest: int | None = None) -> Iterator[RunRecord]:
-        """Yield the selected runs, oldest first. `latest` keeps only that many of the newest."""
+    def records(self, selection: Selection, *, newest_first: bool = False) -> Iterator[RunRecord]:
+        """Yield the selected runs in order of time, and those of one time in the order added."""
 
     def tally(self, selection: Selection, group_by: str | None) -> GroupedTallies: ...
 
@@ -55,6 +55,11 @@ class Store(Protocol):
 
 def log_not_stored(run_id: str, problem: str) -> None:
     logger.warning("Run %s was not stored: %s.", run_id, problem)
+
+
+def recorded_at(record: RunRecord) -> float:
+    """The key that sorts runs by time."""
+    return record.timestamp.timestamp()
 
 
 def timeline_period(span: float) -> int:

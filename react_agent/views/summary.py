@@ -8,7 +8,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from react_agent.views.text import counted, measured, money, plain, total_cost
+from react_agent.views.text import counted, measured, money, percent, plain, summary_cost
 
 
 def headline_figures(summary: dict[str, Any]) -> list[tuple[str, str]]:
@@ -16,11 +16,12 @@ def headline_figures(summary: dict[str, Any]) -> list[tuple[str, str]]:
     unanswered, unpriced = summary["unanswered"], summary["unpriced_runs"]
     shown = [
         (f"{summary['total_runs']:,}", "run" if summary["total_runs"] == 1 else "runs"),
+        (percent(summary["stopped_early"]), "stopped early"),
         (f"{summary['average_iterations']:.1f}", "iterations on average"),
         (f"{summary['input_tokens'] + summary['output_tokens']:,}", "tokens"),
     ]
     cost_label = f"({counted(unpriced, 'run')} unpriced)" if unpriced else "spent"
-    shown.append((total_cost(summary), cost_label))
+    shown.append((summary_cost(summary), cost_label))
     at_least = "at least " if unpriced else ""
     wasted = f", for {at_least}{money(unanswered['cost'])}" if unanswered["cost"] else ""
     shown.append((f"{unanswered['runs']:,}", f"gave no answer{wasted}"))
@@ -65,11 +66,14 @@ def print_groups(console: Console, groups: dict[str, dict[str, Any]]) -> None:
         (
             name,
             f"{group['total_runs']:,}",
+            percent(group["stopped_early"]),
             f"{group['average_iterations']:.1f}",
-            total_cost(group),
+            summary_cost(group, "mean_cost"),
+            summary_cost(group),
             "-" if group["accuracy"] is None else f"{group['accuracy']:.1%}",
             ", ".join(f"{reason} {share:.0%}" for reason, share in group["shares"].items()),
         )
         for name, group in groups.items()
     )
-    print_table(console, ("Group", "Runs", "Iterations", "Cost", "Right", "Reasons"), rows)
+    headings = ("Group", "Runs", "Stopped early", "Iterations", "Mean cost", "Cost", "Right")
+    print_table(console, (*headings, "Reasons"), rows)

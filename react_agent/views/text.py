@@ -1,5 +1,6 @@
 """Text formatting that the terminal and HTML views share."""
 
+import math
 from decimal import Decimal
 from typing import Any
 
@@ -27,12 +28,15 @@ def call_text(tool: str, tool_input: Any) -> str:
 def money(cost: Decimal | float | None) -> str:
     if cost is None:
         return "cost unknown"
-    return f"${cost:,.2f}" if cost == 0 or cost >= 1 else f"${cost:.{4 if cost >= 1e-4 else 6}f}"
+    if not 0 < cost < 1:
+        return f"${cost:,.2f}"
+    # Four decimal places, or as many more as two significant digits need.
+    return f"${cost:.{max(4, 1 - math.floor(math.log10(cost)))}f}"
 
 
-def total_cost(summary: dict[str, Any]) -> str:
-    """Format a summary's `total_cost`, which is only a lower bound if some runs were unpriced."""
-    cost = summary["total_cost"]
+def summary_cost(summary: dict[str, Any], key: str = "total_cost") -> str:
+    """Format a summary's total or mean cost, which is a lower bound if some runs were unpriced."""
+    cost = summary[key]
     if not summary["unpriced_runs"]:
         return money(cost)
     return f"at least {money(cost)}" if cost else money(None)
@@ -43,6 +47,13 @@ def measured(measure: str, value: float | None) -> str:
     if value is None:
         return "-"
     return money(value) if measure == "cost" else f"{value:g}{' s' * (measure == 'elapsed')}"
+
+
+def percent(share: float) -> str:
+    """Format a share, without rounding a few runs away to none or to all."""
+    if 0 < share < 0.001:
+        return "<0.1%"
+    return ">99.9%" if 0.999 < share < 1 else f"{share:.1%}"
 
 
 def counted(number: int, noun: str) -> str:
