@@ -1,9 +1,9 @@
 import gc
 import os
-import shutil
 
 import pytest
 
+from tests import browser
 from tests import postgres as postgres_server
 from tests.server import Server
 
@@ -34,16 +34,15 @@ def _own_data_folder(tmp_path, monkeypatch):
 
 @pytest.fixture
 def page():
-    """A tab in the Chromium that is on the PATH."""
-    from playwright.sync_api import sync_playwright
+    with browser.new_page() as tab:
+        yield tab
 
-    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
-    if chromium is None:
-        pytest.skip("Browser tests need Chromium on the PATH.")
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=chromium, args=["--disable-quic"])
-        yield browser.new_page(viewport={"width": 1200, "height": 900})
-        browser.close()
+
+@pytest.fixture(scope="module")
+def notebook(tmp_path_factory):
+    """A notebook in JupyterLab, which a module's tests share. They cannot also use `page`."""
+    with browser.new_notebook(tmp_path_factory.mktemp("lab")) as opened:
+        yield opened
 
 
 @pytest.fixture(scope="session")

@@ -7,6 +7,7 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from react_agent.records import FINISHED, RunRecord
+from react_agent.views.markdown import markdown
 from react_agent.views.text import call_text, counted, facts, measured, money, plain
 
 _MAX_TEXT_LENGTH = 4000
@@ -43,5 +44,6 @@ def _environment() -> Environment:
     environment.filters.update(
         plain=plain, clipped=_clipped, image=_image, money=money, counted=counted, facts=facts
     )
+    environment.filters["markdown"] = markdown
     environment.globals.update(FINISHED=FINISHED, measured=measured, call_text=call_text)
     return environment
