@@ -36,6 +36,8 @@ class Replay:
 def replay(records: Iterable[RunRecord], condition: Condition) -> Replay:
     if any(isinstance(leaf, ResourceBasedTermination) for leaf in condition.leaves()):
         raise SetupError("Memory and CPU time are not recorded, so they cannot be replayed.")
+    if condition.limits.shared:
+        raise SetupError("A shared budget depends on other runs, so it cannot be replayed.")
     readers = [leaf.name for leaf in condition.leaves() if leaf.reads_text]
     limits = condition.limits
     hard = any_of([Cap(limits), TimeoutCallback(limits.max_execution_time)])

@@ -155,7 +155,8 @@ def _suggest_expected(table: Table) -> None:
 def _row_cap(
     executor: ReActExecutor, scope: Scope, budget: float | Decimal | None
 ) -> Decimal | None:
-    cap: Decimal | None = any_of(executor.termination).limits.caps.get("max_cost")
+    limits = any_of(executor.termination).limits
+    cap: Decimal | None = limits.caps.get("max_cost")
     if budget is not None and cap is None:
         raise SetupError(
             "A total budget reserves a cap for each row. "
@@ -163,7 +164,7 @@ def _row_cap(
         )
     setup = executor._current_setup()
     model, others = setup.model_name, setup.model.request("").other_names if setup.model else ()
-    is_capped = cap is not None or "max_cost" in scope.budget.caps
+    is_capped = cap is not None or limits.shared or "max_cost" in scope.budget.caps
     if is_capped and model and find_tariff(model, scope.meter.prices, other_names=others) is None:
         raise SetupError(Unpriced(model).stop.details["error"])
     return cap
@@ -187,6 +188,8 @@ def _outer_limit(scope: Scope, executor: ReActExecutor, record: RunRecord) -> st
     if stop := scope.interruption():
         return str(stop.reason)
     reached = record.details if isinstance(record.details, dict) else {}
+    if "budget" in reached:  # A shared budget names itself there.
+        return "budget"
     # If the row's cap equals an outer one, the outer one has at most as much left.
     if any(scope.budget.has_cap(name, reached[name]) for name in scope.budget.caps & {*reached}):
         return "budget"

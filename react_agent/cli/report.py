@@ -63,7 +63,8 @@ def report(
         if run:
             _show_run(monitor, run, json=json)
         elif json:
-            print(dump(monitor.get_termination_summary(group_by=group_by, **filters)))
+            summary = monitor.get_termination_summary(group_by=group_by, **filters)
+            print(dump(summary | ({"budgets": found} if (found := monitor._budgets()) else {})))
         elif written := [str(path) for path in (html, export) if path]:
             typer.echo(f"Wrote {' and '.join(written)}.", err=True)
         else:
@@ -94,12 +95,13 @@ def _show_summary(monitor: "TerminationMonitor", group_by: str | None, filters: 
     from rich.console import Console
 
     from react_agent.analysis.limits import LIMITS
-    from react_agent.views.summary import print_summary, print_table
+    from react_agent.views.summary import print_budgets, print_summary, print_table
     from react_agent.views.terminal import print_line
 
     analysis = monitor._analysis(filters)
     console, summary = Console(), analysis.summary(group_by)
     print_summary(console, summary)
+    print_budgets(console, monitor._budgets())
     if not summary["total_runs"]:
         return
     curves = [analysis.curve(name) for name in LIMITS]

@@ -9,6 +9,7 @@ from dataclasses import replace
 from functools import partial
 
 from react_agent.metering.budget import Budget
+from react_agent.metering.shared import save_charges
 from react_agent.monitoring.monitor import TerminationMonitor
 from react_agent.records import NO_USAGE, RunRecord, Usage
 from react_agent.runtime.cancellation import CancelScope, current_cancel_scope
@@ -74,6 +75,7 @@ class Recorder:
                 yield Perform([Call("store", add)])  # Storing must not block the event loop.
         finally:
             add()  # In async code this has work only if the call was cancelled before it began.
+        yield from save_charges(self._budget, scope, is_async=is_async)
 
     def count_nested(self, location: str, usage: Usage) -> None:
         """Note, here and above, that another record at this location accounts for `usage`."""

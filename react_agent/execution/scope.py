@@ -187,7 +187,7 @@ def open_scope(
     """
     parent, around = (parent, parent.cancellation) if parent else _find_parent(handlers)
     cancellation = around.child(limits.max_execution_time, cancel)
-    budget = Budget(limits, *budgets, *([parent.budget] if parent else []))
+    budget = Budget(limits, *budgets, *limits.shared, *([parent.budget] if parent else []))
     recorder = parent.recorder if parent else None
     if monitor is not None:
         run_id = run_id or str(uuid7())

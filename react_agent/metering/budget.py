@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import asyncio
 import threading
+import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from react_agent.metering.queue import WaitQueue
+from react_agent.metering.queue import WaitQueue, is_running
 from react_agent.records import NO_USAGE, Stop, Usage
 from react_agent.termination.halt import Halt
 from react_agent.termination.limits import NO_LIMITS, Limits
@@ -31,6 +32,12 @@ class Reservation:
     """The thread, or else the event loop, that has to go on for it to be released."""
     loop: asyncio.AbstractEventLoop | None = None
 
+    @property
+    def is_due(self) -> bool:
+        """Whether its holder is making progress, and so is going to release it."""
+        is_stuck = (self.run and self.run.waiting_calls) or not is_running(self.loop)
+        return not is_stuck and time.monotonic() < self.expected_until
+
 
 class Totals(NamedTuple):
     spent: Usage
@@ -44,9 +51,6 @@ class Budget:
 
     Every reservation and charge also counts in each of the `parents`, and in theirs. A chat's turn
     inside a tool has two parents: the conversation's budget, and that of the run around it.
-
-    A budget that keeps its account elsewhere overrides `totals`, `reservations`, `_hold` and
-    `_release`. Waiting calls look again several times a second, so it need not wake them.
     """
 
     def __init__(

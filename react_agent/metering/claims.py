@@ -9,16 +9,18 @@ from __future__ import annotations
 
 import asyncio
 import threading
-import time
 from bisect import bisect_left
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, replace
+from decimal import Decimal
 from itertools import count
 from typing import Generic, TypeVar
 
 from react_agent.metering.budget import Budget, Reservation
-from react_agent.metering.queue import Waiter, is_running
+from react_agent.metering.ledger import ZERO
+from react_agent.metering.queue import Waiter
+from react_agent.metering.shared import all_granted, ordering, stored_caps
 from react_agent.records import Stop, StopReason, Usage
 from react_agent.runtime.cancellation import CancelScope, current_cancel_scope
 from react_agent.runtime.stalls import running_loop
@@ -62,6 +64,7 @@ class Claim(Generic[T]):
         self._replaces_closing = replaces_closing
         self._patient, self._begins_run = patient, begins_run
         self._capped = [one for one in budget.lineage if one.limits.caps]
+        self._stored = stored_caps(self._capped)
         self._cancellation = current_cancel_scope.get() or CancelScope()
         self._loop: asyncio.AbstractEventLoop | None = None
         self._queued_at: Budget | None = None
@@ -70,8 +73,8 @@ class Claim(Generic[T]):
     def acquire(self) -> T:
         if not self._take_if_plenty():
             woken = threading.Event()
-            with self._waiter(woken.set) as waiter:
-                while timeout := self._attempt(waiter):
+            with self._waiter(woken.set) as waiter, closing(self._waits(waiter)) as waits:
+                for timeout in waits:
                     woken.wait(timeout)
                     woken.clear()
         return self._taken[0]
@@ -85,8 +88,8 @@ class Claim(Generic[T]):
                 with suppress(RuntimeError):  # The loop has closed.
                     loop.call_soon_threadsafe(woken.set)
 
-            with self._waiter(wake) as waiter:
-                while timeout := self._attempt(waiter):
+            with self._waiter(wake) as waiter, closing(self._waits(waiter)) as waits:
+                for timeout in waits:
                     timer = loop.call_later(timeout, woken.set)
                     await woken.wait()
                     timer.cancel()
@@ -95,6 +98,8 @@ class Claim(Generic[T]):
 
     def _take_if_plenty(self) -> bool:
         """The usual case: the longest reply fits, and nobody is waiting."""
+        if self._stored:
+            return False
         usage = self._usage_at(self._limits[-1])
         for budget in self._capped:
             if budget.queue or budget.limits.passed_by(self._in_use(budget, margin=True) + usage):
@@ -114,25 +119,36 @@ class Claim(Generic[T]):
             unwatch()
             self._queue(waiter, None)
 
-    def _attempt(self, waiter: Waiter) -> float:
-        """Take the room and return 0, or join a queue and return how long to wait at most."""
+    def _waits(self, waiter: Waiter) -> Generator[float, None, None]:
+        """Take the room. Whenever the call has to wait, this yields for how long at most."""
         while True:
             if stop := self._cancellation.interruption():
                 raise Halt(stop)
             if queued_at := self._behind_others(waiter):
-                return self._wait_at(queued_at, waiter, _POLL_OTHERWISE)
+                yield self._wait_at(queued_at, waiter, _POLL_OTHERWISE)
+                continue
+            with ordering(self._stored, ZERO, waiter) as refreshes:
+                yield from all_granted(refreshes, self._cancellation)
             alone = {one: one.totals().spent + self._budget.kept_in(one) for one in self._capped}
             best, _ = self._longest(alone)
             if self._patient and (blocking := self._worth_waiting_for(best)):
-                return self._wait_at(blocking, waiter, _POLL_WHEN_FIRST)
+                yield self._wait_at(blocking, waiter, _POLL_WHEN_FIRST)
+                continue
             try:
                 limit, cap = self._longest({one: self._in_use(one) for one in self._capped})
             except Halt:
                 if self._patient and self._worth_waiting_for(best):
                     continue  # Another call has reserved since we looked.
                 raise
-            if self._try_to_take(limit, cap):
-                return 0
+            with ordering(self._stored, self._added_cost(limit), waiter) as orders:
+                granted = yield from all_granted(orders, self._cancellation)
+                if granted and self._try_to_take(limit, cap):
+                    return
+
+    def _added_cost(self, limit: int) -> Decimal:
+        """By how much taking this limit raises what the run has reserved."""
+        kept = self._budget.closing if self._replaces_closing else None
+        return max(self._usage_at(limit).known_cost - (kept.usage.known_cost if kept else 0), ZERO)
 
     def _behind_others(self, waiter: Waiter) -> Budget | None:
         for budget in self._capped if self._patient else ():
@@ -157,12 +173,11 @@ class Claim(Generic[T]):
         return None
 
     def _will_be_released(self, held: Reservation) -> bool:
-        if held.run and (held.run.waiting_calls or held.run in self._budget.lineage):
+        if held.run and held.run in self._budget.lineage:
             return False
         if self._loop is None and held.thread == threading.get_ident():
             return False  # For example a stream that this thread is in the middle of reading.
-        is_due = time.monotonic() < held.expected_until
-        return is_due and not self._would_block(held.loop) and is_running(held.loop)
+        return held.is_due and not self._would_block(held.loop)
 
     def _would_block(self, loop: asyncio.AbstractEventLoop | None) -> bool:
         """Whether waiting here would stop that event loop, as sync code on its thread does."""

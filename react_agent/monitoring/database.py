@@ -23,6 +23,7 @@ READ_ONLY, INSUFFICIENT_PRIVILEGE, PROGRAM_LIMIT_EXCEEDED = "25006", "42501", "5
 
 LOCK_WAIT = 2.0
 _OPENING_WAIT = 30.0
+_UNIX_EPOCH_AS_JULIAN_DAY = 2440587.5
 _SCHEMA_LOCK = 0x5265416374
 # Without these, a connection to a server that has vanished would hang for many minutes.
 _POSTGRESQL_TIMEOUTS = {"connect_timeout": 2, "keepalives_idle": 10, "tcp_user_timeout": 20_000}
@@ -36,6 +37,12 @@ class Database:
         self.is_sqlite = url.get_backend_name() == "sqlite"
         self.name = url.database if self.is_sqlite else url.render_as_string()
         self.dialect: Any = sqlite if self.is_sqlite else postgresql
+        self.now: Any = (
+            (sa.func.julianday("now", type_=sa.Double) - _UNIX_EPOCH_AS_JULIAN_DAY) * 86400
+            if self.is_sqlite
+            else sa.cast(sa.extract("epoch", sa.func.clock_timestamp()), sa.Double)
+        )
+        """The SQL expression for the seconds since 1970, by the database's clock."""
         self.read_only = False
         """Whether this is a SQLite file that we may not write to."""
         # By process id, because a forked child may inherit a lock that is held.

@@ -10,6 +10,7 @@ from datetime import datetime
 from itertools import count
 
 from react_agent.analysis.summary import tallies
+from react_agent.metering.ledger import MemoryLedger
 from react_agent.monitoring.lease import Leases
 from react_agent.monitoring.selection import Selection, group_values
 from react_agent.monitoring.store import (
@@ -32,6 +33,7 @@ class MemoryStore:
 
     def __init__(self, max_runs: int) -> None:
         self.leases = Leases()
+        self.ledger = MemoryLedger()
         self._max_runs = max_runs
         # Reentrant, because the garbage collector can record an abandoned stream at any moment,
         # even while this thread holds the lock.

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from decimal import Decimal
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self, Unpack
@@ -11,7 +12,10 @@ from uuid import uuid4
 from react_agent.analysis import KEEP
 from react_agent.documents import without_text
 from react_agent.errors import SetupError, require
+from react_agent.metering.account import flush_accounts
+from react_agent.metering.ledger import BudgetId
 from react_agent.monitoring import exports
+from react_agent.monitoring.budgets import SharedBudget
 from react_agent.monitoring.memory import MemoryStore
 from react_agent.monitoring.selection import Filters, Selection
 from react_agent.monitoring.store import Store, log_not_stored
@@ -75,6 +79,21 @@ class TerminationMonitor:
             self._store.add_run(self._for_storage(record), scope)
         except Exception as error:
             log_not_stored(record.id, describe_error(error))
+
+    def budget(
+        self,
+        name: str,
+        max_cost: float | Decimal,
+        per: Literal["hour", "day", "month"] | None = None,
+    ) -> SharedBudget:
+        """A cost cap that all processes on this monitor's database share. Give it as `termination`.
+
+        With `per`, it starts again each hour, day or month, in UTC. Runs share it if they give the
+        same `name` and `per`. It has `.spent` and `.remaining`, in dollars.
+        """
+        reopen = partial(self.budget, name, max_cost, per) if self.durable else None
+        budget = BudgetId(name, per)
+        return SharedBudget(self._store.ledger, self._location, budget, max_cost, reopen)
 
     def log_termination(self, reason: str, details: Any = None) -> None:
         """Record a run that was made elsewhere. `details["iterations"]` counts in the summary."""
@@ -175,6 +194,7 @@ class TerminationMonitor:
 
     def close(self) -> None:
         """Wait a few seconds for any unwritten records, and close the database connections."""
+        flush_accounts(self._location)
         self._store.close()
 
     def __enter__(self) -> Self:
@@ -193,6 +213,11 @@ class TerminationMonitor:
 
     def _repr_html_(self) -> str:
         return self._analysis({}).html(whole_page=False)
+
+    def _budgets(self) -> list[dict[str, Any]]:
+        """Each shared budget in the latest period when it was used, with the most spent first."""
+        statements = self._store.ledger.statements()
+        return [one.as_numbers() for one in sorted(statements, key=lambda s: (-s.spent, s.name))]
 
     def _for_storage(self, record: RunRecord) -> RunRecord:
         """Return the record as it may be stored: without its text if `store_text` is off."""

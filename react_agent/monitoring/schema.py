@@ -100,3 +100,28 @@ durable_entries = sa.Table(
     sa.Column("position", sa.Integer, primary_key=True),
     sa.Column("document", sa.Text, nullable=False),
 )
+
+# Dollars are decimal text. `per` and `period` are empty for a budget that never starts again.
+budgets = sa.Table(
+    "react_agent_budgets",
+    metadata,
+    sa.Column("name", sa.Text, primary_key=True),
+    sa.Column("per", sa.Text, primary_key=True),
+    sa.Column("period", sa.Text, primary_key=True),
+    sa.Column("max_cost", sa.Text, nullable=False),  # The latest that a run gave, for reports.
+    sa.Column("spent", sa.Text, nullable=False),
+)
+
+# What each process has reserved in a budget.
+holdings = sa.Table(
+    "react_agent_budget_holdings",
+    metadata,
+    sa.Column("name", sa.Text, primary_key=True),
+    sa.Column("per", sa.Text, primary_key=True),
+    sa.Column("holder", sa.Text, primary_key=True),
+    sa.Column("period", sa.Text, nullable=False),
+    sa.Column("reserved", sa.Text, nullable=False),
+    sa.Column("for_calls", sa.Text, nullable=False),
+    sa.Column("for_closing", sa.Text, nullable=False),
+    sa.Column("expires", sa.Double, nullable=False),  # Its process counts as dead after this.
+)

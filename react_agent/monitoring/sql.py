@@ -18,6 +18,7 @@ from react_agent.errors import SetupError
 from react_agent.monitoring.schema import documents, runs, steps, tags
 from react_agent.monitoring.selection import PERIODS, Selection, folded, period_name
 from react_agent.monitoring.sql_leases import SqlLeases
+from react_agent.monitoring.sql_ledger import SqlLedger
 from react_agent.monitoring.store import GroupedTallies, timeline_period
 from react_agent.monitoring.upgrading import open_monitor_database
 from react_agent.records import RunRecord, StepStatus
@@ -39,6 +40,7 @@ class SqlStore:
         self.database = open_monitor_database(target)
         self.dialect = self.database.dialect
         self.leases = SqlLeases(self.database)
+        self.ledger = SqlLedger(self.database)
         insert = self.dialect.insert(runs).on_conflict_do_nothing()
         self._insert_new = insert.returning(runs.c.id, runs.c.number)
         # A read-only database is not migrated, so a column that it lacks is read as NULL.

@@ -18,7 +18,6 @@ from react_agent.runtime.threads import in_thread
 logger = logging.getLogger("react_agent")
 
 LEASE_SECONDS = 8.0
-_UNIX_EPOCH_AS_JULIAN_DAY = 2440587.5
 
 
 class SqlLeases(Leases):
@@ -32,11 +31,7 @@ class SqlLeases(Leases):
         super().__init__()
         self._database = database
         self._duration, self._interval = duration, duration / 8
-        self._now: Any = (
-            (sa.func.julianday("now", type_=sa.Double) - _UNIX_EPOCH_AS_JULIAN_DAY) * 86400
-            if database.is_sqlite
-            else sa.cast(sa.extract("epoch", sa.func.clock_timestamp()), sa.Double)
-        )
+        self._now = database.now
 
     def create_table(self) -> None:
         """Add the table to a database that is not a monitor's, and so has no migrations."""

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from typing import Protocol
 
 from react_agent.analysis.summary import Tally
+from react_agent.metering.ledger import Ledger
 from react_agent.monitoring.lease import Leases
 from react_agent.monitoring.selection import Selection
 from react_agent.records import RunRecord
@@ -27,6 +28,10 @@ class Store(Protocol):
     @property
     def leases(self) -> Leases:
         """The leases that all users of this store share."""
+
+    @property
+    def ledger(self) -> Ledger:
+        """The budgets that all users of this store share."""
 
     def add(self, records: Iterable[RunRecord]) -> int:
         """Atomically store the records whose ids are new, and return how many there were."""

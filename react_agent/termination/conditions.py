@@ -114,6 +114,11 @@ class _AnyOf(_Group):
 class _AllOf(_Group):
     """Stops when all its parts do. It has no hard limits, since no part may stop a run alone."""
 
+    def __init__(self, parts: tuple[Condition, ...]) -> None:
+        if any(part.limits.shared for part in parts):
+            raise ValueError("A shared budget always applies, so join it with | and not with &.")
+        super().__init__(parts)
+
     def should_terminate(self, progress: Progress) -> Stop | None:
         stops = []
         for part in self.parts:

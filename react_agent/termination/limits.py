@@ -46,6 +46,8 @@ class Limits:
     max_calls: int | None = None
     max_model_calls: int | None = None
     max_tool_calls: int | None = None
+    shared: tuple[Any, ...] = ()
+    """Budgets of the `metering` package that the work draws on together with other work."""
 
     def __post_init__(self) -> None:
         for name in _NAMES:
@@ -58,7 +60,8 @@ class Limits:
         if other is NO_LIMITS:
             return self
         pairs = ((getattr(self, name), getattr(other, name)) for name in _NAMES)
-        return Limits(*(min((x for x in pair if x is not None), default=None) for pair in pairs))
+        tighter: Any = (min((x for x in pair if x is not None), default=None) for pair in pairs)
+        return Limits(**dict(zip(_NAMES, tighter, strict=True)), shared=self.shared + other.shared)
 
     @cached_property
     def caps(self) -> dict[str, Any]:
@@ -86,5 +89,5 @@ class Limits:
         return Stop(StopReason.MAX_ITERATIONS, {"max_iterations": self.max_iterations})
 
 
-_NAMES = tuple(field.name for field in fields(Limits))
+_NAMES = tuple(field.name for field in fields(Limits) if field.name != "shared")
 NO_LIMITS = Limits()

@@ -10,6 +10,8 @@ from rich.text import Text
 
 from react_agent.views.text import counted, measured, money, percent, plain, summary_cost
 
+_MAX_BUDGETS = 50
+
 
 def headline_figures(summary: dict[str, Any]) -> list[tuple[str, str]]:
     """Return (value, label) pairs, such as `("12", "runs")`."""
@@ -77,3 +79,14 @@ def print_groups(console: Console, groups: dict[str, dict[str, Any]]) -> None:
     )
     headings = ("Group", "Runs", "Stopped early", "Iterations", "Mean cost", "Cost", "Right")
     print_table(console, (*headings, "Reasons"), rows)
+
+
+def print_budgets(console: Console, budgets: list[dict[str, Any]]) -> None:
+    amounts = ("max_cost", "spent", "remaining")
+    rows = (
+        (one["name"], one["period"] or "-", *(money(one[amount]) for amount in amounts))
+        for one in budgets[:_MAX_BUDGETS]
+    )
+    print_table(console, ("Budget", "Period", "Cap", "Spent", "Remaining"), rows)
+    if len(budgets) > _MAX_BUDGETS:
+        console.print(f"--json lists all {len(budgets):,} budgets.")

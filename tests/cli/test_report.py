@@ -85,3 +85,16 @@ def test_an_unknown_cost_is_never_shown_as_free(cli, tmp_path):
     assert "at least $2.00 (1 run unpriced)" in shown
     assert re.search(r"local .* cost unknown", shown)
     assert "$0.00" not in shown
+
+
+def test_shared_budgets_are_listed(cli, server, db):
+    server.script = [answer("Done")]
+    with TerminationMonitor(db) as monitor:
+        budgets = [monitor.budget("[red]team", 5), monitor.budget("user:7", 1, per="month")]
+        own(server.model(), [], termination=budgets).invoke("Go")
+    assert re.search(r"\[red\]team +- +\$5\.00 +\$0\.00", cli("report", "--db", db).stdout)
+    listed = json.loads(cli("report", "--db", db, "--json").stdout)["budgets"]
+    assert [(one["name"], one["per"], one["spent"]) for one in listed] == [
+        ("[red]team", None, float(server.bill)),
+        ("user:7", "month", float(server.bill)),
+    ]

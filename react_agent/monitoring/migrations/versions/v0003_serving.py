@@ -1,4 +1,4 @@
-"""Adds the agent's name to runs, and creates the tables for leases and durable runs."""
+"""Adds the agent's name to runs, and creates the tables for leases, durable runs and budgets."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -31,4 +31,23 @@ def upgrade() -> None:
         sa.Column("run", sa.Text, primary_key=True),
         sa.Column("position", sa.Integer, primary_key=True),
         sa.Column("document", sa.Text, nullable=False),
+    )
+    op.create_table(
+        "react_agent_budgets",
+        sa.Column("name", sa.Text, primary_key=True),
+        sa.Column("per", sa.Text, primary_key=True),
+        sa.Column("period", sa.Text, primary_key=True),
+        sa.Column("max_cost", sa.Text, nullable=False),
+        sa.Column("spent", sa.Text, nullable=False),
+    )
+    op.create_table(
+        "react_agent_budget_holdings",
+        sa.Column("name", sa.Text, primary_key=True),
+        sa.Column("per", sa.Text, primary_key=True),
+        sa.Column("holder", sa.Text, primary_key=True),
+        sa.Column("period", sa.Text, nullable=False),
+        sa.Column("reserved", sa.Text, nullable=False),
+        sa.Column("for_calls", sa.Text, nullable=False),
+        sa.Column("for_closing", sa.Text, nullable=False),
+        sa.Column("expires", sa.Double, nullable=False),
     )
