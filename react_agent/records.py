@@ -233,7 +233,7 @@ class RunRecord(_WithState):
     id: str = field(default_factory=lambda: str(uuid4()))
     parent_id: str | None = None
     resumed_id: str | None = None
-    """The run whose steps this one went on from."""
+    """The run whose steps this one went on from. For a retried workflow, this is its own id."""
     timestamp: datetime = field(default_factory=lambda: datetime.now(UTC))
     kind: str = "agent"
     """`agent`, `continuation` (of an agent's run), `review_loop` or `workflow`."""

@@ -1,6 +1,7 @@
 """The `workflow` commands: validate, draw, run, resume, status and pause."""
 
 import runpy
+import shlex
 import sys
 from contextlib import closing, nullcontext, redirect_stdout
 from enum import StrEnum
@@ -83,6 +84,8 @@ def resume(
         Decision | None, typer.Argument(help="Your decision, if the run is suspended.")
     ] = None,
     text: Annotated[str | None, typer.Argument(help="The edited text, or feedback.")] = None,
+    node: Annotated[str | None, typer.Option(help="Decide only if it waits at this node.")] = None,
+    review: Annotated[int | None, typer.Option(help="Decide only this review, by number.")] = None,
     file: Annotated[Path | None, typer.Option(help="The definition, if it has moved.")] = None,
     db: Db = None,
     model: Model = None,
@@ -90,14 +93,15 @@ def resume(
     nodes: Nodes = None,
     json: Json = False,
 ) -> None:
-    """Continue a suspended, paused or killed run. Give --model, --tools and --nodes again."""
+    """Continue a run, or retry its failed node. Give --model, --tools and --nodes again."""
     with plain_errors():
-        source = file or _read_status(run_id, db).source
+        source = file or _read_run(run_id, db)[0].source
         if source is None:
             raise SetupError("This run was defined in Python. Give its definition with --file.")
         with _open(Path(source), db, model, tools, nodes) as opened:
+            chosen = decision and decision.value
             status = _run_and_print(
-                opened.resume, run_id, decision and decision.value, text, json=json
+                opened.resume, run_id, chosen, text, node=node, review=review, json=json
             )
     raise typer.Exit(status)
 
@@ -105,8 +109,10 @@ def resume(
 @workflow.command()
 def status(run_id: RunId, db: Db = None, json: Json = False) -> None:
     """Show a run's status and the state of each node."""
+    from react_agent.workflow.results import workflow_result
+
     with plain_errors():
-        _print_result(_read_status(run_id, db), json=json)
+        _print_result(workflow_result(*_read_run(run_id, db)), json=json)
 
 
 @workflow.command()
@@ -141,11 +147,11 @@ def _checkpoint_location(db: str | None) -> str | Path:
     return f"{str(db or default_db()).removesuffix('.db')}.workflows.db"
 
 
-def _read_status(run_id: str, db: str | None) -> Any:
+def _read_run(run_id: str, db: str | None) -> Any:
     from react_agent.workflow.checkpoints import Checkpoints
 
     with closing(Checkpoints(_checkpoint_location(db))) as checkpoints:
-        return checkpoints.read(run_id)[0]
+        return checkpoints.read(run_id)
 
 
 def _run_and_print(start: Any, *args: Any, json: bool, **options: Any) -> int:
@@ -174,8 +180,9 @@ def _print_result(result: Any, *, json: bool) -> None:
 
     names = ("id", "status", "reason", "message", "output", "score", "nodes")
     shown = {name: getattr(result, name) for name in names}
-    if (record := getattr(result, "record", None)) and not record.finished:
-        shown["details"] = record.details
+    shown |= {name: getattr(result, name) for name in ("waiting_at", "review", "failed_at")}
+    if result.reason and result.reason not in FINISHED:
+        shown["details"] = result.record.details if result.record else result.details
     if json:
         print(
             dump(
@@ -186,5 +193,14 @@ def _print_result(result: Any, *, json: bool) -> None:
         return
     shown["nodes"] = ", ".join(f"{node} {state}" for node, state in result.nodes.items())
     shown["used"] = f"{result.usage.total_tokens:,} tokens, {money(result.usage.cost)}"
+    shown["next"] = _next_step(result)
     for name, value in shown.items():
-        print_line(Console(), name.capitalize(), "" if value is None else redact_result(str(value)))
+        label = name.replace("_", " ").capitalize()
+        print_line(Console(), label, "" if value is None else redact_result(str(value)))
+
+
+def _next_step(result: Any) -> str | None:
+    resume = f"`workflow resume {shlex.quote(result.id)}"
+    if result.waiting_at:
+        return f"Decide with {resume} DECISION --review {result.review}`."
+    return f"Retry the node with {resume}`." if result.failed_at else None

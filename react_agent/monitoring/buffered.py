@@ -16,6 +16,7 @@ from react_agent.monitoring.store import (
     GroupedTallies,
     log_not_stored,
     recorded_at,
+    supersedes,
     timeline_period,
 )
 from react_agent.records import RunRecord
@@ -41,7 +42,9 @@ class BufferedSqlStore(SqlStore):
             self._queue.put(record, scope)
 
     def find(self, prefix: str) -> list[RunRecord]:
-        found = {run.id: run for run in (*self._queued().find(prefix), *super().find(prefix))}
+        queued = self._queued().find(prefix)
+        found = {run.id: run for run in (*queued, *super().find(prefix))}
+        found |= {run.id: run for run in queued if supersedes(run, found[run.id])}
         return [found[prefix]] if prefix in found else list(found.values())[:2]
 
     def mark(self, run_id: str, correct: bool | None) -> None:

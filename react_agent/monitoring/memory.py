@@ -18,6 +18,7 @@ from react_agent.monitoring.store import (
     GroupedTallies,
     log_not_stored,
     recorded_at,
+    supersedes,
     timeline_period,
 )
 from react_agent.records import RunRecord
@@ -49,7 +50,10 @@ class MemoryStore:
         added = 0
         with self._lock:
             for record in records:
-                if record.id in self._records:
+                if stored := self._records.get(record.id):
+                    if supersedes(record, stored):
+                        self._records[record.id] = record
+                        added += 1
                     continue
                 added += 1
                 self._records[record.id] = record

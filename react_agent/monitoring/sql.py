@@ -60,6 +60,9 @@ class SqlStore:
         added: set[str] = set()
         remaining = iter(records)
         while page := {_indexable(record.id): record for record in islice(remaining, _PAGE_SIZE)}:
+            for record in page.values():
+                if record.resumed_id == record.id:
+                    self._delete_superseded(connection, record)
             new = connection.execute(self._insert_new, list(map(_run_row, page.values()))).all()
             rows: dict[sa.Table, list[Any]] = defaultdict(list)
             for run_id, number in new:
@@ -76,6 +79,12 @@ class SqlStore:
         if (number := connection.scalar(remove)) is not None:
             for table in (documents, steps, tags):
                 connection.execute(table.delete().where(table.c.run == number))
+
+    def _delete_superseded(self, connection: sa.Connection, record: RunRecord) -> None:
+        is_older = runs.c.microseconds < _microseconds(record.timestamp)
+        older = sa.select(runs.c.id).where(runs.c.id == _indexable(record.id), is_older)
+        if connection.scalar(older):
+            self.delete(connection, record.id)
 
     def find(self, prefix: str) -> list[RunRecord]:
         exact = self._load(runs.c.id == _indexable(prefix), 1)

@@ -58,6 +58,11 @@ class Store(Protocol):
     def close(self) -> None: ...
 
 
+def supersedes(record: RunRecord, stored: RunRecord) -> bool:
+    """Whether `record` takes the place of `stored`, as when a failed workflow has been retried."""
+    return record.resumed_id == record.id == stored.id and record.timestamp > stored.timestamp
+
+
 def log_not_stored(run_id: str, problem: str) -> None:
     logger.warning("Run %s was not stored: %s.", run_id, problem)
 

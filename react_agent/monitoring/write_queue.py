@@ -14,7 +14,7 @@ from weakref import WeakSet
 import sqlalchemy as sa
 
 from react_agent.monitoring.database import PROGRAM_LIMIT_EXCEEDED, READ_ONLY, cause, sqlstate
-from react_agent.monitoring.store import DUPLICATE_ID, log_not_stored
+from react_agent.monitoring.store import DUPLICATE_ID, log_not_stored, supersedes
 from react_agent.records import RunRecord
 from react_agent.runtime.cancellation import CancelScope
 
@@ -42,7 +42,7 @@ class WriteQueue:
     def put(self, record: RunRecord, scope: CancelScope) -> None:
         """Queue a record, and wait for it to be written for as long as `scope` can afford."""
         with self._changed:
-            if record.id in self._pending:
+            if record.id in self._pending and not supersedes(record, self._pending[record.id][0]):
                 log_not_stored(record.id, DUPLICATE_ID)
                 return
             if len(self._pending) >= MAX_PENDING:
@@ -152,7 +152,8 @@ class WriteQueue:
                     log_not_stored(record.id, DUPLICATE_ID)
         with self._changed:
             for record in batch:
-                del self._pending[record.id]
+                if self._pending[record.id][0] is record:  # Or else it has been superseded.
+                    del self._pending[record.id]
             self._error, self._warned = None, False
             self._changed.notify_all()
         return True

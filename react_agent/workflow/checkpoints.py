@@ -17,6 +17,7 @@ from react_agent.serialising import jsonable
 from react_agent.workflow.databases import MemoryDatabase, SqlDatabase
 from react_agent.workflow.operation_queue import wait_for_earlier_writes
 from react_agent.workflow.run_saver import SaverWrite
+from react_agent.workflow.state import State, full_state
 from react_agent.workflow.storable import storable, storable_text
 
 Status = Literal["running", "suspended", "paused", "interrupted", "finished"]
@@ -47,6 +48,8 @@ class WorkflowStatus:
     elapsed: float = 0.0
     output: str | None = None
     score: float | None = None
+    was_retried: bool = False
+    """Whether the run once ended with a failed node, and so has a record already."""
 
     def mark_interrupted(self) -> None:
         """Record that the run was cut off. The node that was running will run again."""
@@ -73,6 +76,10 @@ class SavedRun:
     def checkpoint_id(self) -> str | None:
         return self.checkpoint.checkpoint["id"] if self.checkpoint else None
 
+    @property
+    def state(self) -> State:
+        return full_state(self.checkpoint.checkpoint["channel_values"] if self.checkpoint else {})
+
     def status(self) -> WorkflowStatus:
         check_format(self.encoded_status.get("format"), _FORMAT)
         return TypeAdapter(WorkflowStatus).validate_python(self.encoded_status)
@@ -89,7 +96,7 @@ class Checkpoints:
         self.name, self.location = self._database.name, self._database.location
         self._unmasked: dict[str, CheckpointTuple] = {}
 
-    def read(self, run_id: str) -> tuple[WorkflowStatus, dict[str, Any]]:
+    def read(self, run_id: str) -> tuple[WorkflowStatus, State]:
         """A run's status and state as they are stored. Raises if there is no such run."""
         wait_for_earlier_writes(run_id, self.location, _WAIT_FOR_OWN_WRITES)
         saved = self.load(run_id) or self.raise_missing(run_id)
@@ -99,7 +106,7 @@ class Checkpoints:
             if self._get(_STATUSES, run_id) != saved.encoded_status:
                 return self.read(run_id)
             status.mark_interrupted()
-        return status, saved.checkpoint.checkpoint["channel_values"] if saved.checkpoint else {}
+        return status, saved.state
 
     def load(self, run_id: str) -> SavedRun | None:
         if (encoded := self._get(_STATUSES, run_id)) is None:

@@ -8,7 +8,7 @@ import operator
 from collections.abc import Iterator, Mapping
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import yaml
 from pydantic import AliasChoices, Field, ValidationError, field_serializer, model_validator
@@ -20,6 +20,8 @@ from react_agent.termination.limits import Limits
 from react_agent.workflow.nodes import parse_node
 from react_agent.workflow.nodes.agents import model_name
 from react_agent.workflow.nodes.base import Node, StrictModel
+from react_agent.workflow.nodes.control import LoopNode
+from react_agent.workflow.rules import Decision
 
 _MAX_CHARACTERS, _MAX_VALUES = 1_000_000, 100_000
 _COMPARISONS: dict[str, Any] = {
@@ -111,6 +113,12 @@ class Definition(StrictModel):
 
     def edges_from(self, node: str) -> list[Edge]:
         return [edge for edge in self.edges if edge.source == node]
+
+    def decisions_at(self, review_node: str) -> tuple[Decision, ...]:
+        """What a reviewer can decide. To send a draft back, there must be somewhere to send it."""
+        edges = self.edges_from(review_node)
+        goes_back = any(e.name or isinstance(self.node(e.target), LoopNode) for e in edges)
+        return tuple(one for one in get_args(Decision) if goes_back or one != "send_back")
 
     def fingerprint(self) -> str:
         """A hash that ignores formatting and defaults. Models and tools count by their names."""

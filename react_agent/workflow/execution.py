@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from react_agent.errors import SetupError
 from react_agent.execution.scope import open_scope
 from react_agent.execution.text import as_text
 from react_agent.metering.prices import Price
@@ -17,11 +18,13 @@ from react_agent.runtime.drivers import result_of
 from react_agent.termination.conditions import Condition
 from react_agent.workflow.checkpoints import NodeState, WorkflowStatus
 from react_agent.workflow.definition import Definition
-from react_agent.workflow.graph import GraphContext, State, rounds_of
-from react_agent.workflow.nodes.control import LoopNode
+from react_agent.workflow.graph import EXECUTION_KEY
+from react_agent.workflow.nodes.agents import AgentNode
+from react_agent.workflow.outcome import final_draft
 from react_agent.workflow.results import Listener, WorkflowEvent
 from react_agent.workflow.stage_runner import StageRunner, record_fields
 from react_agent.workflow.stages import Stage
+from react_agent.workflow.state import State, full_state, output_and_score, rounds_of
 from react_agent.workflow.stored_run import StoredRun
 
 
@@ -47,6 +50,7 @@ class WorkflowExecution:
         status: WorkflowStatus,
         on_event: Listener | None,
         cancel: CancelToken | None,
+        context: Any,
     ) -> None:
         self._workflow, self._stored = workflow, stored
         self.status, self._on_event = status, on_event
@@ -63,10 +67,11 @@ class WorkflowExecution:
             stage_timeout=limits.stage_timeout,
             parent=open_scope(cancel=cancel),
             cancel=stored.guard,
+            context=context,
         )
         self._graph = workflow.graph.copy({"checkpointer": stored.saver})
         self._config = {
-            "configurable": {"thread_id": status.id},
+            "configurable": {"thread_id": status.id, EXECUTION_KEY: self},
             "callbacks": self.runner.callback.handlers(),
         }
         scope = self.runner.scope
@@ -97,6 +102,30 @@ class WorkflowExecution:
         finally:
             self.runner.scope.budget.on_change = None
 
+    def retry(self, node: str) -> RunRecord | None:
+        """Run a node that failed again, and carry on from there."""
+        state = full_state(self.snapshot().values)
+        details = state["stop"]["details"] if state["stop"] else {}
+        is_agent = isinstance(self._workflow.definition.node(node), AgentNode)
+        update = {"halted": False, "stop": state["earlier_stop"], "next": node}
+        update["failed_run"] = details.get("run") if is_agent else None
+        # The status goes first. If the process dies in between, the next resume retries again.
+        self._save_status(status="running", reason=None, was_retried=True)
+        # LangGraph schedules a node by following an edge to it, and any such edge will do.
+        source = next(e.source for e in self._workflow.definition.edges if e.target == node)
+        self._graph.update_state(self._config, update, as_node=source)
+        return self.run(None)
+
+    def resumable_run(self, run_id: str | None) -> RunRecord | None:
+        """An agent's recorded run, if a model error stopped it and its steps were kept."""
+        if run_id is None:
+            return None
+        try:
+            record = self._workflow.monitor.get(run_id)
+        except SetupError:  # It was recorded by another monitor, so the agent starts again.
+            return None
+        return record if record.reason == StopReason.MODEL_ERROR and record.has_text else None
+
     def check_lease(self) -> None:
         """Discard the current node's result if losing the lease cut its work short."""
         if self._stored.guard.has_stopped_work:
@@ -104,9 +133,11 @@ class WorkflowExecution:
 
     def _run_nodes(self, given: Any) -> RunRecord | None:
         while True:
-            self._graph.invoke(given, self._config, context=GraphContext(self), durability="sync")
+            # LangGraph passes the context on to any graph that a node invokes.
+            context = self.runner.scope.context
+            self._graph.invoke(given, self._config, context=context, durability="sync")
             snapshot, given = self.snapshot(), None
-            self._save_status(**_output_and_score(snapshot.values["values"]))
+            self._save_status(**output_and_score(snapshot.values["values"]))
             if self._stored.guard.cancelled:
                 self.check_lease()
             if snapshot.interrupts:
@@ -114,26 +145,21 @@ class WorkflowExecution:
                 self._save_status(status="suspended", message=snapshot.interrupts[0].value)
                 return None
             if not snapshot.next:
-                return self.finish(snapshot.values)
+                return self.finish(full_state(snapshot.values))
             if self._stored.pause_requested():
                 self._save_status(status="paused")
                 return None
 
     def finish(self, state: State, stop: Stop | None = None) -> RunRecord:
-        """Record the run. If it stopped inside a loop, its output is that loop's best round."""
-        rounds, final = rounds_of(state, state["loop"]), _output_and_score(state["values"])
-        loop = self._workflow.definition.node(state["loop"])
-        if (
-            (stop or state["halted"])
-            and isinstance(loop, LoopNode)
-            and loop.id in state["open_loops"]
-        ):
-            best = loop.rules.best(rounds)
-            final = _output_and_score(vars(best)) if best else final
+        """Record the run. `stop` is given if the caller ends it between two nodes."""
+        rounds, reached_end = rounds_of(state, state["loop"]), not (stop or state["halted"])
+        final = final_draft(self._workflow.definition, state, reached_end=reached_end)
         stop = stop or Stop(**state["stop"] or {"reason": StopReason.FINAL_ANSWER})
         question = as_text(state["inputs"].get("input", state["inputs"]))
         tags = (f"workflow:{self._workflow.definition.name}",)
         fields = record_fields(rounds, final["output"]) | {"input": question, "tags": tags}
+        if self.status.was_retried:  # This record then replaces that of the failure.
+            fields["resumed_id"] = self.status.id
         record = result_of(self.runner.scope.close(stop, is_async=False, kind="workflow", **fields))
         self._save_status(status="finished", reason=str(record.reason), usage=record.usage, **final)
         return record
@@ -152,11 +178,3 @@ class WorkflowExecution:
             vars(self.status).update(changes, elapsed=self.runner.scope.clock.elapsed())
             self._stored.save_status(self.status)
         self._stored.wait_for_writes()
-
-
-def _output_and_score(values: dict[str, Any]) -> dict[str, Any]:
-    output, score = values.get("output"), values.get("score")
-    return {
-        "output": None if output is None else as_text(output),
-        "score": float(score) if isinstance(score, int | float) else None,
-    }

@@ -8,8 +8,9 @@ from react_agent.analysis import plotting
 from react_agent.records import RunRecord, Usage
 from react_agent.redaction import redact_result
 from react_agent.views.html import render
-from react_agent.workflow.checkpoints import NodeState, Status
+from react_agent.workflow.checkpoints import NodeState, Status, WorkflowStatus
 from react_agent.workflow.rules import Round
+from react_agent.workflow.state import State, node_to_retry, rounds_of
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,14 @@ class WorkflowResult:
     """The whole output of the latest node."""
     threshold: float | None = field(repr=False)
     record: RunRecord | None = field(default=None, repr=False)
+    waiting_at: str | None = None
+    """The id of the `human_review` node at which a suspended run waits."""
+    review: int | None = None
+    """The number of the review that a suspended run waits for, counting from 1."""
+    failed_at: str | None = None
+    """The id of the node whose failure ended the run, if `resume` can retry it."""
+    details: Any = field(default=None, repr=False)
+    """What explains the `reason`, such as a failed node's error."""
 
     def plot(self) -> Any:
         """A matplotlib figure of the scores by round."""
@@ -56,3 +65,33 @@ class WorkflowResult:
     def _repr_html_(self) -> str:
         output, message = (text and redact_result(text) for text in (self.output, self.message))
         return render("workflow.html", result=replace(self, output=output, message=message))
+
+
+def workflow_result(
+    status: WorkflowStatus,
+    state: State,
+    threshold: float | None = None,
+    record: RunRecord | None = None,
+) -> WorkflowResult:
+    waiting = [node for node, now in status.nodes.items() if now == "suspended"]
+    waiting_at = waiting[0] if waiting and status.status == "suspended" else None
+    stop = state["stop"] if status.reason else None
+    return WorkflowResult(
+        id=status.id,
+        status=status.status,
+        reason=status.reason,
+        output=status.output,
+        score=status.score,
+        nodes=status.nodes,
+        usage=status.usage,
+        elapsed=status.elapsed,
+        message=status.message,
+        rounds=tuple(rounds_of(state, state["loop"])),
+        values=state["values"],
+        threshold=threshold,
+        record=record,
+        waiting_at=waiting_at,
+        review=len(state["reviews"]) + 1 if waiting_at else None,
+        failed_at=node_to_retry(state),
+        details=stop["details"] if stop and stop["reason"] == status.reason else None,
+    )

@@ -99,18 +99,25 @@ class ReviewLoop:
         """A loop in which one model does each stage, with the packaged prompts."""
         return cls(**{"draft": llm, "review": llm, "rewrite": llm, **options})
 
-    def run(self, task: str, *, cancel: CancelToken | None = None) -> ReviewResult:
-        """Run the loop to its end. A stage that raises ends it with `stage_error`."""
-        run = _ReviewRun(self, task, cancel, is_async=False)
+    def run(
+        self, task: str, *, cancel: CancelToken | None = None, context: Any = None
+    ) -> ReviewResult:
+        """Run the loop to its end. A stage that raises ends it with `stage_error`.
+
+        `context` is your own data for the stages' tools and conditions. It is never stored.
+        """
+        run = _ReviewRun(self, task, cancel, context, is_async=False)
         with run.recording_errors():
-            self._graph.invoke({"run": run}, run.graph_config)
+            self._graph.invoke({"run": run}, run.graph_config, context=run.context)
         return result_of(run.finish())
 
-    async def arun(self, task: str, *, cancel: CancelToken | None = None) -> ReviewResult:
+    async def arun(
+        self, task: str, *, cancel: CancelToken | None = None, context: Any = None
+    ) -> ReviewResult:
         """`run`, for async code."""
-        run = _ReviewRun(self, task, cancel, is_async=True)
+        run = _ReviewRun(self, task, cancel, context, is_async=True)
         with run.recording_errors():
-            await self._graph.ainvoke({"run": run}, run.graph_config)
+            await self._graph.ainvoke({"run": run}, run.graph_config, context=run.context)
         return await aresult_of(run.finish())
 
 
@@ -118,7 +125,13 @@ class _ReviewRun:
     """The state of one run of a `ReviewLoop`, with a method for each node of the graph."""
 
     def __init__(
-        self, loop: ReviewLoop, task: str, cancel: CancelToken | None, *, is_async: bool
+        self,
+        loop: ReviewLoop,
+        task: str,
+        cancel: CancelToken | None,
+        context: Any,
+        *,
+        is_async: bool,
     ) -> None:
         self._loop, self._task, self._is_async = loop, task, is_async
         config = loop.config
@@ -133,7 +146,10 @@ class _ReviewRun:
             words=loop._words,
             stage_timeout=config.stage_timeout,
             cancel=cancel,
+            context=context,
         )
+        self.context = self._runner.scope.context
+        """Also given to LangGraph, so that a stage that is itself a graph inherits it."""
         self.graph_config: RunnableConfig = {
             "callbacks": self._runner.callback.handlers(),
             "configurable": dict(NO_CHECKPOINT_WAIT),

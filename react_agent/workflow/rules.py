@@ -1,10 +1,15 @@
 """The rules that end a review loop or a loop node, and that pick its best round."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import Literal
 
 from react_agent.records import Stop, StopReason
+
+Decision = Literal["approve", "edit", "send_back", "stop"]
+APPROVALS = ("approve", "edit")
 
 
 @dataclass(frozen=True)
@@ -16,6 +21,8 @@ class Round:
     feedback: str = ""
     accepted: bool = True
     compliant: bool = True
+    decision: Decision | None = None
+    """What a person decided about this text, if anyone reviewed it."""
 
 
 @dataclass(frozen=True)
@@ -35,8 +42,13 @@ class ExitRules:
         return min(self.target, max(lowered, self.floor)) if self.decay else self.target
 
     def passed(self, rounds: Sequence[Round]) -> bool:
-        last = rounds[-1] if rounds else None
-        return bool(last and last.accepted and last.score >= self.threshold(len(rounds)))
+        """Whether the last round passes. If there is no target score, only a person passes it."""
+        if not rounds or rounds[-1].decision == "send_back":
+            return False
+        last = rounds[-1]
+        if self.target == math.inf:
+            return last.decision in APPROVALS
+        return last.accepted and last.score >= self.threshold(len(rounds))
 
     def failures(self, rounds: Sequence[Round]) -> int:
         """How many rewrites in a row have failed. The first round is a draft, so never counts."""
@@ -45,8 +57,8 @@ class ExitRules:
     def stop_after(self, rounds: Sequence[Round]) -> Stop | None:
         """Why the loop must stop after these rounds, or `None` if it continues."""
         scores = [one.score for one in rounds]
-        reached_target = scores[-1] >= self.target
-        met = StopReason.QUALITY_MET if reached_target else StopReason.QUALITY_MET_RELAXED
+        is_relaxed = scores[-1] < self.target < math.inf
+        met = StopReason.QUALITY_MET_RELAXED if is_relaxed else StopReason.QUALITY_MET
         for reason, applies in (
             (met, self.passed(rounds)),
             (StopReason.REGRESSION, self._falling(scores)),
@@ -59,10 +71,20 @@ class ExitRules:
         return None
 
     def best(self, rounds: Sequence[Round]) -> Round | None:
-        """The round that passed, or else the highest-scoring one, preferring compliant rounds."""
+        """The latest round that a person approved, or else the one that passed.
+
+        Failing that, it is the highest-scoring one. Rounds that are not compliant rank below the
+        others, and those that a person sent back rank last.
+        """
+        if approved := [one for one in rounds if one.decision in APPROVALS]:
+            return approved[-1]
         if self.passed(rounds):
             return rounds[-1]
-        return max(rounds, key=lambda one: (one.compliant, one.score), default=None)
+        return max(
+            rounds,
+            key=lambda one: (one.decision != "send_back", one.compliant, one.score),
+            default=None,
+        )
 
     def _falling(self, scores: list[float]) -> bool:
         if self.max_falls is None or len(scores) <= self.max_falls:

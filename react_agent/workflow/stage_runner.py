@@ -46,6 +46,7 @@ class StageRunner:
         words: Wording,
         stage_timeout: float | None = None,
         cancel: CancelToken | None = None,
+        context: Any = None,
         parent: Scope | None = None,
     ) -> None:
         remember_secrets()
@@ -54,6 +55,7 @@ class StageRunner:
             parent=parent,
             cancel=cancel,
             prices=prices,
+            context=context,
             monitor=monitor,
             run_id=run_id,
             records_nested_runs=True,
@@ -121,7 +123,14 @@ class StageRunner:
     def check_conditions(self, rounds: Sequence[Round], latest: str) -> None:
         """Raise `Halt` if a condition says to stop before the next stage."""
         clock, budget = self.scope.clock, self.scope.budget
-        progress = Progress(len(rounds), clock.elapsed(), budget.spent, _steps(rounds), latest)
+        progress = Progress(
+            len(rounds),
+            clock.elapsed(),
+            budget.spent,
+            _steps(rounds),
+            latest,
+            context=self.scope.context,
+        )
         if stop := self._condition.check(progress):
             raise Halt(stop)
 

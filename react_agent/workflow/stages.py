@@ -16,6 +16,7 @@ from react_agent.execution.executor import ReActExecutor
 from react_agent.execution.narration import narrate
 from react_agent.execution.scope import open_scope
 from react_agent.providers.model import is_model
+from react_agent.records import RunRecord
 from react_agent.runtime.effects import Call
 from react_agent.termination.limits import NO_LIMITS, Limits
 
@@ -58,13 +59,18 @@ class Stage:
         is_async: bool = False,
         share: Limits = NO_LIMITS,
         on_step: StepListener | None = None,
+        resume: RunRecord | None = None,
     ) -> Call:
-        """Build the call. `share` is its part of the budget when calls run concurrently."""
+        """Build the call. `share` is its part of the budget when calls run concurrently.
+
+        An executor continues from the steps of the run `resume`, if one is given.
+        """
         worker, values = self._worker, {"input": prompt, **arguments}
         if isinstance(worker, ReActExecutor):
             inputs = {"input": prompt, "values": values} if self._is_chain else {"input": prompt}
             run = worker.ainvoke if is_async else partial(_invoke_reporting_steps, worker, on_step)
-            return Call(self.name, partial(_run_with_share, share, run, inputs), is_async)
+            run = partial(run, inputs, resume=resume)
+            return Call(self.name, partial(_run_with_share, share, run), is_async)
         if isinstance(worker, Runnable):
             given = {"input": prompt} if isinstance(worker, AgentExecutor) else values
             is_async = _is_async(worker, is_async)
@@ -84,8 +90,8 @@ def _as_agent_finish(value: Any) -> AgentFinish:
     return AgentFinish({"output": content_of(value)}, "")
 
 
-def _run_with_share(share: Limits, run: Callable[..., Any], inputs: dict[str, Any]) -> Any:
-    return run(inputs, scope=open_scope(share))
+def _run_with_share(share: Limits, run: Callable[..., Any]) -> Any:
+    return run(scope=open_scope(share))
 
 
 def _invoke_reporting_steps(

@@ -14,6 +14,7 @@ from react_agent.runtime.cancellation import CancelScope, PassiveToken
 from react_agent.workflow.checkpoints import Checkpoints, SavedRun, WorkflowStatus, encode_status
 from react_agent.workflow.operation_queue import OperationQueue, wait_for_earlier_writes
 from react_agent.workflow.run_saver import RunSaver, SaverWrite
+from react_agent.workflow.state import node_to_retry
 from react_agent.workflow.storable import storable_text
 
 logger = logging.getLogger("react_agent")
@@ -79,13 +80,13 @@ class StoredRun:
 
     def claim_existing(self) -> WorkflowStatus:
         """Claim a run in order to resume it, and load its latest checkpoint into `saver`."""
-        before = self._load_unfinished()
+        before = self._load_resumable()
         try:
             # If the holder has died, its lease has to expire first.
             self._ask(self._acquire, extra_time=LEASE_SECONDS if before.is_leased else 0)
         except LeaseHeldError:
             raise self._cannot_resume("it is running") from None
-        saved = self._load_unfinished()
+        saved = self._load_resumable()
         # Otherwise a decision on one review could be applied to the next.
         if saved.checkpoint_id != before.checkpoint_id:
             raise self._cannot_resume("somebody else resumed it at the same time")
@@ -147,9 +148,9 @@ class StoredRun:
     def _load(self) -> SavedRun | None:
         return self._ask(partial(self._checkpoints.load, self._run_id))
 
-    def _load_unfinished(self) -> SavedRun:
+    def _load_resumable(self) -> SavedRun:
         saved = self._load() or self._checkpoints.raise_missing(self._run_id)
-        if saved.status().status == "finished":
+        if saved.status().status == "finished" and not node_to_retry(saved.state):
             raise self._cannot_resume("it is finished")
         return saved
 

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cache, cached_property, partial
 from pathlib import Path
 from queue import SimpleQueue
-from typing import Any, Self, get_args
+from typing import Any, Self
 from uuid import uuid4
 
 from langgraph.types import Command
@@ -29,13 +29,15 @@ from react_agent.tools.calculator import calculator
 from react_agent.tools.clock import current_time
 from react_agent.tools.search import web_search
 from react_agent.workflow.checkpoints import Checkpoints, WorkflowStatus
+from react_agent.workflow.decisions import check_decision, check_review
 from react_agent.workflow.definition import Definition, read_definition
 from react_agent.workflow.drawing import mermaid
 from react_agent.workflow.execution import CompiledWorkflow, WorkflowExecution
-from react_agent.workflow.graph import State, compile_graph, initial_state, rounds_of
+from react_agent.workflow.graph import compile_graph
 from react_agent.workflow.nodes.base import CARRIED_KEYS, NodeResources
-from react_agent.workflow.nodes.control import Decision, LoopNode
-from react_agent.workflow.results import Listener, WorkflowEvent, WorkflowResult
+from react_agent.workflow.results import Listener, WorkflowEvent, WorkflowResult, workflow_result
+from react_agent.workflow.rules import Decision
+from react_agent.workflow.state import State, full_state, node_to_retry
 from react_agent.workflow.stored_run import StoredRun
 from react_agent.workflow.validation import validate
 
@@ -86,8 +88,13 @@ class Workflow:
         run_id: str | None = None,
         on_event: Listener | None = None,
         cancel: CancelToken | None = None,
+        context: Any = None,
     ) -> WorkflowResult:
-        """Start a run, and return when it ends, reaches a `human_review` node or is paused."""
+        """Start a run, and return when it ends, reaches a `human_review` node or is paused.
+
+        `context` is your own data for the agents' tools and for conditions. It is never stored,
+        so pass it again to `resume`.
+        """
         given = jsonable({"input": inputs} if isinstance(inputs, str) else inputs, str)
         self._check_variables(given)
         nodes: Any = dict.fromkeys(self._nodes, "pending")
@@ -98,8 +105,9 @@ class Workflow:
                 stored.claim_new()
             else:
                 stored.claim_unique_id()
-            execution = WorkflowExecution(compiled, stored, status, on_event, cancel)
-            return self._live_result(execution, stored, execution.run(initial_state(given)))
+            execution = WorkflowExecution(compiled, stored, status, on_event, cancel, context)
+            record = execution.run(full_state({"inputs": given}))
+            return self._live_result(execution, stored, record)
 
     def resume(
         self,
@@ -107,13 +115,19 @@ class Workflow:
         decision: Decision | None = None,
         text: str | None = None,
         *,
+        node: str | None = None,
+        review: int | None = None,
         on_event: Listener | None = None,
         cancel: CancelToken | None = None,
+        context: Any = None,
     ) -> WorkflowResult:
-        """Continue a run that is suspended, paused or interrupted.
+        """Continue a run that is suspended, paused or interrupted, or retry a node that failed.
 
         A suspended one needs a `decision`: `approve`, `edit` (with the new `text`), `send_back`
         (with feedback as `text`) or `stop`. A paused or interrupted run also accepts `stop`.
+
+        `node` and `review` say which review the decision is for, as in a result's `waiting_at`
+        and `review`. If the run has moved on since, this raises `SetupError` and changes nothing.
         """
         with self._stored_run(run_id, cancel) as stored:
             status = stored.claim_existing()
@@ -121,26 +135,32 @@ class Workflow:
                 raise SetupError(f"Run {run_id!r} cannot be resumed: the definition has changed.")
             if stored.saver.latest is None:
                 raise SetupError(f"Run {run_id!r} was stopped before it began. Start a new one.")
-            execution = WorkflowExecution(self._compiled, stored, status, on_event, cancel)
+            execution = WorkflowExecution(self._compiled, stored, status, on_event, cancel, context)
             snapshot = execution.snapshot()
-            self._check_decision(snapshot.next[0] if snapshot.interrupts else None, decision, text)
-            if snapshot.interrupts:
+            state = full_state(snapshot.values)
+            waiting_at = snapshot.next[0] if snapshot.interrupts else None
+            check_review(run_id, state, waiting_at, node, review)
+            check_decision(self._definition, state, waiting_at, decision, text)
+            if waiting_at:
                 record = execution.run(Command(resume={"decision": decision, "text": text}))
+            elif failed := node_to_retry(state):
+                record = execution.retry(failed)
             elif decision == "stop":
-                state = initial_state({}) | snapshot.values
                 record = execution.finish(state, Stop(StopReason.HUMAN_STOP))
             else:
                 record = execution.run(None)
             return self._live_result(execution, stored, record)
 
     def stream(
-        self, inputs: str | Mapping[str, Any], *, run_id: str | None = None
+        self, inputs: str | Mapping[str, Any], *, run_id: str | None = None, context: Any = None
     ) -> Iterator[WorkflowEvent | WorkflowResult]:
         """Like `run`, but yields each event and then the result. Leaving early cancels the run."""
         events: SimpleQueue[WorkflowEvent | None] = SimpleQueue()
         cancel = CancelToken()
         running = in_thread(
-            partial(self.run, inputs, run_id=run_id, on_event=events.put, cancel=cancel)
+            partial(
+                self.run, inputs, run_id=run_id, on_event=events.put, cancel=cancel, context=context
+            )
         )
         running.add_done_callback(lambda _: events.put(None))
         try:
@@ -215,18 +235,6 @@ class Workflow:
                     "which is not among the inputs, and which no node gives."
                 )
 
-    def _check_decision(self, review_node: str | None, decision: Any, text: str | None) -> None:
-        allowed: list[Any] = [None, "stop"]
-        if review_node:
-            edges = self._definition.edges_from(review_node)
-            goes_back = any(e.name or isinstance(self._nodes[e.target], LoopNode) for e in edges)
-            allowed = [one for one in get_args(Decision) if goes_back or one != "send_back"]
-        if decision not in allowed:
-            choices = ", ".join(one or "none" for one in allowed)
-            raise SetupError(f"The decision here must be one of: {choices}.")
-        if decision == "edit" and text is None:
-            raise SetupError("To edit, give the new text.")
-
     def _stored_run(self, run_id: str, cancel: CancelToken | None) -> StoredRun:
         limits = self._definition.limits.for_whole_run() & self._condition.limits
         return StoredRun(self._checkpoints, run_id, open_scope(limits, cancel=cancel).cancellation)
@@ -235,33 +243,16 @@ class Workflow:
         self, execution: WorkflowExecution, stored: StoredRun, record: RunRecord | None
     ) -> WorkflowResult:
         """The result for the caller of `run` or `resume`, which is never masked."""
-        status = execution.status
-        self._checkpoints.remember_unmasked(status.id, None if record else stored.saver.latest)
-        return self._result(status, execution.snapshot().values, record)
+        status, state = execution.status, full_state(execution.snapshot().values)
+        can_resume = record is None or node_to_retry(state)
+        self._checkpoints.remember_unmasked(status.id, stored.saver.latest if can_resume else None)
+        return self._result(status, state, record)
 
     def _result(
-        self, status: WorkflowStatus, saved: Any, record: RunRecord | None
+        self, status: WorkflowStatus, state: State, record: RunRecord | None
     ) -> WorkflowResult:
-        state: State = initial_state({}) | saved
         target = getattr(self._nodes.get(state["loop"] or ""), "exit_on_score", math.inf)
-        shared = (
-            "id",
-            "status",
-            "reason",
-            "output",
-            "score",
-            "nodes",
-            "usage",
-            "elapsed",
-            "message",
-        )
-        return WorkflowResult(
-            **{name: getattr(status, name) for name in shared},
-            rounds=tuple(rounds_of(state, state["loop"])),
-            values=state["values"],
-            threshold=None if target == math.inf else target,
-            record=record,
-        )
+        return workflow_result(status, state, None if target == math.inf else target, record)
 
 
 async def _run_in_thread(work: Callable[..., WorkflowResult], options: Any) -> WorkflowResult:

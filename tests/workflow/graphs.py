@@ -1,5 +1,7 @@
 from itertools import pairwise
 
+from react_agent.testing import ScriptedModel
+
 
 def looping(*body, **loop):
     """start -> body -> loop, which goes back through context synthesis, or to the end."""
@@ -37,6 +39,14 @@ def agent(**settings):
 
 def vote(voters=({},), **settings):
     return {"id": "vote", "type": "vote", "voters": list(voters), "pass_score": 0, **settings}
+
+
+def drafts():
+    return ScriptedModel([f"draft {n}" for n in range(1, 30)])
+
+
+def voter(*scores):
+    return {"model": ScriptedModel([f"Score: {score}\nFeedback: at {score}" for score in scores])}
 
 
 HUMAN = {"id": "person", "type": "human_review"}

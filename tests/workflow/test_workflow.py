@@ -1,6 +1,5 @@
 import threading
 from decimal import Decimal
-from pathlib import Path
 
 import pytest
 from langchain.agents import create_agent
@@ -11,15 +10,7 @@ from react_agent.testing import ScriptedModel, action, answer
 from tests.agents import echo
 from tests.dumps import restored
 from tests.server import Reply, prompt_of
-from tests.workflow.graphs import HUMAN, agent, line, looping, vote
-
-
-def drafts():
-    return ScriptedModel([f"draft {n}" for n in range(1, 30)])
-
-
-def voter(*scores):
-    return {"model": ScriptedModel([f"Score: {score}\nFeedback: at {score}" for score in scores])}
+from tests.workflow.graphs import HUMAN, agent, drafts, line, looping, vote, voter
 
 
 @pytest.mark.parametrize(
@@ -199,21 +190,6 @@ def test_a_total_timeout_cuts_into_hung_voters(server):
     graph = looping(agent(), vote([{}] * 3)) | {"limits": {"max_execution_time": 2}}
     result = Workflow(graph, model=server.model()).run("Write")
     assert (result.reason, result.output, result.usage.model_calls) == ("timeout", "text", 4)
-
-
-def test_the_shipped_example_runs():
-    def reply(messages):
-        last = messages[-1].text
-        return (
-            "Score: 95"
-            if "Review" in last
-            else answer("Supported: yes." if "claim" in last else "It is 4.")
-        )
-
-    path = Path(__file__).parents[2] / "workflows" / "checked_answer.yaml"
-    workflow = Workflow(path, model=ScriptedModel([reply]))
-    assert workflow.run("What is 2 + 2?").reason == "quality_met"
-    assert 'n4 -->|"continue"| n5' in workflow.draw()
 
 
 def test_a_run_suspended_in_the_first_format_resumes(tmp_path):

@@ -90,7 +90,13 @@ class Agent(LimitSettings):
         values = defaultdict(str, {**context.inputs, **context.values, **more})
         prompt = (self.prompt or context.runner.words.texts[default_prompt]).format_map(values)
         share = context.runner.scope.budget.share(parallel)
-        return stage.call(prompt.strip() + note, {}, share=share, on_step=context.on_step)
+        return stage.call(
+            prompt.strip() + note,
+            {},
+            share=share,
+            on_step=context.on_step,
+            resume=context.failed_run,
+        )
 
 
 class AgentNode(Agent, Node):

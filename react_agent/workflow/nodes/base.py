@@ -10,9 +10,9 @@ from langchain_core.tools import BaseTool
 from pydantic import BaseModel, ConfigDict, Field
 
 from react_agent.metering.prices import Price
-from react_agent.records import Stop
+from react_agent.records import RunRecord, Stop
 from react_agent.runtime.effects import Flow
-from react_agent.workflow.rules import Round
+from react_agent.workflow.rules import Decision, Round
 from react_agent.workflow.stage_runner import StageRunner
 from react_agent.workflow.stages import Stage, StepListener
 
@@ -44,6 +44,10 @@ class NodeContext:
     """The inputs that the workflow was started with."""
     rounds: list[Round]
     """A loop node's own earlier rounds. Other nodes get those of the loop that ran last."""
+    decision: Decision | None
+    """What a person last decided about the input's `output`, if anyone has reviewed it."""
+    failed_run: RunRecord | None
+    """When the node is retried, the run of its agent that a model error cut short."""
     stages: list[Stage]
     runner: StageRunner
     on_step: StepListener

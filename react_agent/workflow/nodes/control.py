@@ -1,7 +1,7 @@
 """The nodes that control a workflow's flow. None of them calls a model."""
 
 import math
-from typing import Any, Literal
+from typing import Any
 
 from langgraph.types import interrupt
 from pydantic import Field
@@ -10,10 +10,8 @@ from react_agent.execution.text import as_text
 from react_agent.prompts.wording import brief
 from react_agent.records import Stop, StopReason
 from react_agent.workflow.nodes.base import Node, NodeContext, NodeResult
-from react_agent.workflow.rules import ExitRules, Round
+from react_agent.workflow.rules import APPROVALS, ExitRules, Round
 from react_agent.workflow.stage_runner import stage_error
-
-Decision = Literal["approve", "edit", "send_back", "stop"]
 
 
 class StartNode(Node):
@@ -41,14 +39,16 @@ class LoopNode(Node):
         return ExitRules(self.exit_on_score, self.max_rounds, max_falls=self.exit_on_falls)
 
     def run(self, context: NodeContext) -> NodeResult:
-        values, decision = context.values, context.values.get("decision")
+        values = context.values
+        is_stopped = values.get("decision") == "stop"
+        decision = context.decision if is_stopped else values.get("decision", context.decision)
         score = values.get("score", 0 if self.exit_on_score == math.inf else None)
         if not isinstance(score, int | float) or isinstance(score, bool) or math.isnan(score):
             raise stage_error(f"The loop needs a number as its input's score, not {score!r}.")
-        passed = values.get("passed", True) and decision != "send_back"
+        passed = decision in APPROVALS or (values.get("passed", True) and decision != "send_back")
         text, feedback = as_text(values.get("output", "")), as_text(values.get("feedback", ""))
-        rounds = [*context.rounds, Round(text, score, feedback, passed, passed)]
-        stop = Stop(StopReason.HUMAN_STOP) if decision == "stop" else self.rules.stop_after(rounds)
+        rounds = [*context.rounds, Round(text, score, feedback, passed, passed, decision)]
+        stop = Stop(StopReason.HUMAN_STOP) if is_stopped else self.rules.stop_after(rounds)
         if stop is None:
             return NodeResult({"round": len(rounds)}, "continue", rounds)
         best = self.rules.best(rounds) or rounds[-1]

@@ -1,0 +1,83 @@
+"""The state of a workflow run, which is checkpointed between nodes."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any, TypedDict, cast
+
+from react_agent.execution.text import as_text
+from react_agent.records import StopReason
+from react_agent.workflow.rules import Decision, Round
+
+_RETRYABLE = (StopReason.STAGE_ERROR, StopReason.REFUSAL, StopReason.TRUNCATED)
+
+
+class State(TypedDict):
+    """It holds only JSON values, and its keys are part of the stored format."""
+
+    inputs: dict[str, Any]
+    values: dict[str, Any]
+    """The latest node's output."""
+    rounds: dict[str, list[dict[str, Any]]]
+    """The rounds of each loop node since it was last entered, by node id."""
+    loop: str | None
+    """The id of the loop node that ran last."""
+    open_loops: list[str]
+    """The ids of the loop nodes that have been entered and have not exited yet."""
+    reviews: list[dict[str, Any]]
+    """Each human review so far: its `node`, its `decision`, and the `output` that it left."""
+    stop: dict[str, Any] | None
+    """Why the run stopped, or until then why the last loop exited."""
+    earlier_stop: dict[str, Any] | None
+    """What `stop` was before the run halted. A retry restores it."""
+    halted: bool
+    """Whether the run stopped before it reached an end node."""
+    failed_run: str | None
+    """While a node is being retried, the id of its agent's run that failed."""
+    next: str
+
+
+def full_state(saved: Mapping[str, Any]) -> State:
+    """Add defaults for the keys that a new run, or one from an earlier release, does not have."""
+    defaults = State(
+        inputs={},
+        values={},
+        rounds={},
+        loop=None,
+        open_loops=[],
+        reviews=[],
+        stop=None,
+        earlier_stop=None,
+        halted=False,
+        failed_run=None,
+        next="",
+    )
+    return cast(State, {**defaults, **saved})
+
+
+def decisions_by_text(state: State) -> dict[str, Decision]:
+    """The latest decision on each text that a person has approved, written or sent back."""
+    return {one["output"]: one["decision"] for one in state["reviews"] if one["decision"] != "stop"}
+
+
+def rounds_of(state: State, loop: str | None) -> list[Round]:
+    """A loop's rounds, each with the latest decision on its text."""
+    decisions = decisions_by_text(state)
+    rounds = (Round(**one) for one in state["rounds"].get(loop or "", ()))
+    return [replace(one, decision=decisions.get(one.output, one.decision)) for one in rounds]
+
+
+def output_and_score(values: Mapping[str, Any]) -> dict[str, Any]:
+    output, score = values.get("output"), values.get("score")
+    return {
+        "output": None if output is None else as_text(output),
+        "score": float(score) if isinstance(score, int | float) else None,
+    }
+
+
+def node_to_retry(state: State) -> str | None:
+    """The node whose failure ended the run, unless a cap or the run's deadline was the cause."""
+    stop = state["stop"]
+    if not (state["halted"] and stop and isinstance(details := stop["details"], dict)):
+        return None
+    stage_timed_out = stop["reason"] == StopReason.TIMEOUT and "stage" in details
+    return details.get("node") if stop["reason"] in _RETRYABLE or stage_timed_out else None
