@@ -1,6 +1,7 @@
 """What only LangChain's private names can tell about a tool."""
 
 from collections.abc import Callable
+from functools import wraps
 from typing import Any
 
 from langchain_core.tools import BaseTool, StructuredTool, Tool
@@ -17,3 +18,24 @@ def tool_methods(tool: BaseTool) -> tuple[bool | None, bool]:
 def tool_function(tool: BaseTool) -> Callable[..., Any]:
     """The function that does the tool's work."""
     return getattr(tool, "func", None) or getattr(tool, "coroutine", None) or tool._run
+
+
+def with_function_wrapped(
+    tool: BaseTool, wrap: Callable[[Callable[..., Any]], Callable[..., Any]]
+) -> BaseTool:
+    """A copy whose sync method is `wrap(function)`. That function may return an awaitable."""
+    if isinstance(tool, Tool | StructuredTool):
+        return tool.model_copy(update={"func": wrap(tool_function(tool)), "coroutine": None})
+
+    @wraps(tool._run)
+    def run(*args: Any, **kwargs: Any) -> Any:
+        try:
+            return tool._run(*args, **kwargs)
+        except NotImplementedError:
+            if type(tool)._arun is BaseTool._arun:
+                raise
+            return tool._arun(*args, **kwargs)
+
+    copy = tool.model_copy()
+    vars(copy)["_run"] = wrap(run)
+    return copy

@@ -3,7 +3,7 @@
 import sys
 import traceback
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from importlib import import_module
 from importlib.abc import Loader, MetaPathFinder
 from importlib.machinery import ModuleSpec, PathFinder
@@ -12,6 +12,8 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any, Self
 from uuid import uuid4
+
+import cloudpickle
 
 from react_agent.errors import SetupError
 from react_agent.redaction import describe_error
@@ -34,8 +36,7 @@ class FolderImporter(MetaPathFinder, Loader):
         spec.submodule_search_locations = [str(self._path)]
         package = sys.modules[self._package] = module_from_spec(spec)
         # Other processes cannot import this package, so its code must be pickled with its tools.
-        with suppress(ImportError):
-            import_module("cloudpickle").register_pickle_by_value(package)
+        cloudpickle.register_pickle_by_value(package)
         PathFinder.invalidate_caches()
         sys.meta_path.append(self)
         return self

@@ -10,6 +10,7 @@ from langchain_core.tools import BaseTool, StructuredTool
 from pydantic import BaseModel
 
 from react_agent.execution.acting.arguments import Arguments, ToolInput
+from react_agent.execution.acting.process_tools import in_worker_process
 from react_agent.execution.acting.results import call_in_context
 from react_agent.execution.callbacks import RunCallbacks
 from react_agent.execution.run import Run
@@ -33,7 +34,8 @@ class ToolCaller:
     def __init__(
         self, tool: BaseTool, color: str | None, stock_options: Mapping[str, Any] | None
     ) -> None:
-        self.tool = tool
+        self.tool = in_worker_process(tool)
+        self._is_remote = self.tool is not tool
         self.arguments = Arguments(tool)
         self._color = color
         self._stock_options = stock_options
@@ -42,7 +44,7 @@ class ToolCaller:
         self._inline = bool(metadata.get("inline"))
         self._timeout = metadata.get("timeout")
         check_limit(f"The timeout of the tool {tool.name}", self._timeout)
-        self._has_sync, self._has_async = tool_methods(tool)
+        self._has_sync, self._has_async = (True, False) if self._is_remote else tool_methods(tool)
         self._is_plain = stock_options is None and _is_plain_function(tool, self.arguments)
 
     def call(
@@ -55,7 +57,7 @@ class ToolCaller:
         else:  # `arun` puts a sync tool on the loop's own threads, which cannot be abandoned.
             unbounded = not run.scope.cancellation.bounded and timeout is None
             as_stock = self._stock_options is not None and unbounded and not self._inline
-            is_async = self._has_async or as_stock
+            is_async = self._has_async or (as_stock and not self._is_remote)
 
         config = callbacks.config(is_async=is_async)
         if self._fills_arguments(run):
