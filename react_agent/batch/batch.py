@@ -62,6 +62,7 @@ def run_batch(
     resume: str | Iterable[str] = (),
     scheduler: Any = None,
     progress: bool = True,
+    context: Any = None,
 ) -> BatchResult:
     """Answer a file, a list or a DataFrame of questions.
 
@@ -69,7 +70,7 @@ def run_batch(
     `agent` is an executor, or for a cluster a function that builds one. `budget` is in dollars for
     the whole batch, and needs a cost cap on the agent. `rate` is in model calls a minute. Rows that
     ended for a reason in `rerun` start again; those in `resume` continue from their last step.
-    `scheduler` is a Dask `Client` or its address.
+    `scheduler` is a Dask `Client` or its address. Every row's tools get `context`.
 
     `grader(output, expected)` returns a bool or a score, and may be async. It also gets the row's
     columns and the run's record if it has parameters named `row` and `record`.
@@ -83,7 +84,8 @@ def run_batch(
         _check_output(Path(out), source)
     executor = agent if isinstance(agent, ReActExecutor) else agent()
     monitor = monitor or executor.monitor
-    scope = open_scope(prices=executor.prices, throttled=True, rate=rate)
+    scope = open_scope(prices=executor.prices, throttled=True, rate=rate, context=context)
+    executor._current_setup().toolbox.require_context(scope.context)
     row_cap = _row_cap(executor, scope, budget)
     expected = expected_column(table, expected)
     rows = build_rows(table, executor, expected)

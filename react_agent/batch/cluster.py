@@ -28,6 +28,7 @@ class _Batch:
 
     id: str
     agent: bytes
+    context: bytes
     rate: float | None
     location: str
     """Where the batch's monitor keeps its runs."""
@@ -50,12 +51,8 @@ class DaskWorkers:
                 "Dask workers cannot see. Leave out scheduler= to run its rows on threads."
             )
         self._adopt = partial(scope.adopt, monitor=monitor)
-        try:
-            pickled = cloudpickle.dumps(agent)
-        except Exception as error:
-            raise SetupError(
-                f"The agent cannot be sent to workers ({error}). Give a function that builds it."
-            ) from None
+        pickled = _pickled(agent, "agent", "Give a function that builds it.")
+        context = _pickled(scope.context, "context", "Give plain data, or leave out scheduler=.")
         self._owns_client = isinstance(scheduler, str)
         try:
             self._client = (
@@ -64,7 +61,7 @@ class DaskWorkers:
         except (OSError, ValueError) as error:
             raise SetupError(f"Cannot reach the Dask scheduler: {error}") from None
         rate = rate and rate / max(len(self._client.nthreads()), 1)
-        self._batch = _Batch(uuid4().hex, pickled, rate, monitor._location)
+        self._batch = _Batch(uuid4().hex, pickled, context, rate, monitor._location)
 
     def submit(self, job: Job) -> Any:
         task_key = f"react-agent-{uuid4().hex}"
@@ -100,6 +97,13 @@ class _JobFuture:
         return outcome and replace(outcome, record=self._adopt(outcome.record))
 
 
+def _pickled(value: Any, name: str, advice: str) -> bytes:
+    try:
+        return bytes(cloudpickle.dumps(value))
+    except Exception as error:
+        raise SetupError(f"The {name} cannot be sent to workers ({error}). {advice}") from None
+
+
 def _run_once(batch: _Batch, task_key: str, job: Job) -> Any:
     """Run the job, or return `None` if it has been started before.
 
@@ -119,4 +123,5 @@ def _run_once(batch: _Batch, task_key: str, job: Job) -> Any:
 def _cached_runner(batch: _Batch) -> JobRunner:
     given = cloudpickle.loads(batch.agent)
     executor = given if isinstance(given, ReActExecutor) else given()
-    return JobRunner(executor, open_scope(throttled=True, rate=batch.rate), batch.location)
+    scope = open_scope(throttled=True, rate=batch.rate, context=cloudpickle.loads(batch.context))
+    return JobRunner(executor, scope, batch.location)

@@ -3,26 +3,29 @@
 from __future__ import annotations
 
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator
-from contextlib import aclosing, closing
+from contextlib import aclosing
+from dataclasses import replace
 from decimal import Decimal
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypedDict, Unpack
 from uuid import uuid4
 
 from langchain_core.callbacks import BaseCallbackHandler
-from langchain_core.runnables import RunnableConfig
 
+from react_agent.chat.conversation import Conversation, OpenTurn, Outcome
 from react_agent.chat.history import inputs_for
 from react_agent.chat.saving import SavedChat
-from react_agent.chat.turns import Turn
+from react_agent.chat.turns import Message
 from react_agent.errors import MissingExtraError, SetupError, require
 from react_agent.execution.acting.approval import Approver
-from react_agent.execution.events import EndEvent, Event
+from react_agent.execution.events import Event
 from react_agent.execution.executor import ReActExecutor
+from react_agent.execution.images import media_blocks
 from react_agent.execution.result import RunResult
 from react_agent.execution.scope import open_scope
-from react_agent.metering.budget import Budget
-from react_agent.records import NO_USAGE, RunRecord, Usage
+from react_agent.execution.text import as_text
+from react_agent.records import RunRecord, Usage
 from react_agent.runtime.cancellation import CancelToken
 from react_agent.termination.limits import Limits
 from react_agent.views.html import render
@@ -38,14 +41,41 @@ class TurnOptions(TypedDict, total=False):
     """Asks the person about tool calls, after the executor's own approver. Both must allow."""
     on_token: Callable[[str], object] | None
     """Gets the model's text as it arrives."""
+    context: Any
+    """Replaces the chat's context for this turn."""
+    max_iterations: int | None
+    max_execution_time: float | None
+    termination: Any
+    """These three join the executor's own limits for this turn, and the tighter one wins."""
+
+
+_RUN_OPTIONS = ("max_iterations", "max_execution_time", "termination")
+
+
+class _Cap:
+    """One of a chat's caps, as an attribute. A new value applies from the next turn."""
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name = name
+
+    def __get__(self, chat: Chat | None, owner: type) -> Any:
+        return self if chat is None else getattr(chat._limits, self._name)
+
+    def __set__(self, chat: Chat, value: Any) -> None:
+        chat._limits = replace(chat._limits, **{self._name: value})
+        chat._redraw()
 
 
 class Chat:
     """A conversation with an agent. In a notebook, display it to get a widget.
 
-    `max_cost`, `max_tokens` and `max_calls` cap the whole conversation. Its runs are tagged with
-    `tags` and `chat:<id>`. Past `max_history_chars`, older turns fold into a short summary.
+    `max_cost`, `max_tokens` and `max_calls` cap the whole conversation, and can be set again as
+    attributes. Its runs are tagged with `tags` and `chat:<id>`. Past `max_history_chars`, older
+    turns fold into a summary. `context` is given to the tools, conditions and approvers of each
+    turn, and is never saved.
     """
+
+    max_cost, max_tokens, max_calls = _Cap(), _Cap(), _Cap()
 
     def __init__(
         self,
@@ -56,6 +86,7 @@ class Chat:
         max_calls: int | None = None,
         tags: Iterable[str] = (),
         max_history_chars: int = 40_000,
+        context: Any = None,
     ) -> None:
         if not isinstance(executor, ReActExecutor):
             raise SetupError(f"Chat needs a ReActExecutor, not a {type(executor).__name__}.")
@@ -67,134 +98,126 @@ class Chat:
         self._limits = Limits(max_cost=max_cost, max_tokens=max_tokens, max_calls=max_calls)
         self._tags = [tags] if isinstance(tags, str) else list(tags)
         self._max_history_chars = max_history_chars
+        self._context = context
         self._widget: ChatWidget | None = None
         self.reset()
 
     @property
     def turns(self) -> tuple[RunRecord, ...]:
         """The record of each turn, with secrets masked. Turns that raised are omitted."""
-        return tuple(turn.public_record() for turn in self._turns)
+        turns = self._conversation.turns
+        return tuple(turn.public_record() for turn in turns if turn.facts.ever_returned)
 
     @property
     def usage(self) -> Usage:
         """What the conversation has used, failed turns included."""
-        return self._budget.committed()
+        return self._conversation.account.committed()
 
     @property
     def can_resume(self) -> bool:
-        """Whether the last turn was stopped before its end."""
-        return bool(self._turns) and not self._turns[-1].record.finished
+        """Whether the last turn was stopped before its end, or raised after taking a step."""
+        return self._conversation.can_resume
 
-    def send(self, text: str, **options: Unpack[TurnOptions]) -> RunResult:
-        """Say something, and wait for the reply."""
-        return self._send(text, options)
+    def send(self, text: Message, **options: Unpack[TurnOptions]) -> RunResult:
+        """Send text, or a list of content blocks with images, and wait for the reply."""
+        return self.executor.invoke(**self._arguments(self._open(_checked(text)), options))
 
-    async def asend(self, text: str, **options: Unpack[TurnOptions]) -> RunResult:
+    async def asend(self, text: Message, **options: Unpack[TurnOptions]) -> RunResult:
         """`send`, for async code."""
-        return await self._asend(text, options)
+        return await self.executor.ainvoke(**self._arguments(self._open(_checked(text)), options))
 
-    def stream(self, text: str, **options: Unpack[TurnOptions]) -> Iterator[dict[str, Any]]:
+    def stream(self, text: Message, **options: Unpack[TurnOptions]) -> Iterator[dict[str, Any]]:
         """`send`, as the chunks of the executor's `stream`."""
-        chunks: Any = self.executor.stream(**self._arguments(text, options))
-        with closing(chunks):
-            for chunk in chunks:
-                yield self._remember(text, chunk)
+        yield from self.executor.stream(**self._arguments(self._open(_checked(text)), options))
 
     async def astream(
-        self, text: str, **options: Unpack[TurnOptions]
+        self, text: Message, **options: Unpack[TurnOptions]
     ) -> AsyncIterator[dict[str, Any]]:
         """`stream`, for async code."""
-        chunks: Any = self.executor.astream(**self._arguments(text, options))
+        chunks: Any = self.executor.astream(**self._arguments(self._open(_checked(text)), options))
         async with aclosing(chunks):
             async for chunk in chunks:
-                yield self._remember(text, chunk)
+                yield chunk
 
     def resume(self, **options: Unpack[TurnOptions]) -> RunResult:
         """Continue the last turn from its last step. The executor's limits start again."""
-        return self._send(None, options)
+        return self.executor.invoke(**self._arguments(self._open(None), options))
 
     async def aresume(self, **options: Unpack[TurnOptions]) -> RunResult:
         """`resume`, for async code."""
-        return await self._asend(None, options)
+        return await self.executor.ainvoke(**self._arguments(self._open(None), options))
 
     def reset(self) -> None:
         """Start a new conversation, with a new id and a full budget."""
-        self._restore(uuid4().hex[:12], [], NO_USAGE)
+        self.id, self._conversation = uuid4().hex[:12], Conversation()
+        self._redraw()
 
     def save(self, path: str | Path) -> None:
-        """Write the turns, the caps and what was spent to a JSON file."""
+        """Write the turns, their summary, the caps and what was spent to a JSON file."""
         options = {"tags": self._tags, "max_history_chars": self._max_history_chars}
         options |= {n: float(c) if n == "max_cost" else c for n, c in self._limits.caps.items()}
-        SavedChat(self.id, options, self.usage, self._turns).write(Path(path))
+        turns, summary = list(self._conversation.turns), self._conversation.summary
+        SavedChat(self.id, options, self.usage, turns, summary).write(Path(path))
 
     @classmethod
     def load(cls, path: str | Path, executor: ReActExecutor, **options: Any) -> Self:
         """Load a saved conversation. `options` replace those that it was saved with."""
         saved = SavedChat.read(Path(path))
         chat = cls(executor, **saved.options | options)
-        chat._restore(saved.id, saved.turns, saved.usage)
+        chat.id = saved.id
+        chat._conversation = Conversation(saved.turns, saved.usage, saved.summary)
         return chat
 
-    def _restore(self, chat_id: str, turns: list[Turn], spent: Usage) -> None:
-        self.id = chat_id
-        self._turns = turns
-        self._budget = Budget(self._limits, spent=spent)
-        self._redraw()
+    def _events(self, text: Message | None, options: TurnOptions) -> Iterator[Event]:
+        arguments = self._arguments(self._open(text), options)
+        yield from self.executor.events(**arguments, answer_deltas=False)
 
-    # In the methods below, `text=None` means to resume the last turn.
+    def _open(self, text: Message | None) -> OpenTurn:
+        """Begin a turn with this message, or with `None` resume the last turn."""
+        if text is None and not self.can_resume:
+            raise SetupError("There is nothing to resume: the last turn was not stopped.")
+        return self._conversation.open(text, self.executor, self._limits, self._max_history_chars)
 
-    def _send(self, text: str | None, options: TurnOptions) -> RunResult:
-        result = self.executor.invoke(**self._arguments(text, options))
-        self._remember(text, result)
-        return result
-
-    async def _asend(self, text: str | None, options: TurnOptions) -> RunResult:
-        result = await self.executor.ainvoke(**self._arguments(text, options))
-        self._remember(text, result)
-        return result
-
-    def _events(self, text: str | None, options: TurnOptions) -> Iterator[Event]:
-        with closing(
-            self.executor.events(**self._arguments(text, options), answer_deltas=False)
-        ) as events:
-            for event in events:
-                if isinstance(event, EndEvent):
-                    self._remember(text, event.result)
-                yield event
-
-    def _arguments(self, text: str | None, options: TurnOptions) -> dict[str, Any]:
+    def _arguments(
+        self, turn: OpenTurn, options: TurnOptions, *handlers: BaseCallbackHandler
+    ) -> dict[str, Any]:
+        """What to call the executor with for this turn."""
         if unknown := options.keys() - TurnOptions.__annotations__.keys():
             raise TypeError(f"got an unexpected keyword argument {min(unknown)!r}")
-        earlier, resumed = self._turns, None
-        if text is None:
-            if not self.can_resume:
-                raise SetupError("There is nothing to resume: the last turn was not stopped.")
-            *earlier, last = earlier
-            text, resumed = last.input, last.record
-        if not isinstance(text, str) or not text.strip():
-            raise SetupError(f"A message must be some text, not {text!r}.")
-        config: RunnableConfig = {"tags": [*self._tags, f"chat:{self.id}"]}
+        config: dict[str, Any] = {"tags": [*self._tags, f"chat:{self.id}"]}
         if on_token := options.get("on_token"):
-            config["callbacks"] = [_TokenHandler(on_token)]
+            handlers += (_TokenHandler(on_token),)
+        if handlers:
+            config["callbacks"] = list(handlers)
+        context = options.get("context")
         scope = open_scope(
-            budgets=[self._budget], cancel=options.get("cancel"), approver=options.get("approver")
+            budgets=[turn.budget],
+            cancel=options.get("cancel"),
+            approver=options.get("approver"),
+            context=self._context if context is None else context,
         )
-        inputs = inputs_for(self.executor, text, earlier, self._max_history_chars)
-        return {"input": inputs, "config": config, "scope": scope, "resume": resumed}
+        return {
+            "input": inputs_for(self.executor, turn.message, turn.history.messages()),
+            "config": config,
+            "scope": scope,
+            "history": turn.history.blocks,
+            "resume": turn.resumed.record if turn.resumed else None,
+            "on_end": partial(self._close, self._conversation, turn),
+            **{name: options.get(name) for name in _RUN_OPTIONS},
+        }
 
-    def _remember(self, text: str | None, chunk: dict[str, Any]) -> dict[str, Any]:
-        if isinstance(chunk, RunResult):
-            asked = self._turns.pop().input if text is None else text
-            self._turns.append(Turn.of(asked, chunk))
-            self._redraw()
-        return chunk
+    def _close(
+        self, conversation: Conversation, turn: OpenTurn, record: RunRecord, outcome: Outcome
+    ) -> None:
+        conversation.close(turn, record, outcome)
+        self._redraw()
 
     def _redraw(self) -> None:
         if self._widget:
             self._widget.redraw()
 
     def __repr__(self) -> str:
-        return f"Chat(id={self.id!r}, turns={len(self._turns)})"
+        return f"Chat(id={self.id!r}, turns={len(self.turns)})"
 
     def _repr_html_(self) -> str:
         return render("transcript.html", turns=self.turns)
@@ -212,6 +235,17 @@ class Chat:
             self._widget = self._widget or ChatWidget(self)
             bundle = self._widget.box._repr_mimebundle_(**options) or {}
         return bundle | {"text/html": self._repr_html_(), "text/plain": repr(self)}
+
+
+def _checked(message: Any) -> Message:
+    is_text = isinstance(message, str) or (
+        isinstance(message, list)
+        and bool(message)
+        and all(isinstance(block, dict) and block.get("type") == "text" for block in message)
+    )
+    if not (as_text(message).strip() if is_text else media_blocks(message)):
+        raise SetupError(f"A message must be some text, or content blocks, not {message!r:.200}.")
+    return message if isinstance(message, str) else list(message)
 
 
 class _TokenHandler(BaseCallbackHandler):

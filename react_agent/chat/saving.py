@@ -7,9 +7,10 @@ from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
-from react_agent.chat.turns import Turn
+from react_agent.chat.turns import Turn, TurnFacts, calls_made
 from react_agent.documents import check_format
 from react_agent.errors import SetupError, explain_invalid
+from react_agent.execution.state import Summary
 from react_agent.execution.state_format import saved_steps, with_saved_steps
 from react_agent.files import read_text, write_text
 from react_agent.records import RunRecord, Usage
@@ -27,8 +28,12 @@ class _Document:
     options: dict[str, Any]
     usage: Usage
     turns: list[RunRecord]
+    facts: list[TurnFacts] | None = None
+    """One for each turn. Files from release 0.1 have none."""
     last_steps: list[dict[str, Any]] | None = None
     """If the last turn was stopped, its steps as the model saw them."""
+    summary: Summary | None = None
+    """What the summarizer wrote of the oldest turns."""
 
 
 @dataclass(frozen=True)
@@ -37,10 +42,12 @@ class SavedChat:
     options: dict[str, Any]
     usage: Usage
     turns: list[Turn]
+    summary: Summary | None
 
     def write(self, path: Path) -> None:
         turns = [jsonable(t.record) | {"input": t.input, "output": t.output} for t in self.turns]
         document = {"kind": _KIND, "format": _FORMAT, **vars(self), "turns": turns}
+        document["facts"] = [turn.facts for turn in self.turns]
         if self.turns and (steps := saved_steps(self.turns[-1].record, redact_result)):
             document["last_steps"] = steps
         write_text(path, [dump(document, redact_result)])
@@ -59,12 +66,18 @@ class SavedChat:
             raise SetupError(f"Cannot load {path}: {explain_invalid(error)}.") from None
         except (ValueError, RecursionError) as error:
             raise SetupError(f"Cannot load {path}: {error}") from None
-        return cls(saved.id, saved.options, saved.usage, turns)
+        return cls(saved.id, saved.options, saved.usage, turns, saved.summary)
 
 
 def _read_turns(saved: _Document) -> list[Turn]:
     remember_secrets()
-    turns = [Turn(r.input or "", r.output or "", redact_record(r)) for r in saved.turns]
+    facts = saved.facts or [TurnFacts(calls_made(record)) for record in saved.turns]
+    if len(facts) != len(saved.turns):
+        raise SetupError("it does not have facts for each of its turns.")
+    turns = [
+        Turn(record.input or "", record.output or "", redact_record(record), known)
+        for record, known in zip(saved.turns, facts, strict=True)
+    ]
     if turns:
         try:
             record = with_saved_steps(turns[-1].record, saved.last_steps)

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from react_agent.execution.planning.folding import History
 from react_agent.execution.scope import Scope
 from react_agent.records import RunRecord
 from react_agent.runtime.cancellation import CancelToken
@@ -26,8 +28,10 @@ class CallOptions:
 
     scope: Scope | None = None
     """The scope of the chat, batch or workflow that makes this call."""
-    history_limit: int | None = None
-    """The size past which the earlier turns of a chat fold."""
+    history: History | None = None
+    """A chat's earlier turns, ready for our own planner, which may fold and summarize them."""
+    on_end: Callable[[RunRecord, str | BaseException], object] | None = None
+    """Gets the record with the unmasked answer or the exception, even if a stream is closed."""
     answer_deltas: bool = False
     """Whether to give out the answer as it is written, which makes the model stream."""
 

@@ -137,6 +137,8 @@ class Invocation:
                 add_to_traces(started, failed)
             yield from callbacks.notify("on_chain_error", error)
             raise
+        if self._call.on_end:
+            self._call.on_end(record, answer_text(ending.finish.return_values))
         if stream:
             yield from stream.complete(answer_text(ending.finish.return_values))
         yield EndEvent(result)
@@ -194,9 +196,7 @@ class Invocation:
         try:
             validate_inputs(self._executor, inputs)
             setup.toolbox.require_context(run.scope.context)
-            planner = setup.planner(
-                self._executor, run, callbacks, inputs, self._call.history_limit
-            )
+            planner = setup.planner(self._executor, run, callbacks, inputs, self._call.history)
             if stream:
                 planner.stream_answers_to(stream)
             ending = yield from react(run, planner, Actor(run, callbacks, setup.toolbox, decider))
@@ -204,6 +204,8 @@ class Invocation:
                 run.journal.check_lease()
         except BaseException as error:
             yield from run.record_error(error, **fields)
+            if self._call.on_end:
+                self._call.on_end(vars(error)["record"], error)
             raise
         return (yield from run.record(ending, pending=decider.pending, **fields))
 

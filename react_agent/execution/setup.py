@@ -13,6 +13,7 @@ from react_agent.execution.fallback import typed_fallback
 from react_agent.execution.fields import ExecutorFields, is_condition
 from react_agent.execution.options import RunOptions
 from react_agent.execution.planning.agent import ReActAgent
+from react_agent.execution.planning.folding import History
 from react_agent.execution.planning.own_planner import OwnPlanner
 from react_agent.execution.planning.planner import Planner
 from react_agent.execution.run import Run
@@ -63,11 +64,11 @@ class Setup:
         run: Run,
         callbacks: RunCallbacks,
         inputs: dict[str, Any],
-        history_limit: int | None,
+        history: History | None,
     ) -> Planner:
         trim = step_trimmer(executor)
         if isinstance(self._agent, ReActAgent):
-            return OwnPlanner(run, callbacks, self._agent, inputs, trim, history_limit)
+            return OwnPlanner(run, callbacks, self._agent, inputs, trim, history)
         return StockPlanner(run, callbacks, self._agent, inputs, trim)
 
     def options(

@@ -13,6 +13,7 @@ from pydantic import ConfigDict
 
 from react_agent.errors import SetupError
 from react_agent.execution.answer_format import AnswerFormat
+from react_agent.execution.planning.folding import History
 from react_agent.execution.planning.messages import MessageWriter
 from react_agent.execution.planning.replies import Decision, read_native_reply, read_text_reply
 from react_agent.execution.planning.transcript import Transcript
@@ -87,17 +88,22 @@ class ReActAgent(BaseMultiActionAgent):
     def input_keys(self) -> list[str]:
         return self.prompt.input_keys
 
-    def transcript(self, inputs: dict[str, Any], extra: str | None = None) -> Transcript:
-        """A new run's prompt, with `extra` added to its system text."""
+    @property
+    def writer(self) -> MessageWriter:
         prompt, model = self.prompt, self.model
-        writer = MessageWriter(
+        return MessageWriter(
             prompt.words,
             prompt.native,
             bool(model.bound.get("tools") or self.parser.tool_index.names),
             model.takes_images,
             model.takes_images_from_tools,
         )
-        return Transcript(prompt, writer, inputs, extra, self.window)
+
+    def transcript(
+        self, inputs: dict[str, Any], extra: str | None = None, turns: History | None = None
+    ) -> Transcript:
+        """A new run's prompt, with `extra` added to its system text."""
+        return Transcript(self.prompt, self.writer, inputs, extra, self.window, turns)
 
     def model_input(self, messages: list[BaseMessage]) -> list[BaseMessage] | str:
         """The messages themselves, or for a plain LLM the conversation written out."""

@@ -31,7 +31,7 @@ class Block:
         """What was asked and what came of it, for each call or for the turn."""
         if self.pairs:
             return [(f"{a.tool}({as_text(a.tool_input)})", as_text(seen)) for a, seen in self.pairs]
-        first, *others = (str(message.text) for message in self.messages)
+        first, *others = (m.text.removeprefix("Final Answer: ") for m in self.messages)
         return [(first, " / ".join(filter(None, others)))]
 
 
@@ -39,10 +39,12 @@ class History:
     """Blocks in order, of which the first `folded` are sent only as a summary.
 
     The first `summarized` of those are covered by the text that a summarizer wrote. The rest get a
-    line each, as long as there is room for.
+    line each, as long as there is room for. A chat keeps its history from one run to the next, and
+    gives a `summary_limit` in bytes for what has folded before a run begins.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, summary_limit: int = 0) -> None:
+        self.summary_limit = summary_limit
         self.blocks: list[Block] = []
         self.folded = self.summarized = 0
         self.written_summary = ""
@@ -50,6 +52,7 @@ class History:
         """The size of the blocks that are still whole."""
         self._lines: list[tuple[int, str, str]] = []
         self._sentences: set[str] = set()
+        self._latest_summary: tuple[object, str] = None, ""
 
     def append(self, block: Block) -> None:
         self.blocks.append(block)
@@ -66,10 +69,13 @@ class History:
             self._fold_one()
         return self.folded > before
 
-    def set_summary(self, count: int, text: str) -> None:
-        """Let this text stand for the first `count` blocks."""
+    def fold_first(self, count: int) -> None:
         while self.folded < min(count, len(self.blocks)):
             self._fold_one()
+
+    def set_summary(self, count: int, text: str) -> None:
+        """Let this text stand for the first `count` blocks."""
+        self.fold_first(count)
         self.summarized, self.written_summary = count, text
         self._lines = [line for line in self._lines if line[0] >= count]
 
@@ -81,6 +87,12 @@ class History:
         """What is folded, in about `room` bytes. `None` if nothing is."""
         if not self.folded:
             return None
+        key = self.folded, self.summarized, room
+        if self._latest_summary[0] != key:
+            self._latest_summary = key, self._write_summary(words, heading, room)
+        return self._latest_summary[1]
+
+    def _write_summary(self, words: Wording, heading: str, room: int) -> str:
         written = _start_of(self.written_summary, room)
         room -= _bytes(written)
         lines = self._lines[-max(room // _SHORTEST_LINE, 1) :]

@@ -12,6 +12,7 @@ from react_agent.execution.answer_format import TypedAnswer
 from react_agent.execution.answer_stream import AnswerStream
 from react_agent.execution.callbacks import RunCallbacks
 from react_agent.execution.planning.agent import END_OF_TURN, ReActAgent
+from react_agent.execution.planning.folding import History
 from react_agent.execution.planning.planner import Planner, Trim
 from react_agent.execution.planning.replies import Decision
 from react_agent.execution.planning.summarizer import Summarizer
@@ -37,7 +38,7 @@ class OwnPlanner(Planner):
         agent: ReActAgent,
         inputs: dict[str, Any],
         trim: Trim | None,
-        history_limit: int | None,
+        history: History | None,
     ) -> None:
         # A chat model ends its own turn, so it needs no stop word.
         extra: dict[str, Any] = {} if agent.model.is_chat else {"stop": [END_OF_TURN]}
@@ -54,9 +55,8 @@ class OwnPlanner(Planner):
             self._summarizer = Summarizer(run, callbacks, agent.summarizer, window)
         if self._format and agent.prompt.native:
             self.guarded.request_schema(self._format.name, self._format.json_schema)
+        self._history = history
         self._transcript = self._new_transcript()
-        if history_limit:
-            self._transcript.limit_turns(history_limit)
         self._entries_seen = 0
 
     def stream_answers_to(self, stream: AnswerStream) -> None:
@@ -174,7 +174,7 @@ class OwnPlanner(Planner):
         extras = [self._words.say("confidence")] if self._states_confidence else []
         if self._format:
             extras.append(self._words.say("answer_format", schema=self._format.text))
-        return self._agent.transcript(self._inputs, "\n\n".join(extras))
+        return self._agent.transcript(self._inputs, "\n\n".join(extras), self._history)
 
     def _call(self, closing: str | None = None) -> Call:
         callbacks, model = self.callbacks, self.guarded

@@ -26,11 +26,16 @@ _FOLD_AT = 0.75
 # Of the room that the prompt's opening leaves, folding keeps these shares for whole steps and for
 # summaries. The rest is left free, so that folding is rare and prefix caches hit in between.
 _WHOLE_SHARE, _SUMMARY_SHARE = 0.2, 0.45
+_SUMMARY_ROUNDING = 256
 _SHORTEST_OBSERVATION = 200
 
 
 class Transcript:
-    """`window` is the model's context window in tokens, and `extra` is more system text."""
+    """`window` is the model's context window in tokens, and `extra` is more system text.
+
+    `turns` is the history that a chat keeps. It stands in for the one in `inputs`, and whatever
+    this run folds or summarizes in it stays so for the next run.
+    """
 
     def __init__(
         self,
@@ -39,6 +44,7 @@ class Transcript:
         inputs: Mapping[str, Any],
         extra: str | None,
         window: int,
+        turns: History | None = None,
     ) -> None:
         self._prompt, self._writer, self._words = prompt, writer, prompt.words
         self._inputs, self._extra, self._window = inputs, extra, window
@@ -50,6 +56,9 @@ class Transcript:
         """The model's last message, which is reused if it says just what its step's log says."""
         self._messages: list[BaseMessage] | None = self._render()
         self._opening_size = size_of(self._messages)
+        if turns is not None:
+            self._take_over(turns)
+            return
         history = next((inputs[name] for name in HISTORY if inputs.get(name)), ())
         for turn in earlier_turns(history, writer) if history else ():
             self.turns.append(Block(turn, size_of(turn)))
@@ -81,12 +90,6 @@ class Transcript:
         self.messages()
         return self._size < before
 
-    def limit_turns(self, size: int) -> None:
-        """Fold the older of the earlier turns, if they are larger than this."""
-        if self.turns.size > size:
-            self.turns.fold_to(size / 2)
-            self.summary_room, self._messages = self.summary_room or size // 4, None
-
     def set_summary(self, summary: Summary) -> None:
         history: History = getattr(self, summary.of)
         history.set_summary(summary.count, summary.text)
@@ -108,10 +111,23 @@ class Transcript:
     def _size(self) -> int:
         return self._opening_size + self._summary_size + self.turns.size + self.steps.size
 
+    @property
+    def _room(self) -> float:
+        """What the window has for turns, steps and summaries."""
+        return _FOLD_AT * self._window * BYTES_PER_TOKEN - self._opening_size
+
+    def _take_over(self, turns: History) -> None:
+        self.turns = turns
+        if turns.blocks:
+            # Rounded, so that a question of another length seldom changes the summary.
+            room = int(_SUMMARY_SHARE * self._room) // _SUMMARY_ROUNDING * _SUMMARY_ROUNDING
+            self.summary_room, self._messages = max(min(room, turns.summary_limit), 0), None
+            self._summaries()
+            self._fold_if_full()
+
     def _fold_if_full(self) -> None:
-        room = _FOLD_AT * self._window * BYTES_PER_TOKEN
-        if self._size > room:
-            self._fold_within(room - self._opening_size)
+        if self._size - self._opening_size > self._room:
+            self._fold_within(self._room)
 
     def _fold_within(self, room: float) -> None:
         """Earlier turns fold before this run's own steps do."""

@@ -1,0 +1,52 @@
+"""Tells a person why a turn failed or stopped, and whether continuing it could help."""
+
+from react_agent.chat.turns import Turn
+from react_agent.models import explain_model_error
+from react_agent.records import StopReason, Usage
+from react_agent.redaction import describe_error
+from react_agent.termination.limits import Limits
+from react_agent.views.stops import cap_text, explain_stop
+
+_SMALLEST_CALL = Usage(input_tokens=1, model_calls=1)
+_STARTING_AFRESH = (
+    StopReason.COST,
+    StopReason.TOKENS,
+    StopReason.MAX_CALLS,
+    StopReason.MAX_ITERATIONS,
+)
+"""A run's own limits start again when it continues, which helps only if they allow a step."""
+
+
+def explain_failure(error: BaseException) -> str:
+    record = getattr(error, "record", None)
+    return explain_model_error(error) or (record and explain_stop(record)) or describe_error(error)
+
+
+def advice_on(turn: Turn) -> str | None:
+    """Why the turn ended early and what to do about it, or `None` if it finished."""
+    if turn.facts.failure:
+        return turn.facts.failure
+    if name := turn.facts.chat_cap:
+        cap = cap_text(name, turn.record.details[name])
+        return (
+            f"Too little is left of this conversation's budget of {cap} for another call. "
+            f"Raise chat.{name}, or start again with chat.reset()."
+        )
+    return explain_stop(turn.record)
+
+
+def continuing_may_help(turn: Turn, limits: Limits, spent: Usage) -> bool:
+    """`limits` are the conversation's caps as they are now, and `spent` is what it has used."""
+    record = turn.record
+    details = record.details if isinstance(record.details, dict) else {}
+    if record.finished or record.reason == StopReason.REFUSAL:
+        return False
+    if limits.passed_by(spent + _SMALLEST_CALL):
+        return False
+    if name := turn.facts.chat_cap:
+        return name not in limits.caps or float(limits.caps[name]) > details[name]
+    if record.reason in _STARTING_AFRESH:
+        return "error" not in details and turn.facts.took_step
+    if record.reason == StopReason.MODEL_ERROR:
+        return bool(details.get("transient") or details.get("unreachable"))
+    return True
