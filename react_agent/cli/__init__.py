@@ -11,6 +11,7 @@ from react_agent.cli.ask import ask
 from react_agent.cli.batch import batch, compare
 from react_agent.cli.chat import chat
 from react_agent.cli.exits import raise_terminated
+from react_agent.cli.help import GroupedHelpCommand
 from react_agent.cli.report import report
 from react_agent.cli.workflow import workflow
 
@@ -19,12 +20,13 @@ app = typer.Typer(
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
+    rich_markup_mode=None,  # Importing Typer's Rich formatting would double the time of --help.
 )
-app.command()(ask)
-app.command()(chat)
-app.command()(report)
-app.command()(batch)
-app.command()(compare)
+app.command(cls=GroupedHelpCommand)(ask)
+app.command(cls=GroupedHelpCommand)(chat)
+app.command(cls=GroupedHelpCommand)(report)
+app.command(cls=GroupedHelpCommand)(batch)
+app.command(cls=GroupedHelpCommand)(compare)
 app.add_typer(workflow, name="workflow")
 
 

@@ -97,7 +97,7 @@ def compare(
     column: Column = None,
     json: Json = False,
 ) -> None:
-    """Show two batches side by side, and the questions whose outcome changed."""
+    """Show two batches side by side. Lists the questions whose outcome changed."""
     from rich.console import Console
 
     from react_agent.batch.results import compare_batches

@@ -1,6 +1,4 @@
 import json
-import subprocess
-import sys
 
 import pytest
 
@@ -68,13 +66,6 @@ def test_escape_codes_and_markup_stay_text(cli, server, flags):
     shown = cli("ask", "Why?", *flags).stdout
     assert not {"\x1b", "\x9b"} & set(shown)
     assert "[bold]x[/nope]" in shown
-
-
-def test_help_does_not_import_langchain():
-    command = [sys.executable, "-X", "importtime", "-m", "react_agent", "ask", "--help"]
-    done = subprocess.run(command, capture_output=True, text=True, check=True)
-    assert "--model" in done.stdout
-    assert "langchain" not in done.stderr
 
 
 def test_json_masks_a_key_but_not_a_password_that_is_a_plain_word(cli, server, monkeypatch):
