@@ -6,7 +6,7 @@ WORKERS ?= logical
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python
 
-.PHONY: demo notebook test lint benchmark
+.PHONY: demo notebook test lint installs docs benchmark
 
 demo: $(VENV)/.demo
 	@$(BIN)/react-agent ask "What is 25 * 4 + 10?"
@@ -22,6 +22,12 @@ lint: $(VENV)/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+installs: $(VENV)/.dev
+	$(BIN)/pytest tests/installs/check.py --numprocesses=$(WORKERS) --maxprocesses=2 $(ARGS)
+
+docs: $(VENV)/.dev
+	$(BIN)/mkdocs build --strict
 
 benchmark: $(VENV)/.dev
 	@$(BIN)/python -m benchmarks.peers $(ARGS)
