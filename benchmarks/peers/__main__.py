@@ -70,14 +70,13 @@ def _versions(contender: Contender) -> str:
 
 def _options() -> argparse.Namespace:
     names = [contender.name for contender in CONTENDERS]
-    usual = ",".join(contender.name for contender in CONTENDERS if contender.by_default)
     parser = argparse.ArgumentParser(
         "python -m benchmarks.peers",
         description=__doc__,
         formatter_class=argparse.ArgumentDefaultsHelpFormatter,
     )
     add = parser.add_argument
-    add("--only", type=_some_of(names), default=usual, help=f"any of {', '.join(names)}")
+    add("--only", type=_some_of(names), default=",".join(names), help=f"any of {', '.join(names)}")
     add("--measures", type=_some_of(MEASURES), default=",".join(MEASURES), help="what to measure")
     add("--steps", type=_counts, default="10,100,1000", help="lengths of run for cpu")
     add("--runs", type=_count, default=1000, help="how many run at once")

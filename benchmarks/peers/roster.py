@@ -34,7 +34,6 @@ class Contender:
     """The import to time."""
     options: dict[str, Any] = field(default_factory=dict)
     """These make it a variant of another contender, which is measured only for speed."""
-    by_default: bool = True
 
     @property
     def python(self) -> Path:
@@ -78,10 +77,8 @@ _STOCK = ("langchain-classic", *_CORE)
 CONTENDERS = [
     Contender("floor", "floor", _CORE),
     Contender("ours", "ours", _OURS, "from react_agent import ReActExecutor"),
-    Contender("ours-deadline", "ours", _OURS, options={"max_execution_time": 3600}),
-    Contender("ours-tools", "ours", _OURS, options={"protocol": "tools"}, by_default=False),
+    Contender("ours-sqlite", "ours", _OURS, options={"stored": True}),
     Contender("stock", "stock", _STOCK, "from langchain_classic.agents import AgentExecutor"),
-    Contender("stock-tools", "stock", _STOCK, options={"native": True}, by_default=False),
     Contender(
         "create_agent",
         "create_agent",

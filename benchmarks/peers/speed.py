@@ -16,7 +16,8 @@ def cpu(workers: list[Worker], rounds: Rounds, steps: int) -> str:
     floor, stock = results.get("floor"), results.get("stock")
     return table(
         title,
-        "A scripted model and a trivial tool. Every run's tool calls and answer are checked.",
+        "A scripted model, native calls of a trivial tool with two arguments, and each library's"
+        " nearest guards. Every run's tool calls and answer are checked.",
         ["", "µs", "× floor", "× stock", "Rounds"],
         (
             [name, s.figure("cpu", 1e6), s.ratio(floor, "cpu"), s.ratio(stock, "cpu"), s.rounds]

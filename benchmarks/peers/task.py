@@ -4,11 +4,14 @@ import asyncio
 import time
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
+from typing import Any
 
 QUESTION = "Follow the keys to the end."
 ANSWER = "The trail ends here."
 MODEL, API_KEY = "gpt-4o", "test-key-123456"
 TOKENS_IN, TOKENS_OUT = 20, 10
+SECONDS, DOLLARS = 3600, 1000
+"""The limits of the speed measures, which are checked at every step and never reached."""
 _MARK = "Next key: "
 
 
@@ -20,29 +23,31 @@ class Script:
     latency: float = 0.0
     tool_calls: int = 0
 
-    def next_key(self, latest: str) -> str | None:
-        """The key that follows the latest message, or `None` when it is time to answer."""
+    def next_call(self, latest: str) -> dict[str, Any] | None:
+        """The arguments that follow the latest message, or `None` when it is time to answer."""
         at = latest.rfind(_MARK)
         done = 0 if at < 0 else int(latest[at + len(_MARK) + 1 : latest.index(".", at)])
-        return f"k{done}" if done < self.steps else None
+        return {"key": f"k{done}", "limit": 3} if done < self.steps else None
 
-    def tool(self) -> Callable[[str], str]:
-        def lookup(key: str) -> str:
+    def tool(self) -> Callable[[str, int], str]:
+        def lookup(key: str, limit: int) -> str:
             """Look a key up.
 
             Args:
                 key: The key to look up.
+                limit: The most results to give.
             """
             return self._observe(key)
 
         return lookup
 
-    def async_tool(self) -> Callable[[str], Awaitable[str]]:
-        async def lookup(key: str) -> str:
+    def async_tool(self) -> Callable[[str, int], Awaitable[str]]:
+        async def lookup(key: str, limit: int) -> str:
             """Look a key up.
 
             Args:
                 key: The key to look up.
+                limit: The most results to give.
             """
             return self._observe(key)
 

@@ -1,6 +1,7 @@
 """agno, with telemetry off."""
 
 import asyncio
+import json
 from dataclasses import dataclass
 from typing import Any
 
@@ -24,11 +25,11 @@ class Scripted(Model):
 
     def invoke(self, messages: list[Message], **_: Any) -> ModelResponse:
         usage = MessageMetrics(input_tokens=task.TOKENS_IN, output_tokens=task.TOKENS_OUT)
-        key = self.script.next_key(messages[-1].content)
-        if key is None:
+        arguments = self.script.next_call(messages[-1].content)
+        if arguments is None:
             return ModelResponse(role="assistant", content=task.ANSWER, response_usage=usage)
-        function = {"name": "lookup", "arguments": f'{{"key": "{key}"}}'}
-        call = {"id": f"call_{key}", "type": "function", "function": function}
+        function = {"name": "lookup", "arguments": json.dumps(arguments)}
+        call = {"id": f"call_{arguments['key']}", "type": "function", "function": function}
         return ModelResponse(role="assistant", tool_calls=[call], response_usage=usage)
 
     async def ainvoke(self, messages: list[Message], **_: Any) -> ModelResponse:
@@ -42,16 +43,21 @@ class Scripted(Model):
     _parse_provider_response = _parse_provider_response_delta = _unused
 
 
+def _agent(script: Script, lookup: Any) -> Agent:
+    model, limit = Scripted(script=script), script.steps + 1
+    return Agent(model=model, tools=[lookup], tool_call_limit=limit, telemetry=False)
+
+
 def runner(script: Script) -> Run:
-    agent = Agent(model=Scripted(script=script), tools=[script.tool()], telemetry=False)
+    agent = _agent(script, script.tool())
     return lambda: agent.run(QUESTION).content
 
 
 def async_runner(script: Script) -> AsyncRun:
-    agent = Agent(model=Scripted(script=script), tools=[script.async_tool()], telemetry=False)
+    agent = _agent(script, script.async_tool())
 
     async def run() -> str:
-        return (await agent.arun(QUESTION)).content
+        return (await asyncio.wait_for(agent.arun(QUESTION), task.SECONDS)).content
 
     return run
 

@@ -8,30 +8,26 @@ from benchmarks.peers.task import QUESTION, AsyncRun, Run, Script
 
 
 def runner(script: Script) -> Run:
-    model, lookup = Scripted(script=script), tool(script.tool())
+    lookup = tool(script.tool())
+    model = Scripted(script=script).bind_tools([lookup])
 
     def run() -> str:
         messages: list[BaseMessage] = [HumanMessage(QUESTION)]
-        while True:
-            reply = model.invoke(messages)
-            _, acts, key = reply.content.partition("Action Input: ")
-            if not acts:
-                return reply.content
-            messages += [reply, HumanMessage(lookup.invoke(key))]
+        while (reply := model.invoke(messages)).tool_calls:
+            messages += [reply, lookup.invoke(reply.tool_calls[0])]
+        return reply.content
 
     return run
 
 
 def async_runner(script: Script) -> AsyncRun:
-    model, lookup = Scripted(script=script), tool(script.async_tool())
+    lookup = tool(script.async_tool())
+    model = Scripted(script=script).bind_tools([lookup])
 
     async def run() -> str:
         messages: list[BaseMessage] = [HumanMessage(QUESTION)]
-        while True:
-            reply = await model.ainvoke(messages)
-            _, acts, key = reply.content.partition("Action Input: ")
-            if not acts:
-                return reply.content
-            messages += [reply, HumanMessage(await lookup.ainvoke(key))]
+        while (reply := await model.ainvoke(messages)).tool_calls:
+            messages += [reply, await lookup.ainvoke(reply.tool_calls[0])]
+        return reply.content
 
     return run

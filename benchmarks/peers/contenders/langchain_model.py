@@ -6,6 +6,8 @@ from typing import Any
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, BaseMessage
 from langchain_core.outputs import ChatGeneration, ChatResult
+from langchain_core.runnables import Runnable
+from langchain_core.utils.function_calling import convert_to_openai_tool
 from langchain_openai import ChatOpenAI
 
 from benchmarks.peers.task import ANSWER, API_KEY, MODEL, TOKENS_IN, TOKENS_OUT, Trial
@@ -18,29 +20,24 @@ _USAGE = {
 
 
 class Scripted(BaseChatModel):
-    """Reads only the end of the prompt. Writes ReAct text, or calls any tools bound to it."""
+    """Reads only the end of the prompt, and makes native tool calls. It has a listed price."""
 
     script: Any
-    native: bool = False
+    model: str = MODEL
 
     @property
     def _llm_type(self) -> str:
         return "scripted"
 
-    def bind_tools(self, tools: Sequence[Any], **_: Any) -> "Scripted":
-        return Scripted(script=self.script, native=True)
+    def bind_tools(self, tools: Sequence[Any], **options: Any) -> Runnable:
+        return self.bind(tools=[convert_to_openai_tool(tool) for tool in tools], **options)
 
     def _generate(self, messages: list[BaseMessage], *_: Any, **__: Any) -> ChatResult:
-        key = self.script.next_key(str(messages[-1].content))
-        if key is None:
-            text = ANSWER if self.native else f"Thought: Done.\nFinal Answer: {ANSWER}"
-            reply = AIMessage(text, usage_metadata=_USAGE)
-        elif self.native:
-            call = {"name": "lookup", "args": {"key": key}, "id": f"call_{key}"}
+        if arguments := self.script.next_call(str(messages[-1].content)):
+            call = {"name": "lookup", "args": arguments, "id": f"call_{arguments['key']}"}
             reply = AIMessage("", tool_calls=[call], usage_metadata=_USAGE)
         else:
-            text = f"Thought: Go on.\nAction: lookup\nAction Input: {key}"
-            reply = AIMessage(text, usage_metadata=_USAGE)
+            reply = AIMessage(ANSWER, usage_metadata=_USAGE)
         return ChatResult(generations=[ChatGeneration(message=reply)])
 
     async def _agenerate(self, messages: list[BaseMessage], *_: Any, **__: Any) -> ChatResult:

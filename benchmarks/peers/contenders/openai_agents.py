@@ -1,6 +1,7 @@
 """The OpenAI Agents SDK, with tracing off."""
 
 import asyncio
+import json
 from typing import Any
 
 import agents
@@ -31,9 +32,12 @@ class Scripted(Model):
         self, system_instructions: Any, input: Any, *_: Any, **__: Any
     ) -> ModelResponse:
         await self.script.wait()
-        if key := self.script.next_key(input[-1].get("output", "")):
+        if arguments := self.script.next_call(input[-1].get("output", "")):
             item = ResponseFunctionToolCall(
-                type="function_call", name="lookup", call_id=key, arguments=f'{{"key": "{key}"}}'
+                type="function_call",
+                name="lookup",
+                call_id=arguments["key"],
+                arguments=json.dumps(arguments),
             )
         else:
             text = ResponseOutputText(type="output_text", text=task.ANSWER, annotations=[])
@@ -49,7 +53,8 @@ class Scripted(Model):
 
 def _agent(script: Script) -> Agent:
     # An async tool, since a sync one costs a hop to a thread.
-    return Agent("bench", model=Scripted(script), tools=[function_tool(script.async_tool())])
+    lookup = function_tool(script.async_tool(), timeout=task.SECONDS)
+    return Agent("bench", model=Scripted(script), tools=[lookup])
 
 
 def runner(script: Script) -> Run:

@@ -1,12 +1,26 @@
-"""`ReActExecutor.from_llm` with its defaults, which include a monitor in memory."""
+"""`ReActExecutor.from_llm`. Speed is measured with a deadline, a cost cap and a monitor."""
 
+from pathlib import Path
+from tempfile import TemporaryDirectory, mkdtemp
 from typing import Any
 
 from langchain_core.tools import tool
 
 from benchmarks.peers.contenders.langchain_model import Scripted, served
-from benchmarks.peers.task import QUESTION, AsyncRun, GuardedRun, Outcome, Run, Script, Trial
-from react_agent import CostBasedTermination, ReActExecutor
+from benchmarks.peers.task import (
+    DOLLARS,
+    QUESTION,
+    SECONDS,
+    AsyncRun,
+    GuardedRun,
+    Outcome,
+    Run,
+    Script,
+    Trial,
+)
+from react_agent import CostBasedTermination, ReActExecutor, TerminationMonitor
+
+_FOLDER = TemporaryDirectory()
 
 SETTINGS = {
     "time": "`max_execution_time`",
@@ -15,19 +29,26 @@ SETTINGS = {
 }
 
 
-def _agent(script: Script, lookup: Any, **options: Any) -> ReActExecutor:
+def build(script: Script, lookup: Any, *, stored: bool = False) -> ReActExecutor:
+    """With `stored`, the monitor writes to an SQLite file. Otherwise it keeps runs in memory."""
     return ReActExecutor.from_llm(
-        Scripted(script=script), [tool(lookup)], max_iterations=script.steps + 1, **options
+        Scripted(script=script),
+        [tool(lookup)],
+        protocol="tools",
+        max_iterations=script.steps + 1,
+        max_execution_time=SECONDS,
+        termination=CostBasedTermination(DOLLARS),
+        monitor=TerminationMonitor(Path(mkdtemp(dir=_FOLDER.name), "runs.db") if stored else None),
     )
 
 
 def runner(script: Script, **options: Any) -> Run:
-    agent = _agent(script, script.tool(), **options)
+    agent = build(script, script.tool(), **options)
     return lambda: agent.invoke({"input": QUESTION})["output"]
 
 
 def async_runner(script: Script, **options: Any) -> AsyncRun:
-    agent = _agent(script, script.async_tool(), **options)
+    agent = build(script, script.async_tool(), **options)
 
     async def run() -> str:
         return (await agent.ainvoke({"input": QUESTION}))["output"]

@@ -14,32 +14,36 @@ from benchmarks.peers.task import QUESTION, AsyncRun, GuardedRun, Outcome, Run, 
 
 SETTINGS = {"time": "`run(timeout=)`", "cost": "`cost_limit`", "loop": "`request_limit`"}
 
-_UNLIMITED = UsageLimits(request_limit=None)
+_LIMITS = {
+    "usage_limits": UsageLimits(request_limit=None, cost_limit=Decimal(task.DOLLARS)),
+    "timeout": task.SECONDS,
+}
 
 
 def _agent(script: Script, lookup: Any) -> Agent:
     async def reply(messages: list[ModelMessage], _: AgentInfo) -> ModelResponse:
         await script.wait()
-        key = script.next_key(str(messages[-1].parts[-1].content))
-        part = ToolCallPart("lookup", {"key": key}, f"call_{key}") if key else TextPart(task.ANSWER)
+        part: Any = TextPart(task.ANSWER)
+        if arguments := script.next_call(str(messages[-1].parts[-1].content)):
+            part = ToolCallPart("lookup", arguments, f"call_{arguments['key']}")
         # Without usage of its own, FunctionModel would estimate it from the whole history.
         usage = RequestUsage(input_tokens=task.TOKENS_IN, output_tokens=task.TOKENS_OUT)
         return ModelResponse([part], usage=usage)
 
-    return Agent(FunctionModel(reply), tools=[lookup])
+    return Agent(FunctionModel(reply, model_name=task.MODEL), tools=[lookup])
 
 
 def runner(script: Script) -> Run:
     # Its docs advise async tools: a sync one costs a hop to a thread.
     agent = _agent(script, script.async_tool())
-    return lambda: agent.run_sync(QUESTION, usage_limits=_UNLIMITED).output
+    return lambda: agent.run_sync(QUESTION, **_LIMITS).output
 
 
 def async_runner(script: Script) -> AsyncRun:
     agent = _agent(script, script.async_tool())
 
     async def run() -> str:
-        return (await agent.run(QUESTION, usage_limits=_UNLIMITED)).output
+        return (await agent.run(QUESTION, **_LIMITS)).output
 
     return run
 

@@ -23,12 +23,14 @@ class Scripted(Model):
     def generate(self, messages: list[ChatMessage], *_: Any, **__: Any) -> ChatMessage:
         if self.script.latency:
             time.sleep(self.script.latency)
-        if key := self.script.next_key(messages[-1].content[-1]["text"]):
-            function = ChatMessageToolCallFunction(name="lookup", arguments={"key": key})
+        if arguments := self.script.next_call(messages[-1].content[-1]["text"]):
+            function = ChatMessageToolCallFunction(name="lookup", arguments=arguments)
         else:
             arguments = {"answer": task.ANSWER}
             function = ChatMessageToolCallFunction(name="final_answer", arguments=arguments)
-        call = ChatMessageToolCall(function=function, id=f"call_{key}", type="function")
+        call = ChatMessageToolCall(
+            function=function, id=f"call_{arguments.get('key')}", type="function"
+        )
         usage = TokenUsage(task.TOKENS_IN, task.TOKENS_OUT)
         return ChatMessage(role="assistant", content="", tool_calls=[call], token_usage=usage)
 

@@ -1,39 +1,47 @@
-"""LangChain's `AgentExecutor`, round its ReAct agent or its tool-calling agent."""
+"""LangChain's `AgentExecutor`, round its tool-calling agent."""
 
 from typing import Any
 
-from langchain_classic.agents import AgentExecutor, create_react_agent, create_tool_calling_agent
-from langchain_core.prompts import ChatPromptTemplate, PromptTemplate
+from langchain_classic.agents import AgentExecutor, create_tool_calling_agent
+from langchain_core.prompts import ChatPromptTemplate
 from langchain_core.tools import tool
 
 from benchmarks.peers.contenders.langchain_model import Scripted, served
-from benchmarks.peers.task import QUESTION, AsyncRun, GuardedRun, Outcome, Run, Script, Trial
+from benchmarks.peers.task import (
+    QUESTION,
+    SECONDS,
+    AsyncRun,
+    GuardedRun,
+    Outcome,
+    Run,
+    Script,
+    Trial,
+)
 
 # Its async path cuts a call short at the limit, which `invoke` does not.
 SETTINGS = {"time": "`max_execution_time`", "loop": "`max_iterations`"}
 
-_REACT = PromptTemplate.from_template(
-    "Tools: {tools}\nNames: {tool_names}\nQuestion: {input}\nThought:{agent_scratchpad}"
-)
-_NATIVE = ChatPromptTemplate([("human", "{input}"), ("placeholder", "{agent_scratchpad}")])
+_PROMPT = ChatPromptTemplate([("human", "{input}"), ("placeholder", "{agent_scratchpad}")])
 
 
-def _agent(model: Any, lookup: Any, native: bool = False, **limits: Any) -> AgentExecutor:
+def _agent(model: Any, lookup: Any, **limits: Any) -> AgentExecutor:
     tools = [tool(lookup)]
-    create, prompt = (
-        (create_tool_calling_agent, _NATIVE) if native else (create_react_agent, _REACT)
-    )
-    return AgentExecutor(agent=create(model, tools, prompt), tools=tools, **limits)
+    agent = create_tool_calling_agent(model, tools, _PROMPT)
+    return AgentExecutor(agent=agent, tools=tools, **limits)
 
 
-def runner(script: Script, native: bool = False) -> Run:
-    agent = _agent(Scripted(script=script), script.tool(), native, max_iterations=script.steps + 1)
+def _scripted(script: Script, lookup: Any) -> AgentExecutor:
+    limits = {"max_iterations": script.steps + 1, "max_execution_time": SECONDS}
+    return _agent(Scripted(script=script), lookup, **limits)
+
+
+def runner(script: Script) -> Run:
+    agent = _scripted(script, script.tool())
     return lambda: agent.invoke({"input": QUESTION})["output"]
 
 
-def async_runner(script: Script, native: bool = False) -> AsyncRun:
-    model = Scripted(script=script)
-    agent = _agent(model, script.async_tool(), native, max_iterations=script.steps + 1)
+def async_runner(script: Script) -> AsyncRun:
+    agent = _scripted(script, script.async_tool())
 
     async def run() -> str:
         return (await agent.ainvoke({"input": QUESTION}))["output"]
