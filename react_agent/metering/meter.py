@@ -8,7 +8,6 @@ from collections.abc import Hashable, Mapping, Sequence
 from contextlib import suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
-from functools import cache
 from operator import add
 
 from langchain_core.outputs import Generation
@@ -17,7 +16,13 @@ from react_agent.metering.budget import Budget, Reservation
 from react_agent.metering.claims import Claim, Grant
 from react_agent.metering.prices import FREE, Price, Tariff, find_tariff
 from react_agent.metering.requests import Request, TokenCounts
-from react_agent.metering.sizing import InputBounds, asks_for_long_cache, count_characters, flatten
+from react_agent.metering.sizing import (
+    FlatPrompt,
+    InputBounds,
+    asks_for_long_cache,
+    count_characters,
+    flatten,
+)
 from react_agent.records import NO_USAGE, Stop, StopReason, Usage
 from react_agent.runtime.cancellation import halt_if_abandoned
 from react_agent.termination.halt import Halt
@@ -50,8 +55,22 @@ class _OpenCall:
     request: Request
     tariff: Tariff | None
     reservation: Reservation
-    sent: bytes | None
+    sent: FlatPrompt | None
     """The flattened prompt, which is worked out only under a cap."""
+
+
+@dataclass(slots=True)
+class _Granted:
+    """What `output_limit` has reserved, until `open` takes it over for the call."""
+
+    call: _OpenCall
+    limit: int
+
+    def is_for(self, request: Request) -> bool:
+        """Whether this is the very request that it was made for, with the limit now set."""
+        asked = self.call.request
+        same = request.prompt is asked.prompt and request.schemas == asked.schemas
+        return same and request.model == asked.model and request.output_limit == self.limit
 
 
 class Meter:
@@ -82,8 +101,7 @@ class Meter:
         self._open: dict[Hashable, _OpenCall | None] = parent._open if parent else {}
         self._will_close = False
         self._is_closing = self._in_a_hurry = self._is_sealed = False
-        self._granted: Reservation | None = None
-        """What `output_limit` has reserved, until `open` takes it over for the call."""
+        self._granted: _Granted | None = None
         self._lock = threading.RLock()
 
     def keep_back_for_closing(self) -> None:
@@ -166,24 +184,28 @@ class Meter:
 
     def _claim_longest(self, request: Request, ceiling: int) -> Claim[int]:
         tariff = self._tariff(request)
-        bound = self._bounds.bound(request.model, flatten(request.prompt, request.schemas))
+        sent = self._bounds.flatten(request)
+        bound = self._bounds.bound(request.model, sent)
+        by_limit: dict[int, tuple[Usage, Usage]] = {}
 
-        @cache
         def call_and_closing(reply: int) -> tuple[Usage, Usage]:
-            closing = NO_USAGE
-            if self._will_close:
-                prompt = bound + reply + _CLOSING_PROMPT
-                answer = min(request.reserved_output + _CLOSING_REPLY, ceiling)
-                closing = _worst(tariff, prompt, answer)
-            return _worst(tariff, bound, reply * request.choices), closing
+            if reply not in by_limit:
+                closing = NO_USAGE
+                if self._will_close:
+                    prompt = bound + reply + _CLOSING_PROMPT
+                    answer = min(request.reserved_output + _CLOSING_REPLY, ceiling)
+                    closing = _worst(tariff, prompt, answer)
+                by_limit[reply] = _worst(tariff, bound, reply * request.choices), closing
+            return by_limit[reply]
 
         def take(grant: Grant) -> int:
             call, closing = call_and_closing(grant.limit)
             with self._lock:
                 if self._will_close:
                     self._keep(closing, grant)
-                self._granted = self._reserve_call(call, grant)
-                self._granted.run, self.limiting_cap = self.budget, grant.limiting_cap
+                held = self._reserve_call(call, grant)
+                held.run, self.limiting_cap = self.budget, grant.limiting_cap
+                self._granted = _Granted(_OpenCall(self, request, tariff, held, sent), grant.limit)
             return grant.limit
 
         with self._lock:
@@ -206,16 +228,20 @@ class Meter:
             return None
         self._open[key] = None  # Other callbacks may be told of this call while it waits.
         self.model = self.model or request.model
+        with self._lock:
+            if self._granted and self._granted.is_for(request):
+                self._open[key], self._granted = self._granted.call, None
+                return None
         tariff, worst, sent = self._tariff(request), _MODEL_CALL, None
         if not self.budget.caps:
             self._open[key] = _OpenCall(self, request, tariff, self.budget.reserve(worst), sent)
             return None
         if self.limits_replies:
-            sent = flatten(request.prompt, request.schemas)
+            sent = self._bounds.flatten(request)
             reply = self._longest_reply(request, tariff) * request.choices
             worst = _worst(tariff, self._bounds.bound(request.model, sent), reply)
         with self._lock:
-            granted, self._granted = self._granted, None
+            granted, self._granted = self._granted.call.reservation if self._granted else None, None
             if granted and granted.usage == worst:
                 self._open[key] = _OpenCall(self, request, tariff, granted, sent)
                 return None
@@ -258,7 +284,7 @@ class Meter:
     def _release_grant(self) -> None:
         granted, self._granted = self._granted, None
         if granted:
-            self.budget.settle(granted)
+            self.budget.settle(granted.call.reservation)
 
     def _tariff(self, request: Request) -> Tariff | None:
         tariff = find_tariff(
@@ -334,5 +360,6 @@ def _worst(tariff: Tariff | None, tokens_in: int, tokens_out: int) -> Usage:
     """The most that a call can use. Some providers charge extra to write its input to a cache."""
     cost = None
     if tariff:
-        cost = max(tariff.cost(tokens_in, tokens_out, 0, n, n) for n in (0, tokens_in))
+        cached = tariff.cost(tokens_in, tokens_out, 0, tokens_in, tokens_in)
+        cost = max(tariff.cost(tokens_in, tokens_out), cached)
     return Usage(tokens_in, tokens_out, cost, False, 1)

@@ -2,20 +2,45 @@
 
 import re
 import time
+from abc import ABC, abstractmethod
+from bisect import bisect_left
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 from decimal import Decimal
 from functools import lru_cache
-from typing import Protocol
+from typing import Any
 
 from react_agent.termination.limits import dollars
 
 _MILLION = 1_000_000
 _VERSION = re.compile(r"-(\d{4}-\d\d-\d\d|\d{4})$")
 _BEDROCK_ID = re.compile(r"arn:aws|[a-z-]+\.[a-z]")  # Such as "us.amazon.nova-pro-v1:0".
+_CACHED_TOKEN = (
+    {"cache_read_tokens": 1},
+    {"cache_write_tokens": 1},
+    {"cache_write_tokens": 1, "cache_write_1h_tokens": 1},
+)
 
 
-class Tariff(Protocol):
+@dataclass(frozen=True, slots=True)
+class _Rates:
+    """Dollars for one token of each kind, and for the request itself."""
+
+    input: Decimal
+    output: Decimal
+    read: Decimal
+    written: Decimal
+    written_1h: Decimal
+    request: Decimal = Decimal(0)
+
+
+class Tariff(ABC):
+    """The price of one model's calls."""
+
+    @abstractmethod
+    def _rates(self, tokens_in: int) -> _Rates:
+        """The rates for a call with this much input."""
+
     def cost(
         self, tokens_in: int, tokens_out: int, read: int = 0, written: int = 0, written_1h: int = 0
     ) -> Decimal:
@@ -23,10 +48,16 @@ class Tariff(Protocol):
 
         `written_1h` is the part of `written` that the cache keeps for an hour.
         """
+        rates = self._rates(tokens_in)
+        cost = rates.request + (tokens_in - read - written) * rates.input
+        if read or written:
+            cost += read * rates.read + (written - written_1h) * rates.written
+            cost += written_1h * rates.written_1h
+        return cost + tokens_out * rates.output
 
 
 @dataclass(frozen=True)
-class Price:
+class Price(Tariff):
     """Dollars per million tokens. Reading and writing a cache cost as `input` unless given."""
 
     input: float | Decimal
@@ -40,55 +71,59 @@ class Price:
             rate = self.input if rate is None else rate
             object.__setattr__(self, field.name, dollars(field.name, rate))
 
-    def cost(
-        self, tokens_in: int, tokens_out: int, read: int = 0, written: int = 0, written_1h: int = 0
-    ) -> Decimal:
-        """Dollars for a call. `read` and `written` are the parts of its input that hit a cache."""
-        counts = (tokens_in - read - written, tokens_out, read, written)
-        rates = (self.input, self.output, self.cached_input, self.cache_write)
-        charges = (count * Decimal(rate or 0) for count, rate in zip(counts, rates, strict=True))
-        return sum(charges, Decimal(0)) / _MILLION
+    def _rates(self, tokens_in: int) -> _Rates:
+        return _per_token(self.input, self.output, self.cached_input, self.cache_write)
 
 
 FREE = Price(0, 0)
 
 
+@lru_cache(maxsize=256)
+def _per_token(*per_million: Decimal) -> _Rates:
+    tokens_in, tokens_out, read, written = (rate / _MILLION for rate in per_million)
+    return _Rates(tokens_in, tokens_out, read, written, written)
+
+
 @dataclass(frozen=True)
-class _Listed:
+class _Listed(Tariff):
     """A model in the genai-prices catalogue, whose rates may depend on size, date and tier."""
 
     model: str
     tier: str | None
 
-    def cost(
-        self, tokens_in: int, tokens_out: int, read: int = 0, written: int = 0, written_1h: int = 0
-    ) -> Decimal:
-        counts = (tokens_in, tokens_out, read, written, written_1h)
-        return _listed_cost(self, counts, int(time.time() // 60))
+    def _rates(self, tokens_in: int) -> _Rates:
+        starts, rates = _rates_by_size(self.model, self.tier, int(time.time() // 60))
+        return rates[bisect_left(starts, tokens_in, 1) - 1]
 
 
-@lru_cache(maxsize=4096)
-def _listed_cost(listed: _Listed, counts: tuple[int, ...], minute: int) -> Decimal:
-    """Look a cost up. It is cached because fitting one reply to a cap takes dozens of look-ups.
+@lru_cache(maxsize=256)
+def _rates_by_size(model: str, tier: str | None, minute: int) -> tuple[list[int], list[_Rates]]:
+    """The sizes of input above which a model's rates change, and the rates above each.
 
-    `minute` only expires the cache, since rates can depend on the date and the time of day.
+    The catalogue takes longer over one price than a whole step should, so it is asked what one
+    more token of each kind costs. `minute` only expires the cache, since rates change with time.
     """
     import genai_prices
+    from genai_prices.types import PriceCalculation, TieredPrices
 
-    tokens_in, tokens_out, read, written, written_1h = counts
-    usage = genai_prices.Usage(
-        input_tokens=tokens_in,
-        output_tokens=tokens_out,
-        cache_read_tokens=read or None,
-        cache_write_tokens=written or None,
-        cache_write_1h_tokens=written_1h or None,
-    )
-    context = {"service_tier": listed.tier} if listed.tier else None
-    provider = "aws" if _BEDROCK_ID.match(listed.model) else None
-    price = genai_prices.calc_price(
-        usage, listed.model, provider_id=provider, price_context=context
-    )
-    return price.total_price
+    provider = "aws" if _BEDROCK_ID.match(model) else None
+    context = {"service_tier": tier} if tier else None
+
+    def calculate(tokens_in: int, **others: Any) -> PriceCalculation:
+        usage = genai_prices.Usage(input_tokens=tokens_in, **others)
+        return genai_prices.calc_price(usage, model, provider_id=provider, price_context=context)
+
+    def rates_at(size: int) -> _Rates:
+        base = calculate(size).total_price
+        plain = calculate(size + 1).total_price - base
+        output = calculate(size, output_tokens=1).total_price - base
+        cached = [calculate(size + 1, **counts).total_price - base for counts in _CACHED_TOKEN]
+        return _Rates(plain, output, cached[0], cached[1], cached[2], base - size * plain)
+
+    prices = vars(calculate(1).model_price).values()
+    tiers = [tier for price in prices if isinstance(price, TieredPrices) for tier in price.tiers]
+    starts = sorted({0, *(tier.start for tier in tiers)})
+    return starts, [rates_at(start + 1) for start in starts]
 
 
 def find_tariff(
@@ -112,7 +147,10 @@ def find_tariff(
                 return price
     if model.startswith("local:"):
         return FREE
-    return next(filter(None, (_listed(name, tier) for name in (*actual, model))), None)
+    for name in actual:
+        if listed := _listed(name, tier):
+            return listed
+    return _listed(model, tier)
 
 
 def _with_shorter_names(name: str) -> list[str]:

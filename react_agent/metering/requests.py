@@ -1,7 +1,8 @@
 """What the meter is told about a model call: its request before it, and its tokens after it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
+from operator import attrgetter
 from typing import Any
 
 from langchain_core.messages import BaseMessage
@@ -26,8 +27,14 @@ class Request:
     is_deployment: bool = False
     """Whether the user chose the name, so that only a reply can tell which model it stands for."""
 
+    def with_prompt(self, prompt: str | Sequence[BaseMessage]) -> "Request":
+        return Request(prompt, *_other_fields(self))
 
-@dataclass(frozen=True, slots=True)
+
+_other_fields = attrgetter(*[field.name for field in fields(Request)][1:])
+
+
+@dataclass(slots=True)
 class TokenCounts:
     """What a provider reported. The cache figures are parts of `input`."""
 

@@ -6,7 +6,7 @@ from uuid import UUID
 
 from langchain_core.callbacks import AsyncCallbackHandler, BaseCallbackHandler
 from langchain_core.messages import BaseMessage
-from langchain_core.outputs import LLMResult
+from langchain_core.outputs import Generation, LLMResult
 
 from react_agent.metering.meter import Meter, current_meter
 from react_agent.metering.requests import Request
@@ -50,6 +50,13 @@ class MeterCallback(BaseCallbackHandler):
 
     def open(self, key: Hashable, request: Request, provider: Provider) -> None:
         self.meter_for(request).open(key, request)
+        self._watch(key, request, provider)
+
+    async def aopen(self, key: Hashable, request: Request, provider: Provider) -> None:
+        await self.meter_for(request).aopen(key, request)
+        self._watch(key, request, provider)
+
+    def _watch(self, key: Hashable, request: Request, provider: Provider) -> None:
         checks_end = request.model not in self.unsignalled_models
         self._streams[key] = StreamWatcher(provider, checks_end=checks_end)
 
@@ -78,14 +85,20 @@ class MeterCallback(BaseCallbackHandler):
             stream.add(kwargs.get("chunk"))
 
     def on_llm_end(self, response: LLMResult, *, run_id: Hashable, **kwargs: Any) -> None:
-        meter, replies = self._innermost, response.generations[0]
-        stream, reply = self._streams.pop(run_id, None), replies[0] if replies else None
+        self.settle(run_id, response.generations[0], response.llm_output)
+
+    def settle(
+        self, key: Hashable, replies: Sequence[Generation], output: dict[str, Any] | None
+    ) -> None:
+        """Charge for a call that has ended. `output` is what LangChain calls its `llm_output`."""
+        meter = self._innermost
+        stream, reply = self._streams.pop(key, None), replies[0] if replies else None
         if stream and reply and stream.ended_early(reply):
-            meter.fail(run_id, maybe_billed=True)
+            meter.fail(key, maybe_billed=True)
             reply = marked(reply, ENDED_EARLY)
         else:
-            counts = read_token_counts(response, stream.usage if stream else None)
-            meter.settle(run_id, counts, replies)
+            counts = read_token_counts(reply, output or {}, stream.usage if stream else None)
+            meter.settle(key, counts, replies)
         if stream and reply and stream.has_broken_arguments():
             reply = marked(reply, BROKEN_ARGUMENTS)
         if reply and not is_abandoned():

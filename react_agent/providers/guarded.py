@@ -4,27 +4,25 @@ from __future__ import annotations
 
 import re
 from collections.abc import AsyncIterator, Iterator, Sequence
-from functools import cache, partial
-from typing import Any, Self
+from functools import cached_property
+from typing import Any
 
-from langchain_core.callbacks import Callbacks
-from langchain_core.language_models import BaseChatModel
+from langchain_core.callbacks import BaseCallbackManager
 from langchain_core.messages import BaseMessage
 from langchain_core.prompt_values import PromptValue
 from langchain_core.runnables import RunnableConfig
 
 from react_agent.metering.requests import Request
 from react_agent.providers.callback import MeterCallback
+from react_agent.providers.direct import can_call_directly
 from react_agent.providers.failures import is_overflow, is_rejection, rejects, rejects_images
 from react_agent.providers.messages import has_images, tool_calls_as_text, without_images
-from react_agent.providers.model import AnyRunnable, LanguageModel, Model, rebuild
+from react_agent.providers.model import AnyRunnable, LanguageModel, Model, Variant
 from react_agent.providers.streams import join_chunks
 from react_agent.providers.table import (
     Arguments,
     Bound,
-    Provider,
     provider_of,
-    settings_of,
     without,
 )
 
@@ -51,7 +49,7 @@ class GuardedModel(AnyRunnable):
         if not model.provider.takes_logprobs:
             extra.pop("logprobs", None)
         self._ceiling = ceiling
-        self._original = model.reporting if report_usage else model.runnable
+        self._original = model.reporting if report_usage else model.as_given
         self.retries = 0
         """How often we retry in the client's place, whose retries we could not meter or pace."""
         if meter.budget.caps or callback.throttled:
@@ -63,10 +61,8 @@ class GuardedModel(AnyRunnable):
         self._cut_at: Sequence[str] = ()
         self._forbids_tools = self._drops_images = False
         self._schema: Arguments | None = None
-        self._runnable = self._original
+        self._variant = self._original
         """The model with those adjustments made."""
-        self._limited: tuple[int, AnyRunnable] | None = None
-        """`_runnable` with the latest reply limit, which the next call is likely to have too."""
         self._latest_messages: Sequence[BaseMessage] = ()
 
     def forbid_tools(self) -> None:
@@ -111,32 +107,28 @@ class GuardedModel(AnyRunnable):
         self._adjust()
         return True
 
-    @property
-    def is_bare(self) -> bool:
-        """Whether `generate` can stand in for `invoke`, which checks each message again."""
-        plain = not (
-            self.meter.budget.caps or self._cut_at or vars(self._runnable).get("streaming")
-        )
-        return plain and _invokes_as_usual(type(self._runnable))
+    @cached_property
+    def allows_direct_calls(self) -> bool:
+        """Whether `call_directly` can stand in for `invoke`, as long as no callback listens."""
+        return can_call_directly(self.model.runnable)
 
-    def generate(self, messages: list[BaseMessage], callbacks: Callbacks) -> Any:
-        """For a bare model. It tells the meter itself, which is cheaper than a callback."""
-        model, messages = self._prepared(messages)
-        with _MeteredCall(self._callback, self._request(messages), self.model.provider) as call:
-            return call.settle(model.generate([messages], callbacks=callbacks, **self.extra))
+    def call_directly(self, messages: list[BaseMessage], parent: BaseCallbackManager) -> Any:
+        variant, messages = self._prepared(messages)
+        request = variant.request.with_prompt(messages)
+        return self._cut(variant.direct.call(request, self._callback, parent, self.extra))
 
-    async def agenerate(self, messages: list[BaseMessage], callbacks: Callbacks) -> Any:
-        model, messages = self._prepared(messages)
-        with _MeteredCall(self._callback, self._request(messages), self.model.provider) as call:
-            return call.settle(await model.agenerate([messages], callbacks=callbacks, **self.extra))
+    async def acall_directly(self, messages: list[BaseMessage], parent: BaseCallbackManager) -> Any:
+        variant, messages = await self._aprepared(messages)
+        request = variant.request.with_prompt(messages)
+        return self._cut(await variant.direct.acall(request, self._callback, parent, self.extra))
 
     def invoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Any:
-        model, prompt = self._prepared(input)
-        return self._cut(model.invoke(prompt, config, **self.extra, **kwargs))
+        variant, prompt = self._prepared(input)
+        return self._cut(variant.runnable.invoke(prompt, config, **self.extra, **kwargs))
 
     async def ainvoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Any:
-        model, prompt = await self._aprepared(input)
-        return self._cut(await model.ainvoke(prompt, config, **self.extra, **kwargs))
+        variant, prompt = await self._aprepared(input)
+        return self._cut(await variant.runnable.ainvoke(prompt, config, **self.extra, **kwargs))
 
     def stream(
         self, input: Any, config: RunnableConfig | None = None, **kwargs: Any
@@ -144,8 +136,8 @@ class GuardedModel(AnyRunnable):
         if self._cut_at:
             yield self.invoke(input, config, **kwargs)
         else:
-            model, prompt = self._prepared(input)
-            yield from model.stream(prompt, config, **self.extra, **kwargs)
+            variant, prompt = self._prepared(input)
+            yield from variant.runnable.stream(prompt, config, **self.extra, **kwargs)
 
     async def astream(
         self, input: Any, config: RunnableConfig | None = None, **kwargs: Any
@@ -153,8 +145,8 @@ class GuardedModel(AnyRunnable):
         if self._cut_at:
             yield await self.ainvoke(input, config, **kwargs)
         else:
-            model, prompt = await self._aprepared(input)
-            async for chunk in model.astream(prompt, config, **self.extra, **kwargs):
+            variant, prompt = await self._aprepared(input)
+            async for chunk in variant.runnable.astream(prompt, config, **self.extra, **kwargs):
                 yield chunk
 
     def invoke_streaming(self, input: Any, config: RunnableConfig | None = None) -> Any:
@@ -165,7 +157,7 @@ class GuardedModel(AnyRunnable):
         return join_chunks([chunk async for chunk in self.astream(input, config)])
 
     def _adjust(self) -> None:
-        self._runnable, self._limited = rebuild(self._original, self._adjusted), None
+        self._variant = self._original.changed(self._adjusted)
 
     def _adjusted(self, base: LanguageModel, arguments: Arguments) -> Bound:
         provider = provider_of(base)
@@ -178,19 +170,20 @@ class GuardedModel(AnyRunnable):
             arguments = provider.with_schema(base, arguments, self._schema) or arguments
         return base, arguments
 
-    def _prepared(self, given: Any) -> tuple[Any, Any]:
+    def _prepared(self, given: Any) -> tuple[Variant, Any]:
         """The model to call and the input to give it. Under a cap, this reserves for the call."""
         given, prompt = self._rewritten(given)
         if not self.meter.limits_replies or self.model.base is None:
-            return self._runnable, given
-        return self._limited_to(self.meter.output_limit(*self._request_and_ceiling(prompt))), given
+            return self._variant, given
+        limit = self.meter.output_limit(*self._request_and_ceiling(prompt))
+        return self._variant.limited_to(limit), given
 
-    async def _aprepared(self, given: Any) -> tuple[Any, Any]:
+    async def _aprepared(self, given: Any) -> tuple[Variant, Any]:
         given, prompt = self._rewritten(given)
         if not self.meter.limits_replies or self.model.base is None:
-            return self._runnable, given
+            return self._variant, given
         limit = await self.meter.aoutput_limit(*self._request_and_ceiling(prompt))
-        return self._limited_to(limit), given
+        return self._variant.limited_to(limit), given
 
     def _rewritten(self, given: Any) -> tuple[Any, Any]:
         """The input that the provider can take, and the same as plain messages or text."""
@@ -205,21 +198,10 @@ class GuardedModel(AnyRunnable):
             self._latest_messages = prompt
         return given, prompt
 
-    def _request(self, prompt: str | Sequence[BaseMessage]) -> Request:
-        request = self.model.request(prompt)
-        if self._schema:
-            request.schemas = [*request.schemas, self._schema]
-        return request
-
     def _request_and_ceiling(self, prompt: str | Sequence[BaseMessage]) -> tuple[Request, int]:
-        request = self._request(prompt)
+        request = self._variant.request.with_prompt(prompt)
         ours = request.reserved_output + self._ceiling
         return request, min(filter(None, (request.output_limit, self.model.largest_output, ours)))
-
-    def _limited_to(self, limit: int) -> AnyRunnable:
-        if self._limited is None or self._limited[0] != limit:
-            self._limited = limit, rebuild(self._runnable, partial(_with_limit, limit))
-        return self._limited[1]
 
     def _cut(self, reply: Any) -> Any:
         if not self._cut_at:
@@ -229,40 +211,5 @@ class GuardedModel(AnyRunnable):
         return text if isinstance(reply, str) else reply.model_copy(update={"content": text})
 
 
-class _MeteredCall:
-    """Meters the model call in its block, which is cheaper than having LangChain report it."""
-
-    __slots__ = ("_callback",)
-
-    def __init__(self, callback: MeterCallback, request: Request, provider: Provider) -> None:
-        self._callback = callback
-        callback.open(self, request, provider)
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
-        if error is not None:
-            self._callback.on_llm_error(error, run_id=self)
-
-    def settle(self, response: Any) -> Any:
-        """Charge for the response, and return its message."""
-        self._callback.on_llm_end(response, run_id=self)
-        return response.generations[0][0].message
-
-
-def _with_limit(limit: int, base: LanguageModel, arguments: Arguments) -> Bound:
-    """A fallback whose thinking budget would fill the limit gets the limit on top of it."""
-    provider = provider_of(base)
-    thinking = provider.thinking_budget(settings_of(base, arguments))
-    return provider.with_limit(base, arguments, limit + thinking if thinking >= limit else limit)
-
-
 def _has_tools(arguments: Arguments) -> bool:
     return bool(arguments.get("tools") or arguments.get("toolConfig"))
-
-
-@cache
-def _invokes_as_usual(kind: type) -> bool:
-    names = ("invoke", "ainvoke", "generate_prompt", "agenerate_prompt")
-    return all(getattr(kind, name, None) is getattr(BaseChatModel, name) for name in names)

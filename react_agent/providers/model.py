@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 from langchain_core.language_models import BaseChatModel, BaseLanguageModel
@@ -19,8 +18,9 @@ from pydantic import SecretStr
 from react_agent.errors import SetupError
 from react_agent.metering.requests import Request
 from react_agent.providers.connections import ConnectionGuard
+from react_agent.providers.direct import DirectModel
 from react_agent.providers.pools import reconnect_after_fork
-from react_agent.providers.requests import read_request
+from react_agent.providers.requests import describe_call
 from react_agent.providers.table import Arguments, Bound, provider_of, settings_of, without
 from react_agent.redaction import remember_secrets
 
@@ -54,16 +54,7 @@ class Model:
         self.window: int | None = provider.window(settings) or profile.get("max_input_tokens")
         self.largest_output: int | None = profile.get("max_output_tokens")
         self.retries = provider.retries(self.base)
-        self.parameters, metadata = _describe(self.base, self.bound)
-        self._request = read_request("", self.parameters, metadata)
-        if provider.can_limit(settings):
-            self._request.output_limit = (
-                provider.reply_limit(settings) or self._request.output_limit
-            )
-            self._request.reserved_output = provider.thinking_budget(settings)
-        else:
-            self._request.output_limit = self.largest_output
-            self._request.reserved_output = self.largest_output or 0
+        self.parameters, self._request = describe_call(self.base, self.bound)
         self.name = self._request.model
         self.takes_images: bool = self.is_chat and profile.get("image_inputs", True)
         """True if that is unknown, since a provider's rejection of an image is recovered from."""
@@ -82,17 +73,49 @@ class Model:
         return self
 
     def request(self, prompt: str | Sequence[BaseMessage]) -> Request:
-        return replace(self._request, prompt=prompt)
+        return self._request.with_prompt(prompt)
 
     @cached_property
-    def reporting(self) -> AnyRunnable:
+    def as_given(self) -> Variant:
+        return Variant(self.runnable)
+
+    @cached_property
+    def reporting(self) -> Variant:
         """The model, made to report its usage when it streams."""
-        return rebuild(self.runnable, _with_streamed_usage)
+        return self.as_given.changed(_with_streamed_usage)
 
     @cached_property
-    def trying_once(self) -> AnyRunnable:
+    def trying_once(self) -> Variant:
         """`reporting`, with the client's own retries off."""
-        return rebuild(self.reporting, _without_retries)
+        return self.reporting.changed(_without_retries)
+
+
+class Variant:
+    """A model with some of our changes made. It keeps what is costly to work out for each call."""
+
+    def __init__(self, runnable: AnyRunnable) -> None:
+        self.runnable = runnable
+        self._limited: tuple[int, Variant] | None = None
+
+    def changed(self, change: Callable[[LanguageModel, Arguments], Bound]) -> Variant:
+        return Variant(rebuild(self.runnable, change))
+
+    def limited_to(self, tokens: int) -> Variant:
+        """With this limit on its reply. The next call is likely to have the same one."""
+        limited = self._limited
+        if limited is None or limited[0] != tokens:
+            limited = self._limited = tokens, self.changed(partial(_with_limit, tokens))
+        return limited[1]
+
+    @cached_property
+    def request(self) -> Request:
+        """What each call asks for, apart from its prompt."""
+        return describe_call(*unwrap(self.runnable))[1]
+
+    @cached_property
+    def direct(self) -> DirectModel:
+        """Only for a model that `can_call_directly` allows."""
+        return DirectModel(*unwrap(self.runnable))
 
 
 def is_model(runnable: AnyRunnable) -> bool:
@@ -202,19 +225,15 @@ def _with_streamed_usage(base: LanguageModel, arguments: Arguments) -> Bound:
     return (base.model_copy(update={"stream_usage": True}) if silent else base), arguments
 
 
+def _with_limit(limit: int, base: LanguageModel, arguments: Arguments) -> Bound:
+    """A fallback whose thinking budget would fill the limit gets the limit on top of it."""
+    provider = provider_of(base)
+    thinking = provider.thinking_budget(settings_of(base, arguments))
+    return provider.with_limit(base, arguments, limit + thinking if thinking >= limit else limit)
+
+
 def _without_retries(base: LanguageModel, arguments: Arguments) -> Bound:
     return provider_of(base).without_retries(base, arguments)
-
-
-def _describe(base: Any, bound: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
-    """The parameters and metadata that callbacks will be given for a call to this model."""
-    if base is None:
-        return {}, {}
-    if isinstance(base, BaseChatModel):
-        parameters = base._get_invocation_params(**bound)
-    else:
-        parameters = {**base._identifying_params, "_type": base._llm_type, **bound}
-    return parameters, dict(base._get_ls_params(**bound))
 
 
 def _has_async_api(base: LanguageModel) -> bool:

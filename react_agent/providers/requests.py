@@ -4,12 +4,19 @@ from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from typing import Any
 
+from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import BaseMessage
-from langchain_core.outputs import LLMResult
+from langchain_core.outputs import Generation
 
 from react_agent.metering.requests import Request, TokenCounts
 from react_agent.providers.replies import metadata_of
-from react_agent.providers.table import REPLY_LIMIT, traced_provider
+from react_agent.providers.table import (
+    REPLY_LIMIT,
+    Arguments,
+    provider_of,
+    settings_of,
+    traced_provider,
+)
 
 _SCHEMA_NAMES = ("tools", "functions", "toolConfig", "response_format", "format", "cache_control")
 
@@ -42,29 +49,44 @@ def read_request(
     )
 
 
+def describe_call(model: Any, arguments: Arguments) -> tuple[dict[str, Any], Request]:
+    """The parameters that callbacks would be given for a call, and its request with no prompt."""
+    parameters, metadata = {}, {}
+    if isinstance(model, BaseChatModel):
+        parameters = model._get_invocation_params(**arguments)
+    elif model is not None:
+        parameters = {**model._identifying_params, "_type": model._llm_type, **arguments}
+    if model is not None:
+        metadata = dict(model._get_ls_params(**arguments))
+    request = read_request("", parameters, metadata)
+    provider, settings = provider_of(model), settings_of(model, arguments)
+    if provider.can_limit(settings):
+        request.output_limit = provider.reply_limit(settings) or request.output_limit
+        request.reserved_output = provider.thinking_budget(settings)
+    else:
+        request.output_limit = (getattr(model, "profile", None) or {}).get("max_output_tokens")
+        request.reserved_output = request.output_limit or 0
+    return parameters, request
+
+
 def read_token_counts(
-    response: LLMResult, streamed: Mapping[str, Any] | None = None
+    reply: Generation | None, output: Mapping[str, Any], streamed: Mapping[str, Any] | None = None
 ) -> TokenCounts | None:
     """The usage that the provider reported, or `None`. `streamed` is the usage of the chunks."""
-    first, output = next(iter(response.generations[0]), None), response.llm_output or {}
-    counts = streamed or getattr(getattr(first, "message", None), "usage_metadata", None) or {}
+    counts = streamed or getattr(getattr(reply, "message", None), "usage_metadata", None) or {}
     totals = output.get("token_usage") or {}
     tokens_in = counts.get("input_tokens") or totals.get("prompt_tokens")
     tokens_out = counts.get("output_tokens") or totals.get("completion_tokens") or 0
     if not tokens_in:
         return None
-    details = counts.get("input_token_details", {})
+    model = output.get("model_name") or metadata_of(reply).get("model_name")
+    if not (details := counts.get("input_token_details")):
+        return TokenCounts(tokens_in, tokens_out, model=model)
     read = sum(n for kind, n in details.items() if kind.endswith("cache_read"))
     written = sum(n for kind, n in details.items() if kind.endswith("cache_creation"))
     short, long = (details.get(f"ephemeral_{ttl}_input_tokens") or 0 for ttl in ("5m", "1h"))
-    return TokenCounts(
-        tokens_in,
-        tokens_out,
-        read,
-        max(written, short + long),
-        long if short or long else None,
-        output.get("model_name") or metadata_of(first).get("model_name"),
-    )
+    written_1h = long if short or long else None
+    return TokenCounts(tokens_in, tokens_out, read, max(written, short + long), written_1h, model)
 
 
 @lru_cache(maxsize=256)

@@ -64,7 +64,7 @@ def test_the_sdk_obeys_the_should_retry_header(server):
 
 @pytest.mark.parametrize("build", [chat, completions])
 def test_a_call_is_described_beforehand_as_callbacks_will_see_it(server, build):
-    """`_describe` calls `_get_invocation_params`, `_identifying_params`, `_llm_type` and
+    """`describe_call` calls `_get_invocation_params`, `_identifying_params`, `_llm_type` and
     `_get_ls_params`, and `Request` reads `_type`, `ls_model_name` and `ls_max_tokens`."""
     server.script, seen = ["Hi"], StartEvents()
     model = build(server, max_tokens=77)

@@ -182,10 +182,10 @@ class OwnPlanner(Planner):
         sent = self._agent.model_input(self._transcript.messages(closing))
         function: Any
         wants_tokens = callbacks.wants_tokens or self._stream is not None
-        if model.is_bare and not wants_tokens:
-            function = model.agenerate if is_async else model.generate
-            manager = callbacks.child(is_async=is_async, metered=False)
-            return Call("model", partial(function, sent, manager), is_async)
+        if callbacks.is_silent and not wants_tokens and model.allows_direct_calls:
+            function = model.acall_directly if is_async else model.call_directly
+            parent = callbacks.child(is_async=is_async)
+            return Call("model", partial(function, sent, parent), is_async)
         if wants_tokens:
             function = model.ainvoke_streaming if is_async else model.invoke_streaming
         else:
