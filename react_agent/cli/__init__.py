@@ -7,6 +7,7 @@ import signal
 
 import typer
 
+from react_agent.cli.approvals import approve, deny, pending
 from react_agent.cli.ask import ask
 from react_agent.cli.batch import batch, compare
 from react_agent.cli.chat import chat
@@ -24,6 +25,9 @@ app = typer.Typer(
 )
 app.command(cls=GroupedHelpCommand)(ask)
 app.command(cls=GroupedHelpCommand)(chat)
+app.command(cls=GroupedHelpCommand)(pending)
+app.command(cls=GroupedHelpCommand)(approve)
+app.command(cls=GroupedHelpCommand)(deny)
 app.command(cls=GroupedHelpCommand)(report)
 app.command(cls=GroupedHelpCommand)(batch)
 app.command(cls=GroupedHelpCommand)(compare)

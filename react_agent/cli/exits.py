@@ -14,7 +14,7 @@ from react_agent.views.text import plain
 
 ERROR = 1
 STOPPED_EARLY = 3  # Typer uses 2 for usage errors.
-WAITING = 4  # A workflow is suspended or paused.
+WAITING = 4  # A run awaits approval, or a workflow is suspended or paused.
 INTERRUPTED = 130
 
 

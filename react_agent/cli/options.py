@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from enum import StrEnum
 from functools import wraps
 from pathlib import Path
@@ -96,7 +96,7 @@ class AgentOptions:
         ),
     ] = None
 
-    def portable(self, default_model: str) -> "AgentOptions":
+    def portable(self, default_model: str | None) -> "AgentOptions":
         """A copy for a batch worker, with an explicit model, absolute paths and no database."""
         return replace(
             self,
@@ -106,6 +106,25 @@ class AgentOptions:
             prompt=self.prompt and self.prompt.absolute(),
             presets=self.presets and self.presets.absolute(),
         )
+
+    def to_document(self) -> dict[str, Any]:
+        """The flags that a durable run keeps. The database's URL is left out for its password."""
+        return replace(self.portable(self.model), db=None)._given()
+
+    def on_top_of(self, saved: dict[str, Any]) -> "AgentOptions":
+        """The saved flags, with those given now in their place.
+
+        Loading tools runs code, so only a person may name them, and never a database.
+        """
+        from pydantic import TypeAdapter
+
+        if saved.get("tools") and not self.tools:
+            raise SetupError(f"Give the run's --tools again: {', '.join(saved['tools'])}.")
+        return TypeAdapter(AgentOptions).validate_python(saved | self._given())
+
+    def _given(self) -> dict[str, Any]:
+        values = ((field, getattr(self, field.name)) for field in fields(self))
+        return {field.name: value for field, value in values if value not in (field.default, [])}
 
     def build(self, **more: Any) -> "ReActExecutor":
         """Build the executor that the flags describe. `more` is passed on to `from_llm`."""

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from react_agent.cli.exits import plain_errors
-from react_agent.cli.store import Db, default_db
+from react_agent.cli.store import Db, open_existing
 from react_agent.errors import SetupError
 from react_agent.monitoring.selection import GROUPS, check_group_by
 from react_agent.serialising import dump
@@ -46,7 +46,7 @@ def report(
     names = {"name": name, "model": model, "tag": tag, "preset": preset, "reason": reason}
     tools = {"tool": tool, "failed_tool": failed_tool}
     filters: Any = {"since": since, "until": until, "text": text, **names, **tools}
-    with plain_errors(), _open_existing(db, may_create=source is not None) as monitor:
+    with plain_errors(), open_existing(db, may_create=source is not None) as monitor:
         check_group_by(group_by)
         if html and db and html.resolve() == Path(db).resolve():
             raise SetupError("--html names the database itself. Give another file.")
@@ -69,14 +69,6 @@ def report(
             typer.echo(f"Wrote {' and '.join(written)}.", err=True)
         else:
             _show_summary(monitor, group_by, filters)
-
-
-def _open_existing(db: str | None, *, may_create: bool) -> "TerminationMonitor":
-    from react_agent.monitoring.monitor import TerminationMonitor
-
-    if db and "://" not in db and not may_create and not Path(db).expanduser().exists():
-        raise SetupError(f"There is no file {db}.")
-    return TerminationMonitor(db or default_db())
 
 
 def _show_run(monitor: "TerminationMonitor", run: str, *, json: bool) -> None:

@@ -35,3 +35,11 @@ def open_monitor(db: str | None, *, store_text: bool = True) -> "TerminationMoni
         # The user did not choose this file, so failing to open it must not stop the command.
         logging.getLogger("react_agent").warning("%s Runs will not be stored.", error)
         return TerminationMonitor()
+
+
+def open_existing(db: str | None, *, may_create: bool = False) -> "TerminationMonitor":
+    from react_agent.monitoring.monitor import TerminationMonitor
+
+    if db and "://" not in db and not may_create and not Path(db).expanduser().exists():
+        raise SetupError(f"There is no file {db}.")
+    return TerminationMonitor(db or default_db())
