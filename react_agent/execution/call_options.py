@@ -32,6 +32,8 @@ class CallOptions:
     """A chat's earlier turns, ready for our own planner, which may fold and summarize them."""
     on_end: Callable[[RunRecord, str | BaseException], object] | None = None
     """Gets the record with the unmasked answer or the exception, even if a stream is closed."""
+    caller_data: Any = None
+    """JSON that a durable run keeps for its caller, such as the flags of a command."""
     answer_deltas: bool = False
     """Whether to give out the answer as it is written, which makes the model stream."""
 

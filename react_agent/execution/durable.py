@@ -5,35 +5,28 @@ from __future__ import annotations
 import hashlib
 import json
 from collections.abc import Callable, Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass
 from functools import cache
 from typing import TYPE_CHECKING, Any
 from uuid import UUID
 
-from langchain_core.messages import (
-    BaseMessage,
-    convert_to_messages,
-    message_to_dict,
-    messages_from_dict,
-)
 from pydantic import TypeAdapter
 
-from react_agent.documents import check_format
 from react_agent.errors import SetupError
 from react_agent.execution.acting.approval import as_approval
 from react_agent.execution.acting.toolbox import Toolbox
+from react_agent.execution.durable_start import Start
 from react_agent.execution.journal import Journal
 from react_agent.execution.scope import Scope
 from react_agent.execution.state import AwaitingApproval, RunState
-from react_agent.execution.state_format import FORMAT, from_documents
-from react_agent.monitoring.lease import Lease
+from react_agent.execution.state_format import from_documents
+from react_agent.monitoring.lease import Lease, LeaseHeldError
 from react_agent.monitoring.monitor import TerminationMonitor
 from react_agent.prompts.template import HISTORY
 from react_agent.records import Approval, RunRecord, Usage
 from react_agent.runtime.effects import Call, Flow, Perform, T
 from react_agent.schemas import InvalidValue
 from react_agent.serialising import jsonable
-from react_agent.termination.limits import NO_LIMITS, Limits
 
 if TYPE_CHECKING:
     from react_agent.monitoring.durable_runs import StoredRun
@@ -50,28 +43,6 @@ class StoredResult:
     record: RunRecord
     outputs: dict[str, Any]
     inputs: dict[str, Any] | None
-
-
-@dataclass
-class Start:
-    """How a durable run was first called, which goes on applying when it is resumed."""
-
-    inputs: dict[str, Any]
-    limits: Limits = NO_LIMITS
-    tags: list[str] = field(default_factory=list)
-
-    def to_document(self) -> dict[str, Any]:
-        inputs = {name: _stored_input(value) for name, value in self.inputs.items()}
-        limits = asdict(self.limits) | {
-            "max_cost": self.limits.max_cost and float(self.limits.max_cost)
-        }
-        return {"format": FORMAT, "inputs": inputs, "limits": limits, "tags": self.tags}
-
-    @classmethod
-    def from_document(cls, document: dict[str, Any]) -> Start:
-        check_format(document.get("format"), FORMAT)
-        inputs = {name: _read_input(value) for name, value in document["inputs"].items()}
-        return cls(inputs, Limits(**document["limits"]), document["tags"])
 
 
 class DurableRun:
@@ -112,8 +83,7 @@ class DurableRun:
         self._given = inputs
         stored = yield from self._read(inputs)
         if not _has_result(stored, can_approve):
-            yield from self._acquire()
-            stored = yield from self._read(inputs)
+            stored = yield from self._read_under_lease(inputs)
         return (yield from self._go_on_from(stored, _has_result(stored, can_approve)))
 
     def open_to_decide(self) -> Flow[StoredResult | None]:
@@ -123,16 +93,15 @@ class DurableRun:
             raise SetupError(f"The monitor has no durable run with the id {self.id!r}.")
         stored: StoredRun | None = seen
         if seen.status != "finished":
-            yield from self._acquire()
-            stored = yield from self._read(None)
+            stored = yield from self._read_under_lease(None)
         # If another process has decided meanwhile, this decision is not for what is pending now.
-        moved_on = stored is not None and len(stored.entries) != len(seen.entries)
-        return (yield from self._go_on_from(stored, _has_result(stored, not moved_on)))
+        return (yield from self._go_on_from(stored, _has_result(stored, stored == seen)))
 
     def decide(self, decision: Any, toolbox: Toolbox, context: Any) -> None:
         """Check the decision against the pending calls. If it is wrong, they stay pending."""
-        if not isinstance(waiting := self.state.latest, AwaitingApproval):
-            return  # They were decided before, by a process that then died.
+        waiting, stored = self.state.latest, self._stored
+        if not (stored and stored.status == "suspended" and isinstance(waiting, AwaitingApproval)):
+            return  # A process died after it had the decision. Nobody has seen any later calls.
         count = len(waiting.positions)
         given = decision if isinstance(decision, list | tuple) else [decision] * count
         if len(given) != count:
@@ -198,8 +167,15 @@ class DurableRun:
             )
         return stored
 
-    def _acquire(self) -> Flow[None]:
-        self.lease = yield from self._ask_store(self._store.acquire, self._wait + _LEASE_WAIT)
+    def _read_under_lease(self, inputs: Mapping[str, Any] | None) -> Flow[StoredRun | None]:
+        """A run that its holder has finished meanwhile needs no lease."""
+        try:
+            self.lease = yield from self._ask_store(self._store.acquire, self._wait + _LEASE_WAIT)
+        except LeaseHeldError:
+            if (stored := (yield from self._read(inputs))) and stored.status == "finished":
+                return stored
+            raise
+        return (yield from self._read(inputs))
 
     def _ask_store(self, function: Callable[[], T], seconds: float | None = None) -> Flow[T]:
         call = Call("", function, timeout=seconds or self._wait)
@@ -235,16 +211,6 @@ def _checked_id(run_id: Any) -> str:
             f"run_id must be 1 to {_LONGEST_ID} printable characters, not {run_id!r:.80}."
         )
     return text
-
-
-def _stored_input(value: Any) -> dict[str, Any]:
-    if isinstance(value, list) and any(isinstance(item, BaseMessage) for item in value):
-        return {"messages": [message_to_dict(message) for message in convert_to_messages(value)]}
-    return {"value": value.content if isinstance(value, BaseMessage) else value}
-
-
-def _read_input(stored: dict[str, Any]) -> Any:
-    return messages_from_dict(stored["messages"]) if "messages" in stored else stored["value"]
 
 
 @cache

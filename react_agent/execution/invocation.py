@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -20,7 +19,8 @@ from react_agent.execution.answer_stream import AnswerStream
 from react_agent.execution.call_options import CallOptions
 from react_agent.execution.callbacks import RunCallbacks
 from react_agent.execution.compat.private import validate_inputs
-from react_agent.execution.durable import DurableRun, Start, StoredResult
+from react_agent.execution.durable import DurableRun, StoredResult
+from react_agent.execution.durable_start import Start, budgets_in
 from react_agent.execution.events import AnswerDeltaEvent, EndEvent
 from react_agent.execution.fields import ExecutorFields, split_callbacks
 from react_agent.execution.loop import react
@@ -155,7 +155,7 @@ class Invocation:
                 open_scope(parent=durable.scope, cancel=durable.lease.token),
             )
             if durable.start:
-                options = replace(options, limits=options.limits & durable.start.limits)
+                options = durable.start.applied_to(options)
                 self._manager.add_tags(durable.start.tags, inherit=False)
         scope = open_scope(
             options.limits,
@@ -171,7 +171,9 @@ class Invocation:
             state = state_to_resume(call.resume, options.words)
             return Run(options, scope, state, is_async=self._is_async)
         limits = self._call_limits & any_of(self._call_conditions).limits
-        journal = yield from durable.begin(Start(inputs, limits, self._manager.tags), scope)
+        budgets, tags = budgets_in(options.monitor, limits), self._manager.tags
+        start = Start(inputs, limits, budgets, options.require_approval, tags, call.caller_data)
+        journal = yield from durable.begin(start, scope)
         return Run(options, scope, durable.state, is_async=self._is_async, journal=journal)
 
     def _recorded_loop(

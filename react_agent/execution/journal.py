@@ -5,16 +5,17 @@ from __future__ import annotations
 import asyncio
 import logging
 import threading
+from collections.abc import Callable
 from concurrent import futures
 from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from react_agent.execution.scope import Scope
-from react_agent.execution.state import RunState
+from react_agent.execution.state import RunState, Stopped
 from react_agent.execution.state_format import to_document
 from react_agent.monitoring.lease import Lease, LeaseLostError
-from react_agent.records import RunRecord, StopReason, Usage
+from react_agent.records import RunRecord, Stop, StopReason, Usage
 from react_agent.redaction import describe_error, redact_result
 from react_agent.runtime.effects import Call, Flow
 from react_agent.runtime.threads import in_thread
@@ -37,6 +38,7 @@ class Journal:
         self._saved = len(state.entries)
         self._lock = threading.Lock()
         self._ended = False
+        self._latest_progress: dict[str, Any] = {}
         self.is_ending = False
         """Whether the last write has begun. That write releases the lease."""
         self.outputs: dict[str, Any] | None = None
@@ -50,12 +52,17 @@ class Journal:
         """Save the new entries. If this raises, the run must not act on them."""
         if self._saved == (count := len(self._state.entries)):
             return
-        call = Call("", partial(self._write, count, self._progress()))
+        call = Call("", self._writer(count))
         yield from self._scope.perform([call])
         if stop := self._scope.interruption() if call.abandoned else None:
             raise Halt(stop)
         if call.error:
             raise call.error
+
+    def save_stop(self, stop: Stop) -> None:
+        """Save why the run stopped, without taking any of the closing call's time."""
+        self._state.append(Stopped(stop))
+        in_thread(self._writer(len(self._state.entries)))
 
     def check_lease(self) -> None:
         """Raise if the lease was lost. Another process may then be running this same run."""
@@ -79,11 +86,16 @@ class Journal:
         with suppress(futures.TimeoutError):
             write.result(self._wait())
 
-    def _write(self, count: int, progress: dict[str, Any]) -> None:
+    def _writer(self, count: int, usage: Usage | None = None) -> Callable[[], None]:
+        """Threads may write out of order, so each writes the latest progress and not its own."""
+        self._latest_progress = self._progress(usage)
+        return partial(self._write, count)
+
+    def _write(self, count: int) -> None:
         with self._lock:
             if not self._ended:
                 entries = [to_document(entry) for entry in self._state.entries[self._saved : count]]
-                self._store.save(self._lease, self._saved, entries, progress)
+                self._store.save(self._lease, self._saved, entries, self._latest_progress)
                 self._saved += len(entries)
 
     def _write_end(self, status: Status, record: RunRecord, progress: dict[str, Any]) -> None:
@@ -100,7 +112,7 @@ class Journal:
     def _save_reservations(self, committed: Usage) -> None:
         """A call that is in flight when the process dies must still count against the cap."""
         if committed != self._scope.budget.spent:
-            write = in_thread(partial(self._write, 0, self._progress(committed)))
+            write = in_thread(self._writer(0, committed))
             try:
                 asyncio.get_running_loop()  # An event loop must not be blocked.
             except RuntimeError:

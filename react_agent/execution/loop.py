@@ -16,7 +16,7 @@ def react(run: Run, planner: Planner, actor: Actor) -> Flow[Ending]:
     state, answered = run.state, Stop(StopReason.FINAL_ANSWER)
     try:
         if run.journal and state.steps and not state.pending:  # It was interrupted between steps.
-            _halt_on(run.check_observations())
+            _halt_on(state.stop() or run.check_observations())
         while True:
             if not state.pending:  # A durable run may go on from a reply that it has already.
                 run.check_limits()
@@ -51,6 +51,8 @@ def _close(run: Run, planner: Planner, stop: Stop) -> Flow[Ending]:
     run.begin_closing()
     failure = None
     if run.options.will_close and stop.reason not in _NO_CLOSING_CALL:
+        if run.journal:
+            run.journal.save_stop(stop)
         try:
             return planner.ending(stop, (yield from planner.close()), AnswerSource.GENERATED)
         except NoClosingAnswer as error:

@@ -14,7 +14,7 @@ from langchain_core.exceptions import OutputParserException
 
 from react_agent.execution.images import with_text
 from react_agent.execution.text import as_text
-from react_agent.records import Action, Approval, Step
+from react_agent.records import Action, Approval, Step, Stop
 
 Pair = tuple[AgentAction, Any]
 """An action and its observation, as in LangChain's `intermediate_steps`."""
@@ -72,6 +72,13 @@ class CallsStarted:
 
 
 @dataclass(frozen=True, slots=True)
+class Stopped:
+    """A guard has stopped a durable run, so only its closing call is left to make."""
+
+    stop: Stop
+
+
+@dataclass(frozen=True, slots=True)
 class Summary:
     """What the summarizer wrote of the first `count` earlier turns, or groups of steps."""
 
@@ -80,7 +87,7 @@ class Summary:
     text: str
 
 
-Entry = Reply | NoReply | StepTaken | Advice | AwaitingApproval | CallsStarted | Summary
+Entry = Reply | NoReply | StepTaken | Advice | AwaitingApproval | CallsStarted | Stopped | Summary
 
 
 class RunState:
@@ -114,6 +121,9 @@ class RunState:
     @property
     def latest(self) -> Entry | None:
         return self.entries[-1] if self.entries else None
+
+    def stop(self) -> Stop | None:
+        return next((entry.stop for entry in self.entries if isinstance(entry, Stopped)), None)
 
     def summaries(self) -> dict[str, Summary]:
         """The latest summary of the earlier turns, and that of the steps."""

@@ -22,9 +22,10 @@ from react_agent.execution.state import (
     Reply,
     RunState,
     StepTaken,
+    Stopped,
     Summary,
 )
-from react_agent.records import Approval, RunRecord, Step
+from react_agent.records import Approval, RunRecord, Step, Stop
 from react_agent.serialising import Mask, jsonable
 
 FORMAT = 1
@@ -74,6 +75,8 @@ def to_document(entry: Entry) -> dict[str, Any]:
             fields = {"type": "awaiting_approval", "positions": positions}
         case CallsStarted(decisions):
             fields = {"type": "calls_started", "decisions": decisions}
+        case Stopped(stop):
+            fields = {"type": "stopped", "reason": stop.reason, "details": stop.details}
         case Summary(of, count, text):
             fields = {"type": "summary", "of": of, "count": count, "text": text}
     document: dict[str, Any] = jsonable({"format": FORMAT, **fields}, mask=str)
@@ -99,6 +102,8 @@ def from_documents(documents: Iterable[dict[str, Any]]) -> Iterator[Entry]:
                 yield AwaitingApproval(tuple(document["positions"]))
             case "calls_started":
                 yield CallsStarted(tuple(Approval(**one) for one in document["decisions"]))
+            case "stopped":
+                yield Stopped(Stop(document["reason"], document["details"]))
             case "summary":
                 yield Summary(document["of"], document["count"], document["text"])
 

@@ -47,8 +47,10 @@ class Order:
 class Account:
     """The reservations and unsaved charges that this process has in one budget."""
 
-    def __init__(self, ledger: Ledger, budget: BudgetId, max_cost: Decimal) -> None:
-        self.ledger, self.id, self._max_cost = ledger, budget, max_cost
+    def __init__(self, ledger: Ledger, location: str, budget: BudgetId) -> None:
+        self.ledger, self.location, self.id = ledger, location, budget
+        self._max_cost = ZERO
+        """That of the latest order."""
         self._reset()
 
     def order(self, order: Order) -> None:
@@ -226,10 +228,10 @@ _lock = fork_safe_lock()
 _exit_hooks: list[object] = []
 
 
-def open_account(ledger: Ledger, location: str, budget: BudgetId, max_cost: Decimal) -> Account:
+def open_account(ledger: Ledger, location: str, budget: BudgetId) -> Account:
     """The one account that this process has for a budget in the store at `location`."""
     with _lock:
-        account = _accounts.setdefault((location, budget), Account(ledger, budget, max_cost))
+        account = _accounts.setdefault((location, budget), Account(ledger, location, budget))
         account.ledger = ledger  # A new SQLite file can get the location of a deleted one.
         return account
 
@@ -238,7 +240,7 @@ def flush_accounts(location: str | None = None) -> None:
     """Wait a few seconds for the unsaved charges of one store, or of all."""
     deadline = time.monotonic() + STORE_WAIT
     with _lock:
-        accounts = [one for (at, _), one in _accounts.items() if location in (None, at)]
+        accounts = [one for one in _accounts.values() if location in (None, one.location)]
     for account in accounts:
         account.flush_finally(deadline)
 

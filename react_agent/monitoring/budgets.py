@@ -33,7 +33,7 @@ class SharedBudget(Condition):
         _check(budget, max_cost)
         self.max_cost = dollars("max_cost", max_cost)
         self.per = budget.per
-        self._account = open_account(ledger, location, budget, self.max_cost)
+        self._account = open_account(ledger, location, budget)
         self._reopen = reopen
 
     @property

@@ -203,3 +203,33 @@ def test_misuse_is_refused_with_its_cause(shop):
     ]:
         with pytest.raises(SetupError, match=cause):
             call()
+
+
+def test_the_first_calls_budget_and_need_for_approval_go_on_applying(shop):
+    prices = {"scripted": Price(10, 10)}
+    agent = shop.agent(FIVE, prices=prices)
+    budget = agent.monitor.budget("user:1", max_cost=5, per="day")
+    agent.invoke("Refund.", run_id="t", termination=budget)
+    more = tool_calls(("refund", {"order": 17, "amount": 500}))
+    record = shop.agent(more, prices=prices, require_approval=[]).resume("t", True).record
+    assert (record.reason, record.usage.model_calls, shop.refunds) == ("awaiting_approval", 2, [5])
+    assert budget.spent == record.usage.cost
+
+
+def test_a_reply_is_not_paid_for_again_after_its_consumer_has_gone(shop):
+    with closing(shop.agent(FIVE, require_approval=[]).events("Refund.", run_id="t")) as events:
+        assert next(events).type == "action"
+    assert shop.agent("Done", require_approval=[]).invoke("Refund.", run_id="t")["output"] == "Done"
+    assert (shop.refunds, len(shop.model.calls)) == ([5], 1)
+
+
+def test_a_run_that_died_while_closing_only_closes(shop):
+    def die(messages):
+        time.sleep(0.1)
+        raise KeyboardInterrupt
+
+    first = shop.agent(FIVE, die, require_approval=[], termination=lambda run: bool(run.actions))
+    with pytest.raises(KeyboardInterrupt):
+        first.invoke("Refund.", run_id="t")
+    record = shop.agent("So far").invoke("Refund.", run_id="t").record
+    assert (record.reason, record.answer_source, shop.refunds) == ("<lambda>", "generated", [])
