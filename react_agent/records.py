@@ -261,5 +261,10 @@ class RunRecord(_WithState):
         """Whether the run reached its own end, rather than being stopped."""
         return self.reason in FINISHED
 
+    @property
+    def answered(self) -> bool:
+        """Whether the run gave an answer, rather than raising or ending with a forced output."""
+        return self.finished or self.answer_source not in (None, AnswerSource.FORCED)
+
 
 _KNOWN_REASONS: dict[str, str] = {reason: reason for reason in StopReason}

@@ -10,7 +10,7 @@ from decimal import ROUND_CEILING, Context, Decimal
 from itertools import accumulate
 from typing import Any
 
-from react_agent.records import FINISHED, AnswerSource, RunRecord, StepStatus
+from react_agent.records import FINISHED, RunRecord, StepStatus
 
 _THREE_DIGITS_UP = Context(prec=3, rounding=ROUND_CEILING)
 _PERCENTILES = {"p50": 50, "p90": 90, "p95": 95, "p99": 99, "max": 100}
@@ -25,10 +25,6 @@ def own_cost(record: RunRecord) -> float:
     """Return what the run's priced calls cost, excluding nested runs that have their own record."""
     # A record from an earlier release has no partial cost, so the difference can be negative.
     return max(float((record.usage - record.nested_usage).known_cost), 0.0)
-
-
-def gave_answer(record: RunRecord) -> bool:
-    return record.reason in FINISHED or record.answer_source not in (None, AnswerSource.FORCED)
 
 
 @dataclass
@@ -57,7 +53,7 @@ class Tally:
         own, cost = record.usage - record.nested_usage, record.usage.cost
         spent = own_cost(record)
         self.add_usage(
-            1, own.input_tokens, own.output_tokens, spent, unanswered=not gave_answer(record)
+            1, own.input_tokens, own.output_tokens, spent, unanswered=not record.answered
         )
         self.add_cost(None if cost is None else binned(cost), 1)
         self.marked += record.correct is not None

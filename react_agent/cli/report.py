@@ -57,14 +57,15 @@ def report(
                 raise SetupError("Give the id of the run to mark.")
             monitor.mark(run, right)
         if html:
-            write_text(html, [monitor.to_html(**filters)])
+            write_text(html, [monitor.to_html(group_by=group_by, **filters)])
         if export:
             monitor.export(export, **filters)
         if run:
             _show_run(monitor, run, json=json)
         elif json:
-            summary = monitor.get_termination_summary(group_by=group_by, **filters)
-            print(dump(summary | ({"budgets": found} if (found := monitor._budgets()) else {})))
+            analysis = monitor._analysis(filters)
+            summary, budgets = analysis.summary(group_by), analysis.budgets()
+            print(dump(summary | ({"budgets": budgets} if budgets else {})))
         elif written := [str(path) for path in (html, export) if path]:
             typer.echo(f"Wrote {' and '.join(written)}.", err=True)
         else:
@@ -93,7 +94,7 @@ def _show_summary(monitor: "TerminationMonitor", group_by: str | None, filters: 
     analysis = monitor._analysis(filters)
     console, summary = Console(), analysis.summary(group_by)
     print_summary(console, summary)
-    print_budgets(console, monitor._budgets())
+    print_budgets(console, analysis.budgets())
     if not summary["total_runs"]:
         return
     curves = [analysis.curve(name) for name in LIMITS]

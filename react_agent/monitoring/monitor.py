@@ -188,9 +188,14 @@ class TerminationMonitor:
         figure: Figure = self._analysis(filters).plot(plot)
         return figure
 
-    def to_html(self, **filters: Unpack[Filters]) -> str:
-        """The report, as one self-contained page."""
-        return self._analysis(filters).html(whole_page=True)
+    def to_html(self, *, group_by: str | None = None, **filters: Unpack[Filters]) -> str:
+        """The report: one page that works offline, in which runs can be searched and opened.
+
+        `group_by` takes the same values as in `get_termination_summary`.
+        """
+        from react_agent.monitoring.report import report_page
+
+        return report_page(self._analysis(filters), group_by)
 
     def close(self) -> None:
         """Wait a few seconds for any unwritten records, and close the database connections."""
@@ -212,12 +217,9 @@ class TerminationMonitor:
         return self
 
     def _repr_html_(self) -> str:
-        return self._analysis({}).html(whole_page=False)
+        from react_agent.monitoring.report import notebook_view
 
-    def _budgets(self) -> list[dict[str, Any]]:
-        """Each shared budget in the latest period when it was used, with the most spent first."""
-        statements = self._store.ledger.statements()
-        return [one.as_numbers() for one in sorted(statements, key=lambda s: (-s.spent, s.name))]
+        return notebook_view(self._analysis({}))
 
     def _for_storage(self, record: RunRecord) -> RunRecord:
         """Return the record as it may be stored: without its text if `store_text` is off."""

@@ -14,6 +14,13 @@ GROUPS = ("name", "model", "tag", "preset", "reason", "kind", "day", "week")
 PERIODS = ("day", "week")
 COLUMNS = ("name", "model", "preset", "reason", "kind", "parent_id")
 _NAME_FILTERS = (*COLUMNS, "tag", "tool", "failed_tool")
+_PHRASES = {
+    "name": "the agent's name is",
+    "parent_id": "the parent run is",
+    "tag": "a tag is",
+    "tool": "a tool that was called is",
+    "failed_tool": "a tool that failed is",
+}
 _AGE = re.compile(r"(\d{1,6}) ?([mhdw])")
 _UNITS = {"m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 
@@ -51,7 +58,6 @@ class Selection:
     names: dict[str, frozenset[str]]
     """The allowed values, for each filter that takes names."""
     text: str = ""
-    """The text to search for, as `folded` returns it."""
     excluded_ids: frozenset[str] = frozenset()
 
     @classmethod
@@ -68,7 +74,7 @@ class Selection:
         if not isinstance(text := filters.get("text"), str | None):
             raise TypeError(f"The text filter takes one string, not {text!r}.")
         since, until = _parse_moment(filters.get("since")), _parse_moment(filters.get("until"))
-        return cls(since, until, names, folded(text or "").strip())
+        return cls(since, until, names, (text or "").strip())
 
     def matches(self, record: RunRecord) -> bool:
         return (
@@ -82,7 +88,19 @@ class Selection:
         )
 
     def finds_text_in(self, texts: Iterable[str | None]) -> bool:
-        return any(self.text in folded(text) for text in texts if text)
+        wanted = folded(self.text)
+        return any(wanted in folded(text) for text in texts if text)
+
+    def in_words(self) -> str:
+        """Return a sentence that describes the filters, or an empty string if there are none."""
+        moments = (("at or after", self.since), ("before", self.until))
+        parts = [f"the run ended {when} {at:%Y-%m-%d %H:%M} UTC" for when, at in moments if at]
+        for name, wanted in self.names.items():
+            values = " or ".join(f"“{value}”" for value in sorted(wanted)) or "in an empty list"
+            parts.append(f"{_PHRASES.get(name, f'the {name} is')} {values}")
+        if self.text:
+            parts.append(f"the question, the answer or an observation contains “{self.text}”")
+        return f"Only runs where {', and '.join(parts)}." if parts else ""
 
 
 def folded(text: str) -> str:

@@ -12,7 +12,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from react_agent.analysis.summary import binned, gave_answer, own_cost, tallies
+from react_agent.analysis.summary import binned, own_cost, tallies
 from react_agent.documents import from_document, to_document
 from react_agent.errors import SetupError
 from react_agent.monitoring.schema import documents, runs, steps, tags
@@ -175,7 +175,7 @@ class SqlStore:
         does so according to its locale.
         """
         found: set[int] = set()
-        as_stored = dump(selection.text, mask=str)[1:-1]
+        as_stored = dump(folded(selection.text), mask=str)[1:-1]
         with self.database.reading() as connection:
             for table, fields in _SEARCHED_FIELDS.items():
                 query = sa.select(table.c.run, table.c.document, runs.c.id).where(chosen)
@@ -227,7 +227,7 @@ def _run_row(record: RunRecord) -> dict[str, Any]:
         "own_cost": own_cost(record),
         "own_input_tokens": own.input_tokens,
         "own_output_tokens": own.output_tokens,
-        "unanswered": _flag(not gave_answer(record)),
+        "unanswered": _flag(not record.answered),
         "confidence": record.confidence,
         "correct": _flag(record.correct),
     }

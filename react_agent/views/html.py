@@ -8,7 +8,16 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from react_agent.records import FINISHED, RunRecord
 from react_agent.views.markdown import markdown
-from react_agent.views.text import call_text, counted, facts, measured, money, plain
+from react_agent.views.text import (
+    call_text,
+    counted,
+    facts,
+    measured,
+    money,
+    percent,
+    plain,
+    summary_cost,
+)
 
 _MAX_TEXT_LENGTH = 4000
 
@@ -42,8 +51,16 @@ def _environment() -> Environment:
         lstrip_blocks=True,
     )
     environment.filters.update(
-        plain=plain, clipped=_clipped, image=_image, money=money, counted=counted, facts=facts
+        plain=plain,
+        clipped=_clipped,
+        image=_image,
+        money=money,
+        percent=percent,
+        summary_cost=summary_cost,
+        counted=counted,
+        thousands="{:,}".format,
+        facts=facts,
+        markdown=markdown,
     )
-    environment.filters["markdown"] = markdown
     environment.globals.update(FINISHED=FINISHED, measured=measured, call_text=call_text)
     return environment

@@ -1,7 +1,7 @@
 """Formats a summary's headline figures, and prints summaries as terminal tables."""
 
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 from rich import box
 from rich.console import Console
@@ -10,25 +10,32 @@ from rich.text import Text
 
 from react_agent.views.text import counted, measured, money, percent, plain, summary_cost
 
-_MAX_BUDGETS = 50
+MAX_BUDGETS = 50
 
 
-def headline_figures(summary: dict[str, Any]) -> list[tuple[str, str]]:
-    """Return (value, label) pairs, such as `("12", "runs")`."""
+class Figure(NamedTuple):
+    """A headline figure. `outcome` names the page's filter that lists the runs it counts."""
+
+    value: str
+    label: str
+    outcome: str | None = None
+
+
+def headline_figures(summary: dict[str, Any]) -> list[Figure]:
     unanswered, unpriced = summary["unanswered"], summary["unpriced_runs"]
-    shown = [
-        (f"{summary['total_runs']:,}", "run" if summary["total_runs"] == 1 else "runs"),
-        (percent(summary["stopped_early"]), "stopped early"),
-        (f"{summary['average_iterations']:.1f}", "iterations on average"),
-        (f"{summary['input_tokens'] + summary['output_tokens']:,}", "tokens"),
-    ]
-    cost_label = f"({counted(unpriced, 'run')} unpriced)" if unpriced else "spent"
-    shown.append((summary_cost(summary), cost_label))
     at_least = "at least " if unpriced else ""
     wasted = f", for {at_least}{money(unanswered['cost'])}" if unanswered["cost"] else ""
-    shown.append((f"{unanswered['runs']:,}", f"gave no answer{wasted}"))
-    if summary["marked_runs"]:
-        shown.append((f"{summary['accuracy']:.1%}", f"right, of {summary['marked_runs']:,} marked"))
+    cost_label = f"({counted(unpriced, 'run')} unpriced)" if unpriced else "spent"
+    shown = [
+        Figure(f"{summary['total_runs']:,}", "run" if summary["total_runs"] == 1 else "runs", ""),
+        Figure(percent(summary["stopped_early"]), "stopped early", "stopped"),
+        Figure(f"{summary['average_iterations']:.1f}", "iterations on average"),
+        Figure(f"{summary['input_tokens'] + summary['output_tokens']:,}", "tokens"),
+        Figure(summary_cost(summary), cost_label),
+        Figure(f"{unanswered['runs']:,}", f"gave no answer{wasted}", "unanswered"),
+    ]
+    if marked := summary["marked_runs"]:
+        shown.append(Figure(percent(summary["accuracy"]), f"right, of {marked:,} marked", "right"))
     return shown
 
 
@@ -48,9 +55,10 @@ def print_summary(console: Console, summary: dict[str, Any]) -> None:
     if not summary["total_runs"]:
         console.print("No runs.")
         return
-    console.print(Text(" · ".join(map(" ".join, headline_figures(summary))), "bold"))
+    figures = (f"{figure.value} {figure.label}" for figure in headline_figures(summary))
+    console.print(Text(" · ".join(figures), "bold"))
     shares = summary["shares"]
-    reasons = ((r, f"{runs:,}", f"{shares[r]:.1%}") for r, runs in summary["by_reason"].items())
+    reasons = ((r, f"{runs:,}", percent(shares[r])) for r, runs in summary["by_reason"].items())
     print_table(console, ("Reason", "Runs", "Share"), reasons)
     percentiles = summary["percentiles"]
     print_table(
@@ -85,8 +93,8 @@ def print_budgets(console: Console, budgets: list[dict[str, Any]]) -> None:
     amounts = ("max_cost", "spent", "remaining")
     rows = (
         (one["name"], one["period"] or "-", *(money(one[amount]) for amount in amounts))
-        for one in budgets[:_MAX_BUDGETS]
+        for one in budgets[:MAX_BUDGETS]
     )
     print_table(console, ("Budget", "Period", "Cap", "Spent", "Remaining"), rows)
-    if len(budgets) > _MAX_BUDGETS:
+    if len(budgets) > MAX_BUDGETS:
         console.print(f"--json lists all {len(budgets):,} budgets.")

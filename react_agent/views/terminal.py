@@ -12,10 +12,13 @@ _STYLES = {"Thought": "cyan", "Action": "magenta", "Observation": "blue", "Answe
 _MAX_OBSERVATION_LENGTH = 1000
 
 
-def print_line(console: Console, label: str, value: Any) -> None:
-    """Print `Label: value`. An empty value is skipped, unless it is an observation."""
+def print_line(console: Console, label: str, value: Any, *, whole: bool = False) -> None:
+    """Print `Label: value`. An empty value is skipped, unless it is an observation.
+
+    A long observation is shortened, unless `whole` is set.
+    """
     text = plain(value)
-    if label == "Observation" and len(text) > _MAX_OBSERVATION_LENGTH:
+    if label == "Observation" and not whole and len(text) > _MAX_OBSERVATION_LENGTH:
         text = f"{text[:_MAX_OBSERVATION_LENGTH]} ... ({len(text):,} characters)"
     if text or label == "Observation":
         style = f"bold {_STYLES.get(label, '')}"
@@ -43,5 +46,5 @@ def print_run(console: Console, record: RunRecord) -> None:
         if step.action:
             print_line(console, "Action", call_text(step.action.tool, step.action.tool_input))
         if step.observation is not None:
-            print_line(console, "Observation", step.observation)
+            print_line(console, "Observation", step.observation, whole=True)
     print_ending(console, record)

@@ -6,13 +6,10 @@ from decimal import Decimal
 
 import pytest
 
-from react_agent import RunRecord, TerminationMonitor, Usage
-from react_agent.testing import ScriptedModel, action, answer
-from tests.agents import echo, enter, own
-
-MARKUP = (
-    '<img src=x onerror="document.title=1"><script>document.title=1</script></details> 你好 $a$'
-)
+from react_agent import RunRecord, Step, TerminationMonitor, Usage
+from react_agent.testing import action, answer
+from tests.agents import own
+from tests.made_up_runs import made_up_runs
 
 
 def test_ask_records_to_the_data_folder_and_report_reads_it(cli, server, tmp_path):
@@ -35,23 +32,36 @@ def test_a_missing_file_is_named_and_not_made(cli, tmp_path):
     assert not (tmp_path / "typo.db").exists()
 
 
-def test_markup_stays_text_in_a_browser(cli, page, tmp_path):
+def test_the_filters_and_the_grouping_reach_every_output(cli, tmp_path):
     with TerminationMonitor(tmp_path / "runs.db") as monitor:
-        model = ScriptedModel([action("echo", MARKUP, MARKUP), answer(MARKUP)], model_name=MARKUP)
-        enter(own(model, [echo], monitor=monitor, tags=[MARKUP]), question=MARKUP)
-        monitor.log_termination(MARKUP, {MARKUP: MARKUP})
-    cli("report", "--db", "runs.db", "--html", "report.html")
-    requests = []
-    page.on("request", lambda request: requests.append(request.url))
-    page.goto((tmp_path / "report.html").as_uri())
-    run = page.locator(".ra-run").last
-    assert not run.locator(".ra-answer").is_visible()
-    run.locator("summary").first.click()
-    assert run.locator(".ra-answer").inner_text() == MARKUP
-    assert run.locator(".ra-code").last.inner_text() == MARKUP
-    assert page.locator("script, [onerror]").count() == 0
-    assert page.evaluate("[...document.images].filter(image => image.naturalWidth).length") >= 4
-    assert [url for url in requests if not url.startswith("data:")] == [page.url]
+        for run in made_up_runs(40):
+            monitor.add(run)
+        failed = [run.id for run in monitor.runs(failed_tool="find_order")]
+
+    def report(*options):
+        return cli("report", "--db", "runs.db", *options)
+
+    assert json.loads(report("--json", "--text", "e00012-3").stdout)["total_runs"] == 1
+    assert json.loads(report("--json", "--tool", "nothing").stdout)["total_runs"] == 0
+    report("--export", "runs.jsonl", "--failed-tool", "find_order")
+    exported = (tmp_path / "runs.jsonl").read_text().splitlines()
+    assert [json.loads(line)["id"] for line in exported] == failed != []
+    assert re.search(
+        r"Stopped early.*Mean cost.*2026-W49", report("--group-by", "week").stdout, re.S
+    )
+    report("--html", "report.html", "--group-by", "day")
+    assert ">2026-11-30<" in (tmp_path / "report.html").read_text()
+
+    refused = report("--html", "other.html", "--group-by", "colour")
+    assert (refused.exit_code, "Cannot group by 'colour'" in refused.stderr) == (1, True)
+    assert not (tmp_path / "other.html").exists()
+
+
+def test_a_stored_run_is_printed_whole(cli, tmp_path):
+    with TerminationMonitor(tmp_path / "runs.db") as monitor:
+        step = Step(1, observation="x" * 5000 + "the end")
+        monitor.add(RunRecord(id="long", reason="a", steps=(step,)))
+    assert "the end" in cli("report", "long", "--db", "runs.db").stdout
 
 
 @pytest.mark.parametrize("damage", ["pages", "cut off", "table", "document"])

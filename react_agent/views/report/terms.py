@@ -1,0 +1,33 @@
+"""What the report says about each of the built-in stop reasons."""
+
+REASONS = {
+    "final_answer": "The agent gave its answer.",
+    "max_iterations": "The run used all the iterations that it was allowed.",
+    "timeout": "The run reached its time limit, less the time kept for the closing call.",
+    "cost": "The next call might have passed a cost cap.",
+    "tokens": "The next call might have passed a token cap.",
+    "max_calls": "The next call would have passed a cap on the number of calls.",
+    "repetition": "The model kept making the same call and getting the same result.",
+    "parse_error": "Too many replies in a row could not be read, or named no known tool.",
+    "tool_error": "A tool raised a fatal error, or tools failed too many times in a row.",
+    "model_error": "A call to the model failed.",
+    "truncated": "A reply was cut off by its token limit.",
+    "refusal": "The provider refused or filtered the prompt or the reply.",
+    "content": "A reply contained one of the stop keywords.",
+    "confidence": "The model's stated confidence passed the threshold.",
+    "resources": "The process passed a memory or CPU limit.",
+    "cancelled": "The caller cancelled the run.",
+    "awaiting_approval": "The run is waiting for a person to approve a tool call.",
+    "quality_met": "A draft reached the target score, or was approved.",
+    "quality_met_relaxed": "A draft passed once the target score had been lowered.",
+    "regression": "The drafts' scores were falling.",
+    "consecutive_failures": "Too many drafts in a row failed their review.",
+    "max_reviews": "The loop used all the reviews that it was allowed.",
+    "max_rewrites": "The loop used all the rewrites that it was allowed.",
+    "max_rounds": "The loop used all the rounds that it was allowed.",
+    "human_stop": "A person stopped the workflow.",
+    "stage_error": "A stage of a review loop or a workflow failed.",
+    "condition_error": "One of your conditions raised an exception.",
+    "error": "The run raised an exception.",
+}
+CUSTOM_REASON = "This reason was named by your own code."
