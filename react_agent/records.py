@@ -176,6 +176,24 @@ class Step:
     """The run's clock when the tool returned, if it ran at the same time as others."""
     traceback: str | None = field(default=None, repr=False)
     """That of a tool's exception, which the model is not shown."""
+    needed_cost: Decimal = field(default=_ZERO, repr=False, compare=False)
+    """The lowest cost cap under which the run gets this far, if its record has `needs`."""
+    needed_tokens: int = field(default=0, repr=False, compare=False)
+    """The same for a cap on tokens."""
+
+
+@dataclass(frozen=True, slots=True)
+class Needs:
+    """The lowest limits under which a run would have got as far as it did.
+
+    They are more than it used, because a run reserves the most that each call can cost, and keeps
+    time and money for a closing call.
+    """
+
+    time: float
+    cost: Decimal
+    closing_call: bool
+    """Whether it kept room for a closing call, which also counts against a cap on calls."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -252,6 +270,8 @@ class RunRecord(_WithState):
     """The run's own hard limits by name, and any earlier deadline that it inherited."""
     stopped_at: float | None = field(default=None, repr=False, compare=False)
     """The run's clock when it was stopped early. Any closing call came after that."""
+    needs: Needs | None = field(default=None, repr=False, compare=False)
+    """What advice on limits rests on. `None` for an outer loop, or a run from release 0.1."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "reason", _KNOWN_REASONS.get(self.reason, self.reason))

@@ -10,6 +10,7 @@ from decimal import ROUND_CEILING, Context, Decimal
 from itertools import accumulate
 from typing import Any
 
+from react_agent.analysis.needs import needs_of
 from react_agent.records import FINISHED, RunRecord, StepStatus
 
 _THREE_DIGITS_UP = Context(prec=3, rounding=ROUND_CEILING)
@@ -48,6 +49,9 @@ class Tally:
     elapsed: Counter[float] = field(default_factory=Counter)
     cost: Counter[float] = field(default_factory=Counter)
     tool_failures: Counter[str] = field(default_factory=Counter)
+    needed_time: Counter[float] = field(default_factory=Counter)
+    needed_cost: Counter[float] = field(default_factory=Counter)
+    estimated_needs: int = 0
 
     def add_record(self, record: RunRecord) -> None:
         own, cost = record.usage - record.nested_usage, record.usage.cost
@@ -60,9 +64,17 @@ class Tally:
         self.right += record.correct is True
         self.iterations[record.iterations] += 1
         self.elapsed[binned(record.elapsed)] += 1
+        self.add_needs(record)
         for step in record.steps:
             if step.status is StepStatus.FAILED and step.action:
                 self.tool_failures[step.action.tool] += 1
+
+    def add_needs(self, record: RunRecord) -> None:
+        needs = needs_of(record)
+        self.estimated_needs += record.needs is None
+        self.needed_time[binned(needs.time)] += 1
+        if record.usage.cost is not None:
+            self.needed_cost[binned(needs.cost)] += 1
 
     def add_usage(
         self, runs: int, tokens_in: int, tokens_out: int, dollars: float, *, unanswered: bool

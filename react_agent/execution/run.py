@@ -11,7 +11,7 @@ from typing import Any
 
 from langchain_core.agents import AgentAction, AgentFinish
 
-from react_agent.execution.closing_time import set_closing_time_aside
+from react_agent.execution.closing_time import set_closing_time_aside, time_limit_for
 from react_agent.execution.fallback import fallback_value, typed_fallback
 from react_agent.execution.journal import Journal
 from react_agent.execution.options import RunOptions
@@ -22,6 +22,7 @@ from react_agent.execution.text import answer_text, as_text
 from react_agent.providers.connections import ConnectionGuard
 from react_agent.records import (
     AnswerSource,
+    Needs,
     Progress,
     RunRecord,
     Step,
@@ -155,6 +156,8 @@ class Run:
             self._replied_at,
             self.tool_returned_at,
             traceback,
+            self.scope.meter.needed.cost,
+            self.scope.meter.needed.tokens,
         )
         self._spent_by_last_step, self.tool_returned_at = spent, None
         entry = StepTaken(step, action if shown else None, value)
@@ -260,8 +263,15 @@ class Run:
             "model": given.get("model") or self.scope.meter.model,
             "preset": self.options.preset,
             "stopped_at": self._stopped_at,
+            "needs": self._needs(),
             "name": self.options.name,
         }
+
+    def _needs(self) -> Needs:
+        options, seconds = self.options, self._stopped_at or self.scope.clock.elapsed()
+        if options.will_close:
+            seconds = time_limit_for(seconds, options.closing_time, self._slowest_reply)
+        return Needs(seconds, self.scope.meter.needed.cost, options.will_close)
 
     def _new_time_warning(self) -> Timer | None:
         limit = self.scope.clock.limit

@@ -8,6 +8,7 @@ from collections.abc import Hashable, Mapping, Sequence
 from contextlib import suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
+from decimal import Decimal
 from operator import add
 
 from langchain_core.outputs import Generation
@@ -16,6 +17,13 @@ from react_agent.metering.budget import Budget, Reservation
 from react_agent.metering.claims import Claim, Grant
 from react_agent.metering.prices import FREE, Price, Tariff, find_tariff
 from react_agent.metering.requests import Request, TokenCounts
+from react_agent.metering.room import (
+    SMALLEST_REPLY,
+    RoomNeeded,
+    closing_tokens,
+    highest_cost,
+    reply_limit_for,
+)
 from react_agent.metering.sizing import (
     FlatPrompt,
     InputBounds,
@@ -28,9 +36,6 @@ from react_agent.runtime.cancellation import halt_if_abandoned
 from react_agent.termination.halt import Halt
 
 _MODEL_CALL, _TOOL_CALL = Usage(model_calls=1), Usage(tool_calls=1)
-_SMALLEST_REPLY = 64
-_CLOSING_REPLY = 256
-_CLOSING_PROMPT = 600  # The closing instruction, and a short observation before it.
 _BYTES_PER_TOKEN = 4
 
 # For how many seconds other calls wait for a reservation whose holder shows no sign of progress.
@@ -55,8 +60,11 @@ class _OpenCall:
     request: Request
     tariff: Tariff | None
     reservation: Reservation
-    sent: FlatPrompt | None
-    """The flattened prompt, which is worked out only under a cap."""
+    sent: FlatPrompt
+    bound: int
+    """The most input tokens that it can be billed for."""
+    ceiling: int | None
+    """The highest reply limit that it could have, if we are the ones who would set that limit."""
 
 
 @dataclass(slots=True)
@@ -96,6 +104,9 @@ class Meter:
         self.output_maxima: dict[str | None, int | None] = {}
         self.is_throttled = False
         """Whether calls wait their turn, which a client's own retries would not."""
+        self.next_ceiling: int | None = None
+        """Set before a call whose reply we would limit under a cap, to its highest such limit."""
+        self.needed: RoomNeeded = RoomNeeded(budget, parent.needed if parent else None)
         self._deployments: dict[str | None, str] = parent._deployments if parent else {}
         self._bounds = InputBounds()
         self._open: dict[Hashable, _OpenCall | None] = parent._open if parent else {}
@@ -151,6 +162,10 @@ class Meter:
         """Charge a finished call by its reported `counts`, or else by an estimate."""
         if call := self._open.pop(key, None):
             used = call.meter._reported(call, counts) if counts else _estimated(call, replies)
+            call.meter._note_room(call, used)
+            if not (counts or call.meter.limits_replies):
+                most = _worst(call.tariff, call.bound, (used.output_tokens + 1) * _BYTES_PER_TOKEN)
+                call.meter.needed.add_unreported(most - used)
             call.meter.budget.settle(call.reservation, used)
 
     def fail(self, key: Hashable, *, maybe_billed: bool, counts_as_call: bool = True) -> None:
@@ -192,9 +207,7 @@ class Meter:
             if reply not in by_limit:
                 closing = NO_USAGE
                 if self._will_close:
-                    prompt = bound + reply + _CLOSING_PROMPT
-                    answer = min(request.reserved_output + _CLOSING_REPLY, ceiling)
-                    closing = _worst(tariff, prompt, answer)
+                    closing = _worst(tariff, *self._closing_tokens(request, bound, reply, ceiling))
                 by_limit[reply] = _worst(tariff, bound, reply * request.choices), closing
             return by_limit[reply]
 
@@ -205,7 +218,8 @@ class Meter:
                     self._keep(closing, grant)
                 held = self._reserve_call(call, grant)
                 held.run, self.limiting_cap = self.budget, grant.limiting_cap
-                self._granted = _Granted(_OpenCall(self, request, tariff, held, sent), grant.limit)
+                opened = _OpenCall(self, request, tariff, held, sent, bound, ceiling)
+                self._granted = _Granted(opened, grant.limit)
             return grant.limit
 
         with self._lock:
@@ -214,7 +228,7 @@ class Meter:
         has_kept_tokens = bool(kept and kept.usage.total_tokens)
         return Claim(
             self.budget,
-            range(min(request.reserved_output + _SMALLEST_REPLY, ceiling), ceiling + 1),
+            range(min(request.reserved_output + SMALLEST_REPLY, ceiling), ceiling + 1),
             lambda reply: add(*call_and_closing(reply)),
             take,
             replaces_closing=True,
@@ -228,22 +242,26 @@ class Meter:
             return None
         self._open[key] = None  # Other callbacks may be told of this call while it waits.
         self.model = self.model or request.model
+        ceiling, self.next_ceiling = self.next_ceiling, None
         with self._lock:
             if self._granted and self._granted.is_for(request):
                 self._open[key], self._granted = self._granted.call, None
                 return None
-        tariff, worst, sent = self._tariff(request), _MODEL_CALL, None
+        tariff, worst, sent = self._tariff(request), _MODEL_CALL, self._bounds.flatten(request)
+        bound = self._bounds.bound(request.model, sent)
+
+        def open_with(reservation: Reservation) -> None:
+            self._open[key] = _OpenCall(self, request, tariff, reservation, sent, bound, ceiling)
+
         if not self.budget.caps:
-            self._open[key] = _OpenCall(self, request, tariff, self.budget.reserve(worst), sent)
+            open_with(self.budget.reserve(worst))
             return None
         if self.limits_replies:
-            sent = self._bounds.flatten(request)
-            reply = self._longest_reply(request, tariff) * request.choices
-            worst = _worst(tariff, self._bounds.bound(request.model, sent), reply)
+            worst = _worst(tariff, bound, self._longest_reply(request, tariff) * request.choices)
         with self._lock:
             granted, self._granted = self._granted.call.reservation if self._granted else None, None
             if granted and granted.usage == worst:
-                self._open[key] = _OpenCall(self, request, tariff, granted, sent)
+                open_with(granted)
                 return None
 
         was_sealed = self._is_sealed
@@ -252,8 +270,7 @@ class Meter:
             with self._lock:
                 if self._is_sealed and not was_sealed:  # LangChain shields it from a cancel.
                     raise Halt(Stop(StopReason.CANCELLED))
-                reservation = self._reserve_call(worst, grant)
-                self._open[key] = _OpenCall(self, request, tariff, reservation, sent)
+                open_with(self._reserve_call(worst, grant))
 
         if granted:
             self.budget.settle(granted)
@@ -262,6 +279,27 @@ class Meter:
         return Claim(
             self.budget, [0], lambda _: worst, take, replaces_closing=bool(kept), patient=patient
         )
+
+    def _closing_tokens(
+        self, request: Request, bound: int, reply: int, ceiling: int
+    ) -> tuple[int, int]:
+        thinking, spent = request.reserved_output, self.needed.spent.total_tokens
+        return closing_tokens(bound, reply, ceiling, thinking=thinking, spent=spent)
+
+    def _note_room(self, call: _OpenCall, used: Usage) -> None:
+        """Note the least that this finished call could have reserved, and still been whole."""
+        if self._is_closing:  # A run that finishes makes no closing call.
+            return
+        request, tariff, ceiling = call.request, call.tariff, call.ceiling
+        reply = request.output_limit or used.output_tokens
+        if ceiling:
+            reply = reply_limit_for(used.output_tokens, ceiling, request.reserved_output)
+            if self._will_close:
+                closing = self._closing_tokens(request, call.bound, reply, ceiling)
+                self.needed.keep_for_closing(tariff, closing, ceiling)
+        reply *= request.choices
+        cost = highest_cost(tariff, call.bound, reply) if tariff else Decimal(0)
+        self.needed.add_call(cost, call.bound + reply, is_own=bool(ceiling))
 
     def _reserve_call(self, usage: Usage, grant: Grant) -> Reservation:
         halt_if_abandoned()  # Its run may be sealed already, and would never release the room.
@@ -311,8 +349,7 @@ class Meter:
         raise Halt(Stop(reason, {"error": advice}))
 
     def _reported(self, call: _OpenCall, counts: TokenCounts) -> Usage:
-        if call.sent is not None:
-            self._bounds.learn(call.request.model, call.sent, counts.input)
+        self._bounds.learn(call.request.model, call.sent, counts.input)
         request, tariff, cost = call.request, call.tariff, None
         if request.is_deployment and counts.model:
             self._deployments[request.model] = counts.model
@@ -341,7 +378,7 @@ def _estimated(call: _OpenCall, replies: Sequence[Generation]) -> Usage:
         len(flatten([message] if (message := getattr(one, "message", None)) else one.text))
         for one in replies
     )
-    if call.sent is None:
+    if not call.meter.limits_replies:
         tokens_in = count_characters(call.request.prompt) // _BYTES_PER_TOKEN + 1
         tokens_out = size // _BYTES_PER_TOKEN
     else:
@@ -351,15 +388,12 @@ def _estimated(call: _OpenCall, replies: Sequence[Generation]) -> Usage:
 
 
 def _unknown(call: _OpenCall) -> Usage:
-    if call.sent is None:
+    if not call.meter.limits_replies:
         return _estimated(call, [])
     return replace(call.reservation.usage, estimated=True)
 
 
 def _worst(tariff: Tariff | None, tokens_in: int, tokens_out: int) -> Usage:
-    """The most that a call can use. Some providers charge extra to write its input to a cache."""
-    cost = None
-    if tariff:
-        cached = tariff.cost(tokens_in, tokens_out, 0, tokens_in, tokens_in)
-        cost = max(tariff.cost(tokens_in, tokens_out), cached)
+    """The most that a call can use."""
+    cost = highest_cost(tariff, tokens_in, tokens_out) if tariff else None
     return Usage(tokens_in, tokens_out, cost, False, 1)

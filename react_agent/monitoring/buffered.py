@@ -65,10 +65,12 @@ class BufferedSqlStore(SqlStore):
 
     def tally(self, selection: Selection, group_by: str | None) -> GroupedTallies:
         queued, stored = self._split(selection)
-        grouped = queued.tally(selection, group_by)
-        for key, tally in super().tally(stored, group_by).items():
-            grouped[key] = grouped[key] + tally if key in grouped else tally
-        return grouped
+        return _merged(queued.tally(selection, group_by), super().tally(stored, group_by))
+
+    def tally_with_needs(self, selection: Selection) -> GroupedTallies:
+        queued, stored = self._split(selection)
+        grouped = self._add_needs(super().tally(stored, None), stored)
+        return _merged(queued.tally_with_needs(selection), grouped)
 
     def count_marks(self, selection: Selection) -> Counter[tuple[float, bool]]:
         queued, stored = self._split(selection)
@@ -105,3 +107,9 @@ class BufferedSqlStore(SqlStore):
         queued = self._queued()
         ids = frozenset(run.id for run in queued.records(selection))
         return queued, replace(selection, excluded_ids=ids)
+
+
+def _merged(grouped: GroupedTallies, more: GroupedTallies) -> GroupedTallies:
+    for key, tally in more.items():
+        grouped[key] = grouped[key] + tally if key in grouped else tally
+    return grouped

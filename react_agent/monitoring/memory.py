@@ -92,6 +92,9 @@ class MemoryStore:
                 grouped[group, record.reason].add_record(record)
         return grouped
 
+    def tally_with_needs(self, selection: Selection) -> GroupedTallies:
+        return self.tally(selection, None)
+
     def count_marks(self, selection: Selection) -> Counter[tuple[float, bool]]:
         return Counter(
             (record.confidence, record.correct)

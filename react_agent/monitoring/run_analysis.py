@@ -14,7 +14,7 @@ from react_agent.analysis.replay import Replay, replay
 from react_agent.analysis.summary import Tally, summarise
 from react_agent.errors import SetupError
 from react_agent.monitoring.selection import Filters, Selection, check_group_by
-from react_agent.monitoring.store import Store
+from react_agent.monitoring.store import GroupedTallies, Store
 from react_agent.termination.conditions import Condition
 
 PLOTS = ("reasons", "timeline", "iterations", *LIMITS)
@@ -47,7 +47,9 @@ class RunAnalysis:
         return {group: summarise(groups[group]) for group in sorted(groups)}
 
     def curve(self, limit: str, keep: float = KEEP) -> LimitCurve:
-        return limit_curve(self._agent_tallies, limit, keep)
+        tallies = self._agent_tallies
+        others = sum(t.runs for t in self._tallies.values()) - sum(t.runs for t in tallies.values())
+        return limit_curve(tallies, limit, keep, others)
 
     def replay(self, condition: Condition) -> Replay:
         return replay(self.store.records(self._agent_runs), condition)
@@ -74,11 +76,12 @@ class RunAnalysis:
 
     @cached_property
     def _tallies(self) -> dict[str, Tally]:
-        return self._by_reason(self.selection)
+        return _by_reason(self.store.tally(self.selection, None))
 
     @cached_property
     def _agent_tallies(self) -> dict[str, Tally]:
-        return self._by_reason(self._agent_runs)
+        return _by_reason(self.store.tally_with_needs(self._agent_runs))
 
-    def _by_reason(self, selection: Selection) -> dict[str, Tally]:
-        return {reason: tally for (_, reason), tally in self.store.tally(selection, None).items()}
+
+def _by_reason(grouped: GroupedTallies) -> dict[str, Tally]:
+    return {reason: tally for (_, reason), tally in grouped.items()}

@@ -30,6 +30,8 @@ runs = sa.Table(
     sa.Column("confidence", sa.Double),
     sa.Column("correct", sa.SmallInteger),
     sa.Column("name", sa.Text),
+    sa.Column("needed_time", sa.Double),  # Rounded too, and NULL if the record has no `needs`.
+    sa.Column("needed_cost", sa.Double),
 )
 
 # Each record as JSON, except for its steps, which have their own table.

@@ -29,6 +29,7 @@ from react_agent.views.text import plain
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _SECOND = 1_000_000
 _PAGE_SIZE = 500
+_MAX_ESTIMATED = 10_000
 _MAX_NAME_LENGTH = 500
 _SEARCHED_FIELDS = {documents: ("input", "output"), steps: ("observation", "error")}
 
@@ -103,8 +104,11 @@ class SqlStore:
             numbers = array("q", connection.scalars(in_order))
         if newest_first:
             numbers.reverse()
+        yield from self._records_numbered(numbers)
+
+    def _records_numbered(self, numbers: Sequence[int]) -> Iterator[RunRecord]:
         for start in range(0, len(numbers), _PAGE_SIZE):
-            page = numbers[start : start + _PAGE_SIZE].tolist()
+            page = list(numbers[start : start + _PAGE_SIZE])
             loaded = self._load(runs.c.number.in_(page), _PAGE_SIZE)
             yield from (loaded[number] for number in page if number in loaded)
 
@@ -137,6 +141,24 @@ class SqlStore:
             for tally, tool, n in rows([steps.c.tool], count(), within=source.join(steps, failed)):
                 if tool is not None:
                     tally.tool_failures[tool] += n
+        return grouped
+
+    def _add_needs(self, grouped: GroupedTallies, selection: Selection) -> GroupedTallies:
+        """Count the runs' needs. Estimating one takes its whole record, so few enough are read."""
+        chosen, columns = self._where(selection), self._columns
+        older = sa.select(runs.c.number).where(chosen, columns["needed_time"].is_(None))
+        latest = older.order_by(runs.c.microseconds.desc()).limit(_MAX_ESTIMATED)
+        with self.database.reading() as connection:
+            numbers = list(connection.scalars(latest))
+            for name in ("needed_time", "needed_cost"):
+                needs = (
+                    sa.select(runs.c.reason, columns[name].label("need")).where(chosen).subquery()
+                )
+                query = sa.select(*needs.c, sa.func.count()).where(needs.c.need.is_not(None))
+                for reason, need, n in connection.execute(query.group_by(*needs.c)):
+                    getattr(grouped[None, reason], name)[need] += n
+        for record in self._records_numbered(numbers):
+            grouped[None, record.reason].add_needs(record)
         return grouped
 
     def count_marks(self, selection: Selection) -> Counter[tuple[float, bool]]:
@@ -224,6 +246,8 @@ def _run_row(record: RunRecord) -> dict[str, Any]:
         "iterations": record.iterations,
         "elapsed": binned(record.elapsed),
         "cost": None if cost is None else binned(cost),
+        "needed_time": record.needs and binned(record.needs.time),
+        "needed_cost": None if cost is None else record.needs and binned(record.needs.cost),
         "own_cost": own_cost(record),
         "own_input_tokens": own.input_tokens,
         "own_output_tokens": own.output_tokens,

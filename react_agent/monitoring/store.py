@@ -47,7 +47,11 @@ class Store(Protocol):
     def records(self, selection: Selection, *, newest_first: bool = False) -> Iterator[RunRecord]:
         """Yield the selected runs in order of time, and those of one time in the order added."""
 
-    def tally(self, selection: Selection, group_by: str | None) -> GroupedTallies: ...
+    def tally(self, selection: Selection, group_by: str | None) -> GroupedTallies:
+        """Add up the selected runs. The tallies may lack the histograms of their needs."""
+
+    def tally_with_needs(self, selection: Selection) -> GroupedTallies:
+        """`tally` with no groups, and with those histograms."""
 
     def count_marks(self, selection: Selection) -> Counter[tuple[float, bool]]:
         """Count the marked runs that have a confidence, by (confidence, correct)."""

@@ -1,5 +1,6 @@
 """The LangChain callback that tells a meter about every model and tool call."""
 
+import sys
 from collections.abc import Hashable, Sequence
 from typing import Any
 from uuid import UUID
@@ -64,7 +65,9 @@ class MeterCallback(BaseCallbackHandler):
         """The meter to charge. The request gets its model's longest reply if it has no limit."""
         halt_if_abandoned()
         meter, model = self._innermost, request.model
-        if meter.limits_replies and not request.output_limit:
+        # With no cap it serves only advice on limits, which is not worth a slow import.
+        for_advice = meter.next_ceiling is None and "langchain_openai" in sys.modules
+        if (meter.limits_replies or for_advice) and not request.output_limit:
             request.output_limit = meter.output_maxima.get(model) or largest_output(model)
         return meter
 

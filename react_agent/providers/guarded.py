@@ -173,14 +173,14 @@ class GuardedModel(AnyRunnable):
     def _prepared(self, given: Any) -> tuple[Variant, Any]:
         """The model to call and the input to give it. Under a cap, this reserves for the call."""
         given, prompt = self._rewritten(given)
-        if not self.meter.limits_replies or self.model.base is None:
+        if not self._needs_reply_limit():
             return self._variant, given
         limit = self.meter.output_limit(*self._request_and_ceiling(prompt))
         return self._variant.limited_to(limit), given
 
     async def _aprepared(self, given: Any) -> tuple[Variant, Any]:
         given, prompt = self._rewritten(given)
-        if not self.meter.limits_replies or self.model.base is None:
+        if not self._needs_reply_limit():
             return self._variant, given
         limit = await self.meter.aoutput_limit(*self._request_and_ceiling(prompt))
         return self._variant.limited_to(limit), given
@@ -199,9 +199,19 @@ class GuardedModel(AnyRunnable):
         return given, prompt
 
     def _request_and_ceiling(self, prompt: str | Sequence[BaseMessage]) -> tuple[Request, int]:
-        request = self._variant.request.with_prompt(prompt)
+        return self._variant.request.with_prompt(prompt), self._highest_limit()
+
+    def _highest_limit(self) -> int:
+        request = self._variant.request
         ours = request.reserved_output + self._ceiling
-        return request, min(filter(None, (request.output_limit, self.model.largest_output, ours)))
+        return min(filter(None, (request.output_limit, self.model.largest_output, ours)))
+
+    def _needs_reply_limit(self) -> bool:
+        """Also tells the meter that a cap could limit the next reply, even if there is none."""
+        if self.model.base is None:
+            return False
+        self.meter.next_ceiling = self._highest_limit()
+        return self.meter.limits_replies
 
     def _cut(self, reply: Any) -> Any:
         if not self._cut_at:

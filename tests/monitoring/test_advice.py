@@ -34,7 +34,7 @@ def test_the_curve_stops_where_the_evidence_does(monitor):
     assert (curve.recommended, "cut off 2 runs" in curve.advice) == (3, True)
     assert monitor.limit_curve(keep=0.5).recommended == 1
     assert monitor.limit_curve("max_cost").recommended == 0.03
-    assert monitor.limit_curve("max_execution_time").recommended == 3
+    assert monitor.limit_curve("max_execution_time").recommended == 4.4
 
 
 SCRIPT = [

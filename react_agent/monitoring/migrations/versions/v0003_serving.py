@@ -18,6 +18,8 @@ def upgrade() -> None:
         if_not_exists=True,
     )
     op.add_column("react_agent_runs", sa.Column("name", sa.Text))
+    op.add_column("react_agent_runs", sa.Column("needed_time", sa.Double))
+    op.add_column("react_agent_runs", sa.Column("needed_cost", sa.Double))
     op.create_table(
         "react_agent_durable_runs",
         sa.Column("id", sa.Text, primary_key=True),

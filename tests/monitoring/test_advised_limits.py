@@ -1,0 +1,145 @@
+"""Sets each advised limit, and runs the same runs again against the billing server."""
+
+import random
+import shlex
+from dataclasses import replace
+from decimal import Decimal
+
+import pytest
+
+from react_agent import (
+    CallBasedTermination,
+    CostBasedTermination,
+    RunRecord,
+    TerminationMonitor,
+    TokenBasedTermination,
+    Usage,
+)
+from react_agent.testing import action, answer
+from tests.agents import echo, own, own_native, stock
+from tests.server import Reply, prompt_of
+
+LIMITS = ["max_iterations", "max_execution_time", "max_cost"]
+
+
+def seeded(*, tools=("echo",), delay=0.0, usage=True):
+    """A script in which the question and the steps so far decide each reply."""
+
+    def reply(request):
+        prompt, native = prompt_of(request), "tools" in request
+        seed = prompt.rpartition("Task ")[2][:2]
+        if "NESTED" in prompt:
+            return answer("Inner")
+        done = prompt.count("#step")
+        done = done if native else done // 2  # In text, the call and its result both show it.
+        rng = random.Random(f"{seed} {done}")
+        words = "word " * rng.choice([1, 5, 100, 300])
+        if done >= int(seed) % 4 or "cannot use" in prompt:
+            return Reply(words if native else answer(words), delay=delay, usage=usage)
+        tool, text = rng.choice(tools), f"#step {done} {words}"
+        if native:
+            return Reply(calls=[(tool, {"text": text})], delay=delay, usage=usage)
+        return Reply(action(tool, text), delay=delay, usage=usage)
+
+    return reply
+
+
+def run_all(agent, count=4):
+    return [agent.invoke({"input": f"Task {n:02}"}).record for n in range(count)]
+
+
+def as_options(curve):
+    """The advice's own line of Python, evaluated."""
+    return eval(f"dict({curve.python})", {"CostBasedTermination": CostBasedTermination})
+
+
+@pytest.mark.parametrize("limit", LIMITS)
+@pytest.mark.parametrize("build", [own, own_native, stock])
+def test_the_runs_that_advice_promises_do_finish(server, build, limit):
+    server.script = seeded(delay=0.05 * (limit == "max_execution_time"))
+    monitor, model = TerminationMonitor(), server.model()
+    first = run_all(build(model, [echo], monitor=monitor, early_stopping_method="generate"))
+    curve = monitor.limit_curve(limit)
+    assert "enough for 4 of the 4 runs" in curve.advice
+    again = run_all(build(model, [echo], early_stopping_method="generate", **as_options(curve)))
+    assert [(run.reason, run.output) for run in again] == [
+        ("final_answer", r.output) for r in first
+    ]
+
+
+@pytest.mark.parametrize("kind", ["nested", "unreported", "bytes", "older"])
+def test_the_advised_cap_is_enough_for_each_run_alone(server, kind):
+    def ask_agent(text: str) -> str:
+        """Ask another agent."""
+        return own(server.model(), [echo]).invoke("NESTED")["output"] + " #step"
+
+    def ask_model(text: str) -> str:
+        """Ask a model."""
+        return server.model(max_tokens=900).invoke("NESTED").text[-5:] + " #step"
+
+    names = ("ask_agent", "ask_model") if kind == "nested" else ("echo",)
+    server.script = seeded(tools=names, usage=kind != "unreported")
+    server.bytes_per_token = 1 if kind == "bytes" else 4
+    model, tools = server.model(), [echo, ask_agent, ask_model]
+    for run in run_all(own(model, tools), 8):
+        monitor = TerminationMonitor()
+        monitor.add(replace(run, needs=None) if kind == "older" else run)
+        curve = monitor.limit_curve("max_cost")
+        again = own(model, tools, **as_options(curve)).invoke(run.input).record
+        assert (again.reason, again.output) == ("final_answer", run.output)
+        assert ("It is an estimate" in curve.advice) == (kind == "older")
+
+
+def test_a_short_run_needs_under_five_times_what_it_spends(server):
+    server.script = [action("echo", "a"), answer("Done")]
+    agent = own(server.model(), [echo])
+    spent = agent.invoke("Say a").record.usage.cost
+    assert spent < agent.monitor.limit_curve("max_cost").recommended < 5 * spent
+
+
+@pytest.mark.parametrize("build", [own, own_native])
+def test_a_run_under_a_tight_cap_still_closes(server, build):
+    def reply(request):
+        if "cannot use" in prompt_of(request):
+            return answer("So far")
+        text = str(len(server.requests))
+        return (
+            Reply(calls=[("echo", {"text": text})]) if "tools" in request else action("echo", text)
+        )
+
+    server.script, model = reply, server.model()
+    for cap in (Decimal(n) / 10_000 for n in range(30, 90, 4)):
+        record = build(model, [echo], termination=CostBasedTermination(cap)).invoke("Go").record
+        assert record.usage.cost <= cap
+        assert record.output == "So far" or not record.usage.model_calls
+
+
+@pytest.mark.parametrize("share", [0.3, 0.6, 0.97, 1])
+@pytest.mark.parametrize("measure", ["cost", "tokens", "calls"])
+def test_replay_stops_the_runs_that_a_live_cap_stops(server, share, measure):
+    server.script, model = seeded(), server.model()
+    agent = own(model, [echo])
+    longest = run_all(agent)[-1]
+    condition = {
+        "cost": CostBasedTermination(longest.needs.cost * Decimal(str(share))),
+        "tokens": TokenBasedTermination(int(longest.steps[-1].needed_tokens * share)),
+        "calls": CallBasedTermination(int(8 * share)),
+    }[measure]
+    live = run_all(own(model, [echo], termination=condition))
+    replayed = [agent.monitor.get(run.id).input for run in agent.monitor.replay(condition).stopped]
+    assert replayed == [run.input for run in live if not run.finished]
+    assert (longest.input in replayed) == (share < 1)
+
+
+def test_advice_says_what_it_rests_on_and_how_to_set_it(server, monitor):
+    server.script = seeded()
+    run_all(own(server.model(), [echo], monitor=monitor), 2)
+    monitor.add(RunRecord(reason="final_answer", usage=Usage(100, 10, Decimal("0.00024"))))
+    monitor.add(RunRecord(reason="final_answer", usage=Usage(cost=None)))
+    monitor.add(RunRecord(reason="quality_met", kind="workflow"))
+    curve = monitor.limit_curve("max_cost")
+    flag, value = shlex.split(curve.flags)
+    assert (flag, float(value), curve.runs) == ("--max-cost", curve.recommended, 3)
+    for words in (f"${value} ", "rests on 3 runs", "1 run of other", "1 run with no known price"):
+        assert words in curve.advice
+    assert curve.advice.splitlines()[1:] == [f"Python: {curve.python}", f"Flags: {curve.flags}"]
