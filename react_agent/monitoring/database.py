@@ -180,7 +180,8 @@ def _execute_when_unlocked(connection: sa.Connection, statement: str, deadline: 
     SQLite's busy timeout is not enough. It sleeps longer after each attempt, so a writer can
     starve on a busy file, and it does not apply to every kind of lock.
     """
-    connection.exec_driver_sql("PRAGMA busy_timeout = 0")
+    driver: Any = connection.connection.driver_connection  # This skips the overhead of SQLAlchemy.
+    driver.execute("PRAGMA busy_timeout = 0")
     try:
         while True:
             try:
@@ -192,7 +193,7 @@ def _execute_when_unlocked(connection: sa.Connection, statement: str, deadline: 
                     raise
                 time.sleep(0.002)
     finally:
-        connection.exec_driver_sql(f"PRAGMA busy_timeout = {int(LOCK_WAIT * 1000)}")
+        driver.execute(f"PRAGMA busy_timeout = {int(LOCK_WAIT * 1000)}")
 
 
 def _skip_fsync_on_commit(raw: Any, *_: Any) -> None:

@@ -19,6 +19,14 @@ logger = logging.getLogger("react_agent")
 
 LEASE_SECONDS = 8.0
 
+# These are built once, since building a statement takes longer than running it.
+_OURS = (leases.c.name == sa.bindparam("lease_name")) & (
+    leases.c.holder == sa.bindparam("lease_holder")
+)
+_FIND_OURS = sa.select(leases.c.name).where(_OURS)
+_DELETE_OURS = leases.delete().where(_OURS)
+LOCK_OURS = _FIND_OURS.with_for_update()
+
 
 class SqlLeases(Leases):
     """Leases in a table. Expiry is judged by the database's clock, so machines need not agree.
@@ -90,11 +98,10 @@ class SqlLeases(Leases):
             return connection.execute(query.where(leases.c.name == name)).first()
 
     def _is_holder(self, lease: Lease, connection: sa.Connection | None) -> bool:
-        query = sa.select(leases.c.name).where(_row_of(lease))
         if connection is not None:
-            return connection.scalar(query.with_for_update()) is not None
+            return connection.scalar(LOCK_OURS, row_of(lease)) is not None
         with self._database.reading() as reader:
-            return reader.scalar(query) is not None
+            return reader.scalar(_FIND_OURS, row_of(lease)) is not None
 
     def _release(self, lease: Lease, wait: float) -> bool:
         if had_it := super()._release(lease, wait):
@@ -104,7 +111,7 @@ class SqlLeases(Leases):
 
     def _delete(self, lease: Lease) -> None:
         with self._database.writing(self._duration) as connection:
-            connection.execute(leases.delete().where(_row_of(lease)))
+            connection.execute(_DELETE_OURS, row_of(lease))
 
     def _extend(self, lease: Lease, renewed_at: float) -> None:
         lease.token.valid_until = renewed_at + self._duration - self._interval
@@ -163,5 +170,6 @@ class SqlLeases(Leases):
                 lease.token.cancel()
 
 
-def _row_of(lease: Lease) -> Any:
-    return (leases.c.name == lease.name) & (leases.c.holder == lease.holder)
+def row_of(lease: Lease) -> dict[str, str]:
+    """The parameters of the statements that pick this lease's row."""
+    return {"lease_name": lease.name, "lease_holder": lease.holder}
