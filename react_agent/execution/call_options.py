@@ -34,6 +34,8 @@ class CallOptions:
     """Gets the record with the unmasked answer or the exception, even if a stream is closed."""
     caller_data: Any = None
     """JSON that a durable run keeps for its caller, such as the flags of a command."""
+    has_consumer: bool = False
+    """Whether the caller reads the run's events as they happen."""
     answer_deltas: bool = False
     """Whether to give out the answer as it is written, which makes the model stream."""
 

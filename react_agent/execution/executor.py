@@ -39,6 +39,7 @@ from react_agent.tools.adapt import as_tools
 
 Decision = bool | Approval | Sequence[bool | Approval]
 
+_AS_EVENTS = {"has_consumer": True, "answer_deltas": True}
 _FROM_LLM_DEFAULTS: dict[str, Any] = {
     "max_iterations": 10,
     "early_stopping_method": "generate",
@@ -168,7 +169,7 @@ class ReActExecutor(ExecutorFields):
         The types are `action`, `observation`, `answer_delta` (with `.text`), `answer_reset` (drop
         the deltas so far), and last `end` (with `.result`).
         """
-        invocation = self._invocation(config, {"answer_deltas": True} | kwargs, is_async=False)
+        invocation = self._invocation(config, _AS_EVENTS | kwargs, is_async=False)
         with closing(drive(invocation.start(input))) as events:
             for event in events:
                 if not isinstance(event, IterationEvent):
@@ -178,7 +179,7 @@ class ReActExecutor(ExecutorFields):
         self, input: Any, config: RunnableConfig | None = None, **kwargs: Any
     ) -> AsyncGenerator[Event, None]:
         """`events`, for async code."""
-        invocation = self._invocation(config, {"answer_deltas": True} | kwargs, is_async=True)
+        invocation = self._invocation(config, _AS_EVENTS | kwargs, is_async=True)
         async with aclosing(adrive(invocation.start(input))) as events:
             async for event in events:
                 if not isinstance(event, IterationEvent):

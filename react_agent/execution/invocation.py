@@ -174,6 +174,7 @@ class Invocation:
         budgets, tags = budgets_in(options.monitor, limits), self._manager.tags
         start = Start(inputs, limits, budgets, options.require_approval, tags, call.caller_data)
         journal = yield from durable.begin(start, scope)
+        journal.is_watched = bool(call.has_consumer or self._as_iterator or self._manager.handlers)
         return Run(options, scope, durable.state, is_async=self._is_async, journal=journal)
 
     def _recorded_loop(

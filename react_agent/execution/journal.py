@@ -41,6 +41,11 @@ class Journal:
         self._latest_progress: dict[str, Any] = {}
         self.is_ending = False
         """Whether the last write has begun. That write releases the lease."""
+        self.is_watched = False
+        """Whether a consumer or a callback hears of a reply before its calls begin.
+
+        That may take long, so the reply is then saved first, and not together with the calls.
+        """
         self.outputs: dict[str, Any] | None = None
         """What the run returns. If it raises instead, it stays unfinished and can go on later."""
         assert scope.recorder is not None

@@ -40,6 +40,12 @@ class SqlLeases(Leases):
         self._database = database
         self._duration, self._interval = duration, duration / 8
         self._now = database.now
+        insert = database.dialect.insert(leases).values(expires=self._now + duration)
+        self._take_if_free = insert.on_conflict_do_update(
+            index_elements=["name"],
+            set_={name: insert.excluded[name] for name in ("holder", "pid", "expires")},
+            where=leases.c.expires <= self._now,
+        ).returning(leases.c.name)
 
     def create_table(self) -> None:
         """Add the table to a database that is not a monitor's, and so has no migrations."""
@@ -73,16 +79,12 @@ class SqlLeases(Leases):
 
     def _take(self, lease: Lease) -> Any:
         """Take the lease if it is free or has expired. Otherwise return its holder's row."""
-        ours = {"holder": lease.holder, "pid": os.getpid(), "expires": self._now + self._duration}
-        insert = self._database.dialect.insert(leases).values(name=lease.name, **ours)
-        take = insert.on_conflict_do_update(
-            index_elements=["name"], set_=ours, where=leases.c.expires <= self._now
-        )
+        ours = {"name": lease.name, "holder": lease.holder, "pid": os.getpid()}
         with self._database.explaining_errors("write to"), self._database.writing() as connection:
             self._extend(lease, time.monotonic())
-            connection.execute(take)
-            row = connection.execute(leases.select().where(leases.c.name == lease.name)).one()
-        return None if row.holder == lease.holder else row
+            if connection.execute(self._take_if_free, ours).first():
+                return None
+            return connection.execute(leases.select().where(leases.c.name == lease.name)).one()
 
     def _wait_for_expiry(self, other: Any) -> bool:
         """Return False as soon as the holder shows that it is alive, by renewing or releasing."""

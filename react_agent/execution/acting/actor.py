@@ -58,7 +58,8 @@ class Actor:
         if reply.error:
             yield from self._send_back(reply.text, reply.error)
             return None
-        yield from self._run.save()  # The reply is paid for, and an approver may be slow.
+        if self._run.journal and self._run.journal.is_watched:
+            yield from self._run.save()
         for action in actions:
             yield ActionEvent(action)
         if isinstance(started := state.latest, CallsStarted):  # The process died during these.

@@ -57,7 +57,9 @@ class Decider:
             return ALLOWED
         if given := self._given_for(action):
             return given
-        return (yield from seek_approval(self._run, self._request(action)))
+        request = self._request(action)
+        yield from self._run.save()  # A person may take long, and the reply has been paid for.
+        return (yield from seek_approval(self._run, request))
 
     def _needs_approval(self, action: AgentAction) -> bool:
         required = action.tool in self._run.options.require_approval
