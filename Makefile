@@ -6,13 +6,16 @@ WORKERS ?= logical
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python
 
-.PHONY: demo notebook test lint installs docs benchmark
+.PHONY: demo notebook service test lint installs docs benchmark
 
 demo: $(VENV)/.demo
 	@$(BIN)/react-agent ask "What is 25 * 4 + 10?"
 
 notebook: $(VENV)/.notebook
 	$(BIN)/jupyter lab notebooks/01_first_chat.ipynb --ServerApp.root_dir=. $(ARGS)
+
+service: $(VENV)/.service
+	$(BIN)/python -m examples.support_service
 
 test: $(VENV)/.dev
 	$(BIN)/pytest --numprocesses=$(WORKERS) --maxprocesses=8 --dist=worksteal $(ARGS)
@@ -42,6 +45,10 @@ $(VENV)/.demo: pyproject.toml | $(BIN)/uv
 
 $(VENV)/.notebook: pyproject.toml | $(BIN)/uv
 	$(INSTALL) --editable '.[local,notebook,mcp,community]' jupyterlab
+	@touch $@
+
+$(VENV)/.service: pyproject.toml | $(BIN)/uv
+	$(INSTALL) --editable '.[local]' 'fastapi>=0.135' uvicorn
 	@touch $@
 
 $(VENV)/.dev: pyproject.toml | $(BIN)/uv

@@ -1,0 +1,1 @@
+"""A support agent behind a web service. `docs/serving.md` explains it."""
