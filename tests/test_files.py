@@ -4,7 +4,7 @@ import stat
 import pytest
 
 from react_agent import Chat, Preset, SetupError, Workflow, run_batch
-from react_agent.files import read_text, replacing
+from react_agent.files import replacing
 from react_agent.testing import ScriptedModel, answer
 from react_agent.tools.mcp.config import read_servers
 from tests.agents import own
@@ -52,7 +52,8 @@ def test_a_pipe_is_written_to_and_not_replaced(tmp_path):
 @pytest.mark.parametrize("text", ["Use ~{<:Ky2;S{#,NpJ)l6HK!#~} here", "Is a +AGEAYgBj- b?"])
 def test_ascii_is_never_taken_for_an_escaped_encoding(tmp_path, text):
     (tmp_path / "a.txt").write_text(text)
-    assert read_text(tmp_path / "a.txt") == text
+    (row,) = run_batch(own(ScriptedModel(answer("No")), []), tmp_path / "a.txt")
+    assert row["question"] == text
 
 
 @pytest.mark.parametrize(

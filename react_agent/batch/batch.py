@@ -90,7 +90,7 @@ def run_batch(
     expected = expected_column(table, expected)
     rows = build_rows(table, executor, expected)
     scorer = Scorer(grader, monitor, has_expected=expected is not None)
-    if expected is None and not scorer.needs_no_expected:
+    if expected is None and not scorer.grades_without_expected:
         _suggest_expected(table)
     batch_id = f"{plain(name or (source.name if source else 'questions'))}@{fingerprint(executor)}"
     continued = _parse_reasons(resume)
@@ -186,13 +186,13 @@ def _regrade(
 
 
 def _outer_limit(scope: Scope, executor: ReActExecutor, record: RunRecord) -> str | None:
-    """Which limit of the work around the batch stopped this row, if one did."""
+    """The limit that stopped this row, if it belongs to an enclosing run or a shared budget."""
     if stop := scope.interruption():
         return str(stop.reason)
     reached = record.details if isinstance(record.details, dict) else {}
-    if "budget" in reached:  # A shared budget names itself there.
+    if "budget" in reached:  # Only a shared budget puts this key in the details.
         return "budget"
-    # If the row's cap equals an outer one, the outer one has at most as much left.
+    # If the row's own cap is the same size as an outer one, the outer one has run out too.
     if any(scope.budget.has_cap(name, reached[name]) for name in scope.budget.caps & {*reached}):
         return "budget"
     if (seconds := reached.get("max_execution_time")) is not None and scope.clock.limit < math.inf:

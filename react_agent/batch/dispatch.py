@@ -18,12 +18,11 @@ from react_agent.metering.budget import Budget, Reservation
 from react_agent.records import RunRecord, StopReason, Usage
 from react_agent.termination.halt import Halt
 
-# Every other row would fail the same way. A 429 only gets here once its retries are used up.
+# After one of these, every other row would fail too. A 429 counts once its retries are used up.
 _FATAL_STATUSES = (401, 402, 403, 404, 429)
 _MAX_CONSECUTIVE_FAILURES = 10
 _MAX_ATTEMPTS = 3
 _ABORT_TIMEOUT = 2.0
-_UNKNOWN = Usage(cost=None)
 
 
 @dataclass(slots=True)
@@ -96,13 +95,9 @@ class Dispatcher:
         return bool(self._running)
 
     def _commit(self) -> None:
-        changed, records, self._unsaved_rows, self._unsaved_records = (
-            self._unsaved_rows,
-            self._unsaved_records,
-            [],
-            [],
-        )
-        self.store.write(changed, records)
+        rows, self._unsaved_rows = self._unsaved_rows, []
+        records, self._unsaved_records = self._unsaved_records, []
+        self.store.write(rows, records)
 
     def _collect(self, future: Any) -> None:
         """Settle a finished job's cost, then grade its answer or, if it was lost, retry it."""
@@ -118,7 +113,8 @@ class Dispatcher:
                 self._pending.appendleft(row)
                 return
             details = {"error": "Its workers kept dying."}
-            outcome = Outcome.failed(RunRecord(reason="error", details=details, usage=_UNKNOWN))
+            lost = RunRecord(reason="error", details=details, usage=Usage(cost=None))
+            outcome = Outcome.failed(lost)
         record = outcome.record
         self._unsaved_records.append(record)
         if not record.finished and (limit := self.outer_limit(record)):

@@ -23,7 +23,10 @@ _GRADER_COLUMNS = ("score", "grader_error")  # Each is there only if some row ha
 
 
 class BatchResult:
-    """Iterate over it to get the rows in input order. An undone row has the reason `not_run`."""
+    """What `run_batch` returns. Iterate over it to get each row as a dict, in input order.
+
+    A row that was not run has the reason `not_run`.
+    """
 
     def __init__(
         self, batch_id: str, table: Table, rows: list[Row], charged: float, stopped: str | None
@@ -45,7 +48,10 @@ class BatchResult:
             for name in table.columns
         }
         self.summary = {**_summary(self), "charged": charged}
-        """`charged` is what counts against the budget, with earlier attempts and lost rows."""
+        """Totals and averages, such as `by_reason`, `accuracy` and `total_cost`.
+
+        `charged` is what counts against the budget, including earlier attempts and lost rows.
+        """
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
         for values, row in zip(self._table.rows, self._rows, strict=True):
@@ -94,7 +100,8 @@ def compare_batches(
     ]
     if any("reason" not in table.columns for table in tables):
         raise SetupError("To compare batches, give their output files.")
-    (a, b), changed = tables, []
+    a, b = tables
+    changed = []
     others: dict[str, deque[dict[str, Any]]] = defaultdict(deque)
     for row in b.rows:
         others[str(row[b.question])].append(row)

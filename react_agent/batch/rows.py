@@ -48,8 +48,8 @@ class Outcome:
     @classmethod
     def answered(cls, record: RunRecord, output: str) -> Outcome:
         steps = saved_steps(record, redact_result)
-        record_will_do = jsonable(steps, redact) == steps
-        return cls(record, output, redact_result(output), None if record_will_do else steps)
+        record_masks_steps = jsonable(steps, redact) != steps
+        return cls(record, output, redact_result(output), steps if record_masks_steps else None)
 
     @classmethod
     def failed(cls, record: RunRecord) -> Outcome:
@@ -74,7 +74,7 @@ class Answer:
     score: float | None = None
     grader_error: str | None = None
     steps: list[dict[str, Any]] | None = None
-    """As in `Outcome`."""
+    """The steps to continue from, if the record has masked text in them."""
     graded_against: str | None = None
     """If a key was masked in the output, a hash of the expected answer that the grade is for."""
 
@@ -144,8 +144,8 @@ def build_rows(table: Table, executor: ReActExecutor, expected: str | None) -> l
 
 def _expected_text(value: Any) -> str | None:
     """The cell as text, with a collection of accepted answers as a JSON list."""
-    text = "" if value is None else as_text(_as_lists(value)).strip()
-    return None if text == "" or _as_lists(value) == [] else text
+    value = _as_lists(value)
+    return None if value is None or value == [] else as_text(value).strip() or None
 
 
 def _as_lists(value: Any) -> Any:
@@ -208,6 +208,5 @@ def _tool_source(tool: Any) -> str:
 
 
 def digest(value: Any, length: int) -> str:
-    return hashlib.sha256(json.dumps(value, sort_keys=True, default=str).encode()).hexdigest()[
-        :length
-    ]
+    text = json.dumps(value, sort_keys=True, default=str)
+    return hashlib.sha256(text.encode()).hexdigest()[:length]

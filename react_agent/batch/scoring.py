@@ -27,7 +27,7 @@ class Scorer:
     def __init__(self, grader: Grader, monitor: TerminationMonitor, *, has_expected: bool) -> None:
         self._grader, self._monitor = grader, monitor
         self._extras = _extra_parameters(grader)
-        self.needs_no_expected = bool(self._extras) and not has_expected
+        self.grades_without_expected = bool(self._extras) and not has_expected
         """Whether the grader works from the row or the record alone."""
         self._has_warned = False
 
@@ -40,8 +40,8 @@ class Scorer:
         expected, expected_hash = row.expected, digest(row.expected, 8)
         if answer.graded_against == expected_hash and answer.grader_error is None:
             return answer
-        lost_a_key = answer.graded_against is not None
-        is_masked = lost_a_key or answer.output != answer.masked_output
+        has_only_masked_text = answer.graded_against is not None
+        is_masked = has_only_masked_text or answer.output != answer.masked_output
         answer = replace(
             answer,
             correct=None,
@@ -49,9 +49,9 @@ class Scorer:
             grader_error=None,
             graded_against=expected_hash if is_masked else None,
         )
-        if expected is None and not self.needs_no_expected:
+        if expected is None and not self.grades_without_expected:
             return answer
-        if lost_a_key and expected and redact_result(expected) != expected:
+        if has_only_masked_text and expected and redact_result(expected) != expected:
             return answer
         if answer.forced:
             return replace(answer, correct=False)

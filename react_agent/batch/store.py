@@ -77,7 +77,8 @@ class SqlBatchStore(BatchStore):
             if rows:
                 self._write(rows, records)
         except LeaseLostError:
-            super().write(rows, records)  # The rows are the new holder's, but these runs happened.
+            # Another process owns the rows now, but our runs must still be recorded.
+            super().write(rows, records)
         if self.token.cancelled:
             raise LeaseLostError(
                 "The batch stopped because it lost its lease: this process was paused, or could "
@@ -106,7 +107,7 @@ class SqlBatchStore(BatchStore):
         except (sa.exc.SQLAlchemyError, TimeoutError) as error:
             raise SetupError(
                 f"Cannot write to {self._store.database.name}: {cause(error)}. "
-                "The batch can be resumed once that is mended."
+                "The batch can be resumed once that is fixed."
             ) from None
 
 
@@ -134,6 +135,6 @@ def _parse_answer(stored: str) -> Answer:
     if fields["output"] is None:
         raise SetupError(
             "This batch cannot be resumed: it was run with store_text=False, so its answers were "
-            "not kept. Give it another name to start afresh."
+            "not kept. Give it another name to start again."
         )
     return Answer(**fields, masked_output=fields["output"])

@@ -5,10 +5,10 @@ from __future__ import annotations
 import csv
 import io
 import zipfile
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime, time
-from itertools import islice
+from itertools import chain, count, islice
 from pathlib import Path
 from typing import Any
 
@@ -55,11 +55,10 @@ def find_column(columns: Iterable[Any], names: Iterable[str]) -> str | None:
     return found[0] if found else None
 
 
-def unique(name: str, taken: Iterable[str]) -> str:
-    used = set(taken)
-    return next(
-        n for n in (name, *(f"{name}_{i}" for i in range(2, len(used) + 3))) if n not in used
-    )
+def unique(name: str, taken: Container[str]) -> str:
+    """The first of `name`, `name_2`, `name_3` and so on that is not taken."""
+    numbered = (f"{name}_{number}" for number in count(2))
+    return next(candidate for candidate in chain([name], numbered) if candidate not in taken)
 
 
 class _TableError(Exception):
@@ -85,19 +84,19 @@ def _read_delimited(text: str, column: str | None, *, may_lack_header: bool) -> 
     }
     for names in _candidate_headings(column):
         headers = [
-            (found[0], -len(found[1]), separator)
+            (found[0], -len(found[1]), separator)  # Prefer the earliest, and then the widest.
             for separator, head in heads.items()
             if (found := _find_header(head, names))
         ]
         if headers:
-            _, width, separator = min(headers)
+            _, minus_width, separator = min(headers)
             # With only one column, a comma is part of the question, so lines are not split.
-            return _from_grid(
-                _single_column(text) if width == -1 else _rows(text, separator), names
-            )
+            lines = _single_column(text) if minus_width == -1 else _rows(text, separator)
+            return _from_grid(lines, names)
     first = next((line.strip() for line in text.split("\n") if line.strip()), "")
     if column is None and may_lack_header:
         return _from_records(enumerate(text.split("\n"), start=1), None, "Line")
+    # A CSV file whose first line is a question has no header.
     if column is None and (not first or first.rstrip('"').endswith(("?", "？"))):
         return _from_records(
             ((number, cell) for number, (cell,) in _single_column(text)), None, "Line"
@@ -196,7 +195,7 @@ def _from_grid(lines: _Lines, names: Sequence[str]) -> Table:
         if "".join(cells[len(headings) :]).strip():
             raise _TableError(
                 f"Line {number} has more cells than the header. "
-                "Put quotes round a value that holds the separator."
+                "Put quotes around a value that holds the separator."
             )
         rows.append((number, {name: "".join(cells[at : at + 1]) for name, at in places.items()}))
     return _validated_table(list(places), rows, question or "", "Line")

@@ -18,6 +18,8 @@ from react_agent.runtime.cancellation import CancelToken
 from react_agent.runtime.threads import in_thread
 from react_agent.termination.limits import Limits
 
+Factory = Callable[[], ReActExecutor]
+
 
 @dataclass(frozen=True, slots=True)
 class Job:
@@ -26,7 +28,7 @@ class Job:
     limits: Limits
     resume: RunRecord | None = None
     steps: list[dict[str, Any]] | None = None
-    """The steps to resume from, if those in `resume` will not do."""
+    """The steps to resume from, if those in `resume` have masked text."""
 
 
 class Workers(Protocol):
@@ -40,9 +42,9 @@ class Workers(Protocol):
 
 
 class _RowMonitor(TerminationMonitor):
-    """Takes rows' records in place of the batch's monitor, which gets each with its row.
+    """Holds each record back, so that the batch can store it in one transaction with its row.
 
-    It has that monitor's location, so a record's `nested_usage` is the right one for it.
+    It shares the batch monitor's location, which decides what counts as `nested_usage`.
     """
 
     def __init__(self, location: str) -> None:
@@ -108,6 +110,3 @@ class ThreadWorkers:
 
     def close(self) -> None:
         pass
-
-
-Factory = Callable[[], ReActExecutor]

@@ -71,5 +71,5 @@ def _handle_line(conversation: "Chat", terminal: "Terminal", line: str) -> "Chat
                 text, {"approver": terminal.approve, "on_token": terminal.show_token}
             )
             if not terminal.follow(events).finished:
-                terminal.console.print("/continue lets it go on.", style="dim")
+                terminal.console.print("Type /continue to resume it.", style="dim")
     return conversation

@@ -150,10 +150,9 @@ def _bind(positional: list[Any], named: dict[str, Any], tool: Signature) -> Tool
             return from_value(positional[0], tool)
         if tool.takes_text or tool.parameters is None:
             return None
-    names = (tool.parameters or ())[: len(positional)]
-    if len(names) < len(positional) or named.keys() & names:
+    if (arguments := tool.bind(positional, named)) is None:
         raise UnusableReplyError(Fault.BROKEN_INPUT, tool)
-    return dict(zip(names, positional, strict=True)) | named
+    return arguments
 
 
 def _unwrapped(text: str, tool: Signature) -> str:

@@ -72,7 +72,7 @@ _FLAGS = re.VERBOSE | re.IGNORECASE | re.MULTILINE
 _LABEL_HERE = re.compile(_LABEL, _FLAGS)
 # The lookaheads are an optimisation: they rule out most positions before any group is entered.
 _LABEL_OR_QUOTED = re.compile(
-    rf"""^ (?= [^a-z\n\u4e00-\u9fff]*+ (?: step | {"|".join(_SPELLINGS.values())} ) ) {_LABEL}
+    rf"""^ (?= [^a-z\n\u4e00-\u9fff]*+ (?: step | {LABEL_NAMES} ) ) {_LABEL}
        | (?= ["'“`~] ) (?: {_QUOTED} )""",
     _FLAGS,
 )

@@ -116,7 +116,7 @@ def _read_calls(text: str, position: int, tools: ToolIndex) -> tuple[list[Writte
     calls: list[WrittenCall] = []
     while True:
         position = filler.end() if (filler := _FILLER.match(text, position)) else position
-        found = next(_readings(text, position, tools), None)
+        found = next(_calls_at(text, position, tools), None)
         if found is None:
             return calls, text[position:]
         if len(calls) == MAX_CALLS:
@@ -125,7 +125,7 @@ def _read_calls(text: str, position: int, tools: ToolIndex) -> tuple[list[Writte
         calls.append(call)
 
 
-def _readings(text: str, start: int, tools: ToolIndex) -> Iterator[tuple[WrittenCall, int]]:
+def _calls_at(text: str, start: int, tools: ToolIndex) -> Iterator[tuple[WrittenCall, int]]:
     """The call at `start` and the position after it, in each form that fits."""
     if text.startswith("{", start):
         found = read_object(text, start)
@@ -140,14 +140,13 @@ def _readings(text: str, start: int, tools: ToolIndex) -> Iterator[tuple[Written
         if not (listed := read_arguments(text, named.end())):
             raise UnusableReplyError(Fault.UNREADABLE_CALL)
         positional, keywords, end = listed
-        names = (tools.resolve(named[1]).parameters or ())[: len(positional)]
-        if len(names) < len(positional) or keywords.keys() & names:
+        if (arguments := tools.resolve(named[1]).bind(positional, keywords)) is None:
             raise UnusableReplyError(Fault.UNREADABLE_CALL)
-        yield WrittenCall(named[1], dict(zip(names, positional, strict=True)) | keywords), end
-    yield from _xml_readings(text, start, tools)
+        yield WrittenCall(named[1], arguments), end
+    yield from _xml_calls_at(text, start, tools)
 
 
-def _xml_readings(text: str, start: int, tools: ToolIndex) -> Iterator[tuple[WrittenCall, int]]:
+def _xml_calls_at(text: str, start: int, tools: ToolIndex) -> Iterator[tuple[WrittenCall, int]]:
     for opening, argument, closing in _XML_FORMS:
         if not (named := opening.match(text, start)):
             continue

@@ -30,6 +30,13 @@ class Signature:
     schema: Mapping[str, Any] = field(default_factory=dict, compare=False)
     """The JSON schema of its arguments, if it has one."""
 
+    def bind(self, positional: list[Any], named: dict[str, Any]) -> dict[str, Any] | None:
+        """All of a call's arguments by name, or None if there are too many or one is repeated."""
+        names = (self.parameters or ())[: len(positional)]
+        if len(names) < len(positional) or named.keys() & names:
+            return None
+        return dict(zip(names, positional, strict=True)) | named
+
 
 class ToolIndex:
     """Looks tools up by name, tolerating namespaces, Markdown, and other case or separators."""
@@ -100,11 +107,10 @@ def _is_text(schema: dict[str, Any]) -> bool:
 
 
 def _function_signature(function: Callable[..., Any]) -> Signature:
-    parameters = inspect.signature(function).parameters.values()
+    parameters = list(inspect.signature(function).parameters.values())
     return Signature(
         getattr(function, "__name__", type(function).__name__),
         tuple(parameter.name for parameter in parameters),
         needs_input=any(parameter.default is parameter.empty for parameter in parameters),
-        takes_text=[parameter.annotation in _TEXT_ANNOTATIONS for parameter in parameters]
-        == [True],
+        takes_text=len(parameters) == 1 and parameters[0].annotation in _TEXT_ANNOTATIONS,
     )

@@ -9,7 +9,7 @@ from react_agent.errors import SetupError
 from react_agent.tools.functions import function_tool, repaired
 
 ALIAS = "mcp_name"
-"""The metadata key under which a renamed tool keeps the name that its user knows."""
+"""The metadata key under which a renamed tool keeps its original name."""
 
 
 def as_tools(source: Any) -> list[BaseTool]:

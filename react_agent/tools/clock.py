@@ -18,9 +18,8 @@ def _find_zone(name: str) -> ZoneInfo | None:
     if wanted in ("", "local", "none", "now"):
         return None
     for key in sorted(available_timezones(), key=lambda key: (len(key), key)):
-        if wanted in (key.casefold(), key.casefold().rpartition("/")[2]) and not _has_inverted_sign(
-            key
-        ):
+        city = key.rpartition("/")[2]
+        if wanted in (key.casefold(), city.casefold()) and not _has_inverted_sign(key):
             return ZoneInfo(key)
     raise ToolException(f"Unknown time zone {name[:60]!r}. Use a name such as Europe/Paris or UTC.")
 
@@ -31,3 +30,4 @@ def _has_inverted_sign(key: str) -> bool:
 
 
 current_time = StructuredTool.from_function(_now, name="current_time", handle_tool_error=True)
+"""A tool that gives the date and time, locally or in a time zone that the model names."""

@@ -21,7 +21,7 @@ _ORDINARY_KINDS = (Parameter.POSITIONAL_OR_KEYWORD, Parameter.KEYWORD_ONLY)
 
 
 def function_tool(given: Callable[..., Any]) -> BaseTool:
-    source = _innermost(given)
+    source = _unwrap_partial(given)
     name = getattr(given, "__name__", None) or getattr(source, "__name__", type(source).__name__)
     description = vars(given).get("__doc__") if isinstance(given, partial) else None
     description = description or _docstring(source)
@@ -29,7 +29,7 @@ def function_tool(given: Callable[..., Any]) -> BaseTool:
         raise SetupError(f"The function {name} needs a docstring, to tell the model what it does.")
     functions = {"coroutine" if _is_coroutine_function(given) else "func": given}
     if inspect.isroutine(given) and all(
-        map(_suits_langchain, _signature(given).parameters.values())
+        map(_langchain_supports, _signature(given).parameters.values())
     ):
         return StructuredTool.from_function(description=description, **functions)  # type: ignore[arg-type]
     return FunctionTool.of(given, name=name, description=description, **functions)
@@ -44,14 +44,14 @@ def repaired(tool: BaseTool) -> BaseTool:
     if not inspect.isfunction(function) or not hasattr(schema, "model_fields"):
         return tool
     parameters = _signature(function).parameters.values()
-    if not any(p.name in schema.model_fields and _is_misread(p) for p in parameters):
+    if not any(p.name in schema.model_fields and _langchain_drops(p) for p in parameters):
         return tool
     fields = {name: getattr(tool, name) for name in tool.model_fields_set - {"args_schema"}}
     return FunctionTool.of(function, **fields)
 
 
 class FunctionTool(StructuredTool):
-    """A tool for a signature that LangChain cannot take, which therefore checks its own arguments.
+    """A tool that validates its own arguments, for a signature that LangChain does not support.
 
     LangChain reserves some parameter names, such as `config`, and drops `**kwargs`.
     """
@@ -85,22 +85,22 @@ class ArgumentBinder:
 
     def __init__(self, signature: Signature) -> None:
         self.parameters = list(signature.parameters.values())
-        self._others = next((p for p in self.parameters if p.kind is p.VAR_KEYWORD), None)
-        self._other_values = TypeAdapter(dict[str, _annotation(self._others)])  # type: ignore[misc]
-        self._from_model = [
+        self._var_keyword = next((p for p in self.parameters if p.kind is p.VAR_KEYWORD), None)
+        self._var_keyword_adapter = TypeAdapter(dict[str, _annotation(self._var_keyword)])  # type: ignore[misc]
+        self._model_parameters = [
             p
             for p in self.parameters
-            if p is not self._others and not injection_source(p.annotation)
+            if p is not self._var_keyword and not injection_source(p.annotation)
         ]
         # Fields are numbered and take their names as aliases, since pydantic reserves names too.
-        fields: Any = {f"field_{at}": _field(p) for at, p in enumerate(self._from_model)}
+        fields: Any = {f"field_{at}": _field(p) for at, p in enumerate(self._model_parameters)}
         config = ConfigDict(arbitrary_types_allowed=True)
         self._model = create_model("Arguments", __config__=config, **fields)
 
     def json_schema(self) -> dict[str, Any]:
         schema: dict[str, Any] = self._model.model_json_schema()
-        if self._others:
-            others = self._other_values.json_schema()
+        if self._var_keyword:
+            others = self._var_keyword_adapter.json_schema()
             values = others.get("additionalProperties")
             schema["additionalProperties"] = values if isinstance(values, dict) else {}
             if "$defs" in others:
@@ -108,20 +108,20 @@ class ArgumentBinder:
         return schema
 
     def named(self, given: str | dict[str, Any]) -> dict[str, Any]:
-        """Bare text is the first argument."""
+        """The input as named arguments. Plain text goes to the first parameter."""
         if isinstance(given, str):
-            return {parameter.name: given for parameter in self._from_model[:1]}
+            return {parameter.name: given for parameter in self._model_parameters[:1]}
         return given
 
     def validate(self, arguments: dict[str, Any]) -> dict[str, Any]:
-        """The arguments that are the model's to give, converted, and with their defaults."""
+        """Validate the arguments that the model gave, and add the defaults of the others."""
         values = dict(self._model.model_validate(arguments)).values()
-        checked = dict(zip((p.name for p in self._from_model), values, strict=True))
-        if self._others is None:
+        checked = dict(zip((p.name for p in self._model_parameters), values, strict=True))
+        if self._var_keyword is None:
             return checked
-        known = {p.name for p in self.parameters if p is not self._others}
+        known = {p.name for p in self.parameters if p is not self._var_keyword}
         others = {name: value for name, value in arguments.items() if name not in known}
-        return checked | self._other_values.validate_python(others)
+        return checked | self._var_keyword_adapter.validate_python(others)
 
     def call(self, function: Callable[..., Any], arguments: dict[str, Any]) -> Any:
         named = self.validate(arguments)
@@ -139,12 +139,12 @@ class ArgumentBinder:
 
 
 def _signature(function: Callable[..., Any]) -> Signature:
-    """The parameters that are still open, with annotations that were written as text resolved."""
-    source = _innermost(function)
+    """The signature without the arguments that a partial sets, and with resolved annotations."""
+    source = _unwrap_partial(function)
     hints = get_type_hints(
         source if inspect.isroutine(source) else type(source).__call__, include_extras=True
     )
-    # What a partial has set is its author's decision, which the model must not be able to undo.
+    # `inspect` keeps a partial's keywords as defaults, which the model could then override.
     fixed = function.keywords if isinstance(function, partial) else {}
     parameters = inspect.signature(function).parameters.values()
     return Signature(
@@ -156,8 +156,8 @@ def _signature(function: Callable[..., Any]) -> Signature:
     )
 
 
-def _innermost(function: Callable[..., Any]) -> Any:
-    return _innermost(function.func) if isinstance(function, partial) else function
+def _unwrap_partial(function: Callable[..., Any]) -> Any:
+    return _unwrap_partial(function.func) if isinstance(function, partial) else function
 
 
 def _docstring(source: Any) -> str | None:
@@ -167,12 +167,12 @@ def _docstring(source: Any) -> str | None:
 
 
 def _is_coroutine_function(function: Any) -> bool:
-    """Only a shortcut that saves a thread: whatever a tool returns is awaited if it can be."""
-    source = _innermost(function)
+    """A wrong False only costs a thread, because an awaitable result is awaited anyway."""
+    source = _unwrap_partial(function)
     return any(map(inspect.iscoroutinefunction, (source, type(source).__call__)))
 
 
-def _suits_langchain(parameter: Parameter) -> bool:
+def _langchain_supports(parameter: Parameter) -> bool:
     name = parameter.name
     if injection_source(parameter.annotation) or _takes_callbacks(parameter):
         return True
@@ -180,7 +180,7 @@ def _suits_langchain(parameter: Parameter) -> bool:
     return parameter.kind in _ORDINARY_KINDS and not reserved
 
 
-def _is_misread(parameter: Parameter) -> bool:
+def _langchain_drops(parameter: Parameter) -> bool:
     return parameter.kind is parameter.VAR_KEYWORD or parameter.name == "config"
 
 

@@ -1,4 +1,4 @@
-"""Tells from a parameter's annotation whether its value is injected, and so not the model's."""
+"""Tells from a parameter's annotation whether its value is injected or given by the model."""
 
 import sys
 from typing import Any, Literal, get_args, get_origin

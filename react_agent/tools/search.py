@@ -27,3 +27,4 @@ def _describe(result: dict[str, str]) -> str:
 
 
 web_search = StructuredTool.from_function(_search, name="web_search", handle_tool_error=True)
+"""A tool that searches the web without an API key. It needs the `search` extra."""

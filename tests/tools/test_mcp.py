@@ -229,6 +229,16 @@ def test_other_clients_files_are_read_as_they_are(tmp_path, monkeypatch):
     assert (server.args, server.cwd) == (["mine", "mine", "else", "80"], str(tmp_path / "below"))
 
 
+def test_a_vs_code_file_that_windows_saved_starts_its_server(tmp_path):
+    (tmp_path / ".vscode").mkdir()
+    (tmp_path / "café.py").write_text(Path(SCRIPT).read_text())
+    entry = '{"command": "python", "args": ["${workspaceFolder}/café.py"],}'
+    text = f'{{ // Réglages préférés\n"servers": {{"a": {entry}}}\n}}\n'
+    (path := tmp_path / ".vscode" / "mcp.json").write_text(text, "cp1252", newline="\r\n")
+    with MCPTools(path) as tools:
+        assert named(tools)["add"].invoke({"a": 1}) == "2"
+
+
 def test_a_vs_code_file_is_read_as_it_is(tmp_path):
     (tmp_path / ".env").write_text("API_KEY=from-the-file\r\nMODE=file\r\n", "utf-8-sig")
     path = tmp_path / ".vscode" / "mcp.json"

@@ -1,4 +1,4 @@
-"""Evaluate tokens by recursive descent, with one method for each level of precedence."""
+"""Evaluates tokens by recursive descent, with one method for each level of precedence."""
 
 from fractions import Fraction
 

@@ -1,4 +1,4 @@
-"""Split an expression into tokens, and normalise the many ways to write each operator."""
+"""Splits an expression into tokens, and normalises the many ways to write each operator."""
 
 import re
 from collections.abc import Iterator
