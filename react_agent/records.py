@@ -62,10 +62,13 @@ class StepStatus(StrEnum):
 
     OK = "ok"
     ANSWER = "answer"
-    UNUSABLE = "unusable"  # The reply could not be read, or named no known tool.
+    UNUSABLE = "unusable"
+    """The reply could not be read, or named no known tool."""
     FAILED = "failed"
-    REFUSED = "refused"  # A person did not approve the call.
-    UNFINISHED = "unfinished"  # The run stopped before or during the call.
+    REFUSED = "refused"
+    """The call was not approved."""
+    UNFINISHED = "unfinished"
+    """The run stopped before or during the call."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -230,7 +233,9 @@ class RunRecord(_WithState):
     """Everything that is known of one run. It never changes once the run has stopped."""
 
     reason: str
+    """Why the run stopped: a `StopReason`, or the reason that your own condition gave."""
     details: Any = field(default_factory=dict)
+    """What explains the reason, such as the limit that was reached."""
     answer_source: AnswerSource | None = None
     """`None` if the run raised."""
     input: str | None = None
@@ -238,7 +243,9 @@ class RunRecord(_WithState):
     iterations: int = 0
     """Planning calls. The closing call is not one."""
     elapsed: float = 0.0
+    """Seconds, not counting any time spent waiting for a person."""
     steps: tuple[Step, ...] = field(default=(), repr=False)
+    """One for each tool call, unusable reply or final answer."""
     usage: Usage = NO_USAGE
     """All that the run used, with its tools' model calls and its nested runs."""
     nested_usage: Usage = field(default=NO_USAGE, repr=False)

@@ -42,6 +42,6 @@ def test_the_links_lead_somewhere(doc):
 
 
 def test_the_reference_lists_every_public_name_and_each_has_a_docstring():
-    reference = (ROOT / "docs" / "reference.md").read_text("utf-8")
-    assert [name for name in react_agent.__all__ if f"`{name}`" not in reference] == []
+    reference = (ROOT / "docs" / "api.md").read_text("utf-8")
+    assert set(react_agent.__all__) <= set(re.findall(r"^::: react_agent\.(\w+)$", reference, re.M))
     assert [name for name in react_agent.__all__ if not getattr(react_agent, name).__doc__] == []
