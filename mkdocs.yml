@@ -3,6 +3,7 @@ site_name: react-agent
 nav:
   - index.md
   - Guides:
+      - middleware.md
       - stopping.md
       - tools.md
       - models.md

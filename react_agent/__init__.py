@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from react_agent.errors import SetupError as SetupError
     from react_agent.execution.executor import ReActExecutor as ReActExecutor
     from react_agent.metering.prices import Price as Price
+    from react_agent.middleware.middleware import TerminationMiddleware as TerminationMiddleware
     from react_agent.models import load_model as load_model
     from react_agent.monitoring.monitor import TerminationMonitor as TerminationMonitor
     from react_agent.parsing import ReActOutputParser as ReActOutputParser
@@ -80,6 +81,7 @@ _HOMES = {
     "Step": "records",
     "Stop": "records",
     "StopReason": "records",
+    "TerminationMiddleware": "middleware.middleware",
     "TerminationMonitor": "monitoring.monitor",
     "TimeoutCallback": "termination.caps",
     "TokenBasedTermination": "termination.caps",

@@ -8,7 +8,7 @@ from tests.server import Reply
 STALLS = ("sync tool", "async tool", "silent model", "dripping model", "retrying client")
 
 
-def stalled(server, stall):
+def stalled(server, stall, native=False):
     """Set the server up for this stall, and return the tools."""
 
     def sync_tool(text: str) -> str:
@@ -20,10 +20,13 @@ def stalled(server, stall):
         """Hang."""
         await asyncio.Event().wait()
 
+    def call(name):
+        return Reply(calls=[(name, {"text": "x"})]) if native else action(name, "x")
+
     server.script = [
         {
-            "sync tool": action("sync_tool", "x"),
-            "async tool": action("async_tool", "x"),
+            "sync tool": call("sync_tool"),
+            "async tool": call("async_tool"),
             "silent model": Reply(stall="hang"),
             "dripping model": Reply(stall="drip"),
             "retrying client": Reply("Slow down", status=429, headers={"Retry-After": "30"}),

@@ -32,9 +32,8 @@ from react_agent.prompts.template import UserPrompt
 from react_agent.records import Approval
 from react_agent.runtime.drivers import adrive, afinish, drive, finish
 from react_agent.runtime.effects import Flow
-from react_agent.termination.conditions import any_of
 from react_agent.termination.limits import check_limit
-from react_agent.termination.repetition import RepetitionTermination
+from react_agent.termination.repetition import with_repetition_guard
 from react_agent.tools.adapt import as_tools
 
 Decision = bool | Approval | Sequence[bool | Approval]
@@ -123,9 +122,8 @@ class ReActExecutor(ExecutorFields):
         chosen = preset.options() if preset else {}
         defaults = {name: value for name, value in _FROM_LLM_DEFAULTS.items() if name not in chosen}
         executor = cls(agent=agent, tools=tools, **defaults | options)
-        leaves = any_of(executor.termination).leaves()
-        if repetition_guard and not any(isinstance(leaf, RepetitionTermination) for leaf in leaves):
-            executor.termination.append(RepetitionTermination())
+        if repetition_guard:
+            executor.termination = with_repetition_guard(executor.termination)
         return executor
 
     def invoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> RunResult:

@@ -14,7 +14,7 @@ from pydantic import Field, field_validator, model_validator
 from react_agent.metering.prices import Price
 from react_agent.monitoring.monitor import TerminationMonitor
 from react_agent.termination.conditions import as_conditions
-from react_agent.termination.limits import check_limit
+from react_agent.termination.limits import check_closing_time, check_limit
 from react_agent.termination.presets import Preset
 from react_agent.tools.adapt import as_tools, by_name
 
@@ -82,9 +82,7 @@ class ExecutorFields(AgentExecutor):
             raise ValueError(f"require_approval names {min(unknown)!r}, which is not a tool here")
         if clash := name_clash(self.tools):
             warnings.warn(f"{clash} Only the last of them can be called.", stacklevel=4)
-        limit = self.max_execution_time
-        if self.closing_time and limit is not None and self.closing_time >= limit:
-            raise ValueError("closing_time must be less than max_execution_time")
+        check_closing_time(self.closing_time, self.max_execution_time)
         return self
 
 

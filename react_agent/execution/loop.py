@@ -35,7 +35,7 @@ def react(run: Run, planner: Planner, actor: Actor) -> Flow[Ending]:
             yield IterationEvent(steps, state.iterations, run.scope.clock.elapsed())
             _halt_on(run.check_observations())
     except Halt as halt:
-        return (yield from _close(run, planner, halt.stop))
+        return (yield from close_stopped_run(run, planner, halt.stop))
 
 
 def _halt_on(stop: Stop | None) -> None:
@@ -43,7 +43,7 @@ def _halt_on(stop: Stop | None) -> None:
         raise Halt(stop)
 
 
-def _close(run: Run, planner: Planner, stop: Stop) -> Flow[Ending]:
+def close_stopped_run(run: Run, planner: Planner, stop: Stop) -> Flow[Ending]:
     """The best answer that a stopped run can still give."""
     if stop.reason == StopReason.AWAITING_APPROVAL:
         text = run.options.words.say("awaiting_approval", tools=", ".join(stop.details["tools"]))

@@ -54,12 +54,15 @@ class Recorder:
             for ancestor in self._ancestors():
                 ancestor._unfinished.add(self)
 
-    def resume(self, spent: Usage) -> None:
-        """Allow for what this work spent before it was resumed, which no scope above it saw."""
+    def resume(self, spent: Usage, *, counted_above: bool) -> None:
+        """Allow for what this work spent before it was resumed."""
         for location, monitor in self._monitors.items():
             children = monitor.runs(parent_id=self.id) if spent.model_calls else ()
             nested = self._nested[location] = sum((child.usage for child in children), NO_USAGE)
-            self._earlier[location] = spent - nested
+            if not counted_above:
+                self._earlier[location] = spent - nested
+            elif self.parent:  # Its own `resume` found only its direct children's records.
+                self.parent.count_nested(location, nested)
 
     def store(self, record: RunRecord, scope: CancelScope, *, is_async: bool) -> Flow[None]:
         """Give the record to each monitor, which waits for its database only as `scope` allows."""

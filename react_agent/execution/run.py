@@ -21,6 +21,7 @@ from react_agent.execution.state import Advice, Reply, RunState, StepTaken, as_r
 from react_agent.execution.text import answer_text, as_text
 from react_agent.providers.connections import ConnectionGuard
 from react_agent.records import (
+    NO_USAGE,
     AnswerSource,
     Needs,
     Progress,
@@ -68,7 +69,9 @@ class Run:
         *,
         is_async: bool,
         journal: Journal | None = None,
+        continued: bool = False,
     ) -> None:
+        """With `continued`, the `state` is this same run's, and so counts against its limits."""
         self.options = options
         self.scope = scope
         self.state = state
@@ -85,8 +88,10 @@ class Run:
         """Guards the HTTP clients of the run's model. The planner sets it."""
 
         # `resume=` starts the limits afresh, whereas a durable run stays one run.
-        self._earlier_iterations = 0 if journal else state.iterations
+        self._earlier_iterations = 0 if journal or continued else state.iterations
         self._spent_by_last_step = scope.budget.spent
+        if continued:
+            self._spent_by_last_step = sum((step.usage for step in state.steps), NO_USAGE)
         self._slowest_reply = 0.0
         self._replied_at: float | None = None
         self._stopped_at: float | None = None
@@ -192,6 +197,13 @@ class Run:
             if call.name:  # A model or tool call, as opposed to a wait.
                 call.function = self.connections.wrap(call.function, is_async=call.is_async)
         return self.scope.perform(calls, self._time_warning, outbox)
+
+    def stop_behind(self, call: Call) -> Stop | None:
+        """The stop that abandoned or halted a call. `None` if it only ran out of its own time."""
+        halt = call.error if isinstance(call.error, Halt) else None
+        out_of_time = call.abandoned or (halt and halt.stop.reason == StopReason.TIMEOUT)
+        own_timeout = out_of_time and call.timeout is not None
+        return self.scope.interruption() or (halt.stop if halt and not own_timeout else None)
 
     def note_reply_time(self, seconds: float) -> None:
         """Learn from a model call's duration how much time the closing call will need."""

@@ -7,8 +7,8 @@ to those of the work around them, meters their calls, and seals their record.
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Mapping
-from contextvars import ContextVar
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -29,6 +29,7 @@ from react_agent.runtime.clock import Clock
 from react_agent.runtime.effects import Call, Flow, Perform, Timer
 from react_agent.runtime.outbox import Outbox
 from react_agent.runtime.throttle import Throttle
+from react_agent.termination.enforcement import current_scope
 from react_agent.termination.halt import Halt
 from react_agent.termination.limits import NO_LIMITS, Limits
 
@@ -74,7 +75,7 @@ class Scope:
         """
         if stop := self.cancellation.interruption():
             raise Halt(stop)
-        variables: Any = {_current_scope: self, current_meter: self.meter}
+        variables: Any = {current_scope: self, current_meter: self.meter}
         self.meter.note_activity(calls_under_way=True)
         try:
             effect = Perform(calls, self.cancellation, variables, timer)
@@ -86,12 +87,30 @@ class Scope:
             self.meter.note_activity(calls_under_way=False)
             self.abandoned += [call.name for call in calls if call.abandoned and call.name]
 
-    def resume(self, spent: Usage, elapsed: float) -> None:
-        """Start from what this same work had used when it was suspended."""
+    @contextmanager
+    def entered(self) -> Iterator[None]:
+        """Count the calls that a block makes as this scope's, without supervising the block."""
+        scope, meter = current_scope.get(), current_meter.get()
+        cancellation = current_cancel_scope.get()
+        current_scope.set(self)
+        current_meter.set(self.meter)
+        current_cancel_scope.set(self.cancellation)
+        try:
+            yield
+        finally:
+            current_scope.set(scope)
+            current_meter.set(meter)
+            current_cancel_scope.set(cancellation)
+
+    def resume(self, spent: Usage, elapsed: float, *, counted_above: bool = False) -> None:
+        """Start from what this same work had used when it was suspended.
+
+        That is `counted_above` if the work around it was suspended and resumed along with it.
+        """
         self.clock.advance(elapsed)
         self.budget.spent = spent
         if self.recorder:
-            self.recorder.resume(spent)
+            self.recorder.resume(spent, counted_above=counted_above)
 
     def adopt(self, record: RunRecord, monitor: TerminationMonitor) -> RunRecord:
         """Charge for a run that another process made for this scope, and that `monitor` gets."""
@@ -155,9 +174,6 @@ class ScopeCallback(MeterCallback):
         self.scope = scope
 
 
-_current_scope: ContextVar[Scope | None] = ContextVar("react_agent_scope", default=None)
-
-
 def open_scope(
     limits: Limits = NO_LIMITS,
     *,
@@ -207,7 +223,7 @@ def open_scope(
 
 def _find_parent(handlers: Iterable[Any]) -> tuple[Scope | None, CancelScope]:
     """The scope around the caller, and the cancel scope of the call in it that we are part of."""
-    if parent := _current_scope.get():
+    if parent := current_scope.get():
         return parent, current_cancel_scope.get() or parent.cancellation
     for handler in handlers:
         if isinstance(handler, ScopeCallback):

@@ -83,6 +83,11 @@ def is_refusal(error: BaseException) -> bool:
     return may_be and bool(_FILTERED.search(str(error)))
 
 
+def is_cut_off(error: BaseException) -> bool:
+    """Whether the client raised because a structured reply ran into its token limit."""
+    return _is_any(error, frozenset({"LengthFinishReasonError"}))
+
+
 def is_rate_limit(error: BaseException) -> bool:
     """OpenAI gives a 429 for an empty account too, which no waiting will mend."""
     limited = isinstance(error, ModelRateLimitError) or status_of(error) == 429

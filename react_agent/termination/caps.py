@@ -2,10 +2,9 @@
 
 from decimal import Decimal
 
-from langchain_core.callbacks import BaseCallbackHandler
-
 from react_agent.records import Progress, Stop, StopReason
 from react_agent.termination.conditions import Condition
+from react_agent.termination.enforcement import WarnsIfUnenforced
 from react_agent.termination.limits import Limits
 
 
@@ -67,10 +66,8 @@ class CallBasedTermination(Cap):
             raise ValueError("Give max_calls, max_model_calls or max_tool_calls.")
 
 
-class MaxIterationsCallback(Cap, BaseCallbackHandler):
+class MaxIterationsCallback(Cap, WarnsIfUnenforced):
     """Logs a warning at 80% of the iteration limit. `max_iterations` can lower that limit."""
-
-    run_inline = True
 
     def __init__(self, max_iterations: int | None = None) -> None:
         super().__init__(Limits(max_iterations=max_iterations))
@@ -81,10 +78,8 @@ class MaxIterationsCallback(Cap, BaseCallbackHandler):
         return self.limits.out_of_iterations(done)
 
 
-class TimeoutCallback(Cap, BaseCallbackHandler):
+class TimeoutCallback(Cap, WarnsIfUnenforced):
     """Logs a warning at 80% of the time limit. `max_execution_time` can lower that limit."""
-
-    run_inline = True
 
     def __init__(self, max_execution_time: float | None = None) -> None:
         super().__init__(Limits(max_execution_time=max_execution_time))

@@ -7,10 +7,11 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import reduce
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from react_agent.errors import SetupError
 from react_agent.records import Progress, Stop
+from react_agent.termination.enforcement import HANDLER_ATTRIBUTES, HandlerFor
 from react_agent.termination.limits import NO_LIMITS, Limits
 
 T = TypeVar("T")
@@ -69,6 +70,14 @@ class Condition(ABC):
 
     def __rand__(self, other: Any) -> Condition:
         return _AllOf((as_condition(other), self))
+
+    if not TYPE_CHECKING:  # A type checker would otherwise accept every attribute.
+
+        def __getattr__(self, name: str) -> Any:
+            """Lets any condition stand among the callbacks of a run that is not ours, and warn."""
+            if name in HANDLER_ATTRIBUTES:
+                return getattr(HandlerFor(self.name), name)
+            return object.__getattribute__(self, name)
 
 
 @dataclass(frozen=True)

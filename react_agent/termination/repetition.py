@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import Any
 
 from react_agent.records import Action, Progress, StepStatus, Stop, StopReason
-from react_agent.termination.conditions import Condition
+from react_agent.termination.conditions import Condition, any_of
 
 
 @dataclass(frozen=True)
@@ -31,6 +31,13 @@ class RepetitionTermination(Condition):
 
     def advise(self, progress: Progress) -> str | None:
         return "repeated" if any(_repeats(progress)) else None
+
+
+def with_repetition_guard(conditions: list[Condition]) -> list[Condition]:
+    """The conditions, and the default `RepetitionTermination` unless they have one already."""
+    if any(isinstance(leaf, RepetitionTermination) for leaf in any_of(conditions).leaves()):
+        return conditions
+    return [*conditions, RepetitionTermination()]
 
 
 def _repeats(progress: Progress) -> Iterator[tuple[Action, int]]:

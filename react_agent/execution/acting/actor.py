@@ -159,11 +159,8 @@ class Actor:
 
     def _add_stopped(self, action: AgentAction, call: Call, note: str | None) -> Stop | None:
         """The call ran out of its own time, or a limit of the run stopped it."""
-        halt = call.error if isinstance(call.error, Halt) else None
-        out_of_time = call.abandoned or (halt and halt.stop.reason == StopReason.TIMEOUT)
-        refusal = None if out_of_time and call.timeout is not None else halt and halt.stop
-        if stop := self._run.scope.interruption() or refusal:
-            self._run.leave_unfinished(started=not isinstance(halt, NotStarted), note=note)
+        if stop := self._run.stop_behind(call):
+            self._run.leave_unfinished(started=not isinstance(call.error, NotStarted), note=note)
             return stop
         text = self._words.say("timed_out", tool=action.tool, seconds=call.timeout)
         self._observe(action, text, StepStatus.FAILED, note)

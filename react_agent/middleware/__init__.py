@@ -1,0 +1,1 @@
+"""`TerminationMiddleware`: the executor's limits and records for LangChain's `create_agent`."""

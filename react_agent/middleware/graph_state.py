@@ -1,0 +1,57 @@
+"""What the middleware adds to the graph's state: the stop reason, and an interrupted run."""
+
+from dataclasses import dataclass
+from functools import cache
+from typing import Annotated, Any, NotRequired, Self
+
+from langchain.agents.middleware.types import AgentState, OmitFromInput, PrivateStateAttr
+from pydantic import TypeAdapter
+
+from react_agent.documents import check_format
+from react_agent.records import Usage
+from react_agent.serialising import jsonable
+
+SUSPENDED = "react_agent_suspended_run"
+_FORMAT = 1
+
+
+def _latest(earlier: Any, later: Any) -> Any:
+    """Allows several writes in one step, such as those of sub-agents that ran in parallel."""
+    return later
+
+
+class TerminationState(AgentState[Any]):
+    stop_reason: NotRequired[Annotated[str | None, OmitFromInput, _latest]]
+    react_agent_suspended_run: NotRequired[Annotated[Any, PrivateStateAttr, _latest]]
+
+
+@dataclass(frozen=True)
+class SuspendedRun:
+    """What any process needs to go on with a run after an interrupt."""
+
+    id: str
+    parent_id: str | None
+    question: str | None
+    model: str | None
+    usage: Usage
+    elapsed: float
+    entries: list[dict[str, Any]]
+    """The run's state, as `state_format` writes it."""
+    started_calls: list[str]
+    """The ids of the pending tool calls that have reached their tools."""
+
+    def to_document(self) -> dict[str, Any]:
+        """Only JSON's types are used, since every checkpointer can store and load those."""
+        return {**vars(self), "format": _FORMAT, "usage": jsonable(self.usage)}
+
+    @classmethod
+    def from_document(cls, document: dict[str, Any]) -> Self:
+        fields = dict(document)
+        check_format(fields.pop("format"), _FORMAT)
+        fields["usage"] = _usage_adapter().validate_python(fields["usage"])
+        return cls(**fields)
+
+
+@cache
+def _usage_adapter() -> TypeAdapter[Usage]:
+    return TypeAdapter(Usage)

@@ -1,0 +1,170 @@
+"""Opens a graph run's scope, carries the run across interrupts, and records it exactly once."""
+
+from asyncio import CancelledError
+from dataclasses import replace
+from typing import Any
+
+from langchain_core.agents import AgentFinish
+from langchain_core.callbacks import BaseCallbackManager
+from langgraph.config import get_config
+from langgraph.errors import GraphDrained, GraphInterrupt, GraphRecursionError, ParentCommand
+
+from react_agent.execution.callbacks import RunCallbacks
+from react_agent.execution.compat.graph_call import GraphCall, write_with_step
+from react_agent.execution.fields import is_condition
+from react_agent.execution.options import RunOptions
+from react_agent.execution.run import Ending, Run
+from react_agent.execution.scope import open_scope
+from react_agent.execution.state import RunState
+from react_agent.execution.state_format import from_documents, to_document
+from react_agent.execution.telemetry import add_to_traces
+from react_agent.middleware.graph_state import SUSPENDED, SuspendedRun
+from react_agent.middleware.tool_calls import ToolCalls
+from react_agent.providers.failures import is_interruption
+from react_agent.records import AnswerSource, Stop, StopReason
+from react_agent.runtime.cancellation import PassiveToken
+from react_agent.runtime.effects import Flow
+from react_agent.termination.conditions import any_of
+
+_REVIEW = "HumanInTheLoopMiddleware.after_model"
+
+
+class RunLifetime:
+    """A run begins with a turn's input, and may span several calls of the graph."""
+
+    def __init__(
+        self,
+        options: RunOptions,
+        graph: GraphCall,
+        context: Any,
+        question: str | None,
+        earlier: SuspendedRun | None,
+    ) -> None:
+        self.graph, self._earlier = graph, earlier
+        self._question = earlier.question if earlier else question
+        self._id = earlier.id if earlier else str(graph.manager.run_id)
+        self._token = PassiveToken()
+        options = _for_call(options, graph)
+        scope = open_scope(
+            options.limits,
+            handlers=graph.manager.handlers,
+            cancel=self._token,
+            prices=options.prices,
+            context=context,
+            monitor=options.monitor,
+            run_id=self._id,
+        )
+        parent = scope.recorder.parent if scope.recorder else None
+        self._parent_id = parent.id if parent else None
+        self._saved_entries = list(earlier.entries) if earlier else []
+        if earlier:
+            has_same_parent = parent is not None and parent.id == earlier.parent_id
+            scope.resume(earlier.usage, earlier.elapsed, counted_above=has_same_parent)
+            scope.meter.model = earlier.model
+        state = RunState(from_documents(self._saved_entries))
+        self.run = Run(options, scope, state, is_async=graph.is_async, continued=True)
+        self.tools = ToolCalls(self.run, earlier.started_calls if earlier else ())
+        configurable = graph.config["configurable"]
+        self.callbacks = RunCallbacks(
+            graph.manager, scope, configurable, is_async=graph.is_async, is_chat=True
+        )
+        self._meters = self.callbacks.meter.handlers()
+        self.ending: Ending | None = None
+        """The answer so far. Other middleware may still send the model back to work."""
+        self.has_finished = self.is_recorded = False
+        self._is_reviewed = graph.can_be_resumed and (
+            graph.has_static_interrupts or _REVIEW in graph.node_names
+        )
+
+    def begin(self) -> None:
+        """Meter all of the graph's later nodes, and have the run closed when the call ends."""
+        manager = self.graph.manager
+        manager.inheritable_handlers = [*self._meters, *manager.inheritable_handlers]
+        self.graph.on_exit(self._on_exit)
+
+    def meter(self, manager: Any) -> None:
+        """Meter a node that was prepared before `begin`, as the first ones are on resuming."""
+        if isinstance(manager, BaseCallbackManager) and self._meters[-1] not in manager.handlers:
+            manager.handlers = [*self._meters, *manager.handlers]
+            manager.inheritable_handlers = [*self._meters, *manager.inheritable_handlers]
+
+    def save(self) -> None:
+        """Save the run, which is being interrupted, for the call that resumes it."""
+        if self.graph.can_be_resumed and not self.is_recorded:
+            self.graph.write_for_next_call(SUSPENDED, self._suspended())
+
+    def save_with_step(self) -> None:
+        """Where a person reviews steps, keep the run in the state, so that they may edit that."""
+        if self._is_reviewed and not self.is_recorded:
+            write_with_step(get_config(), SUSPENDED, self._suspended())
+
+    def _suspended(self) -> dict[str, Any]:
+        scope, saved = self.run.scope, self._saved_entries
+        saved += map(to_document, self.run.state.entries[len(saved) :])
+        return SuspendedRun(
+            self._id,
+            self._parent_id,
+            self._question,
+            scope.meter.model,
+            scope.budget.committed(),
+            scope.clock.elapsed(),
+            list(saved),
+            list(self.tools.started),
+        ).to_document()
+
+    def record(self) -> Flow[None]:
+        """Record the run with its `ending`, which becomes the fallback if it was forced."""
+        assert self.ending is not None
+        self.is_recorded = True
+        self.ending, record = yield from self.run.record(self.ending, **self._fields())
+        add_to_traces(self.graph.manager, record)
+
+    def record_as_abandoned(self) -> Flow[None]:
+        """Record an interrupted run that a new turn has replaced."""
+        yield from self._record_error(CancelledError("A new turn began before it was resumed."))
+
+    def _on_exit(self, error: BaseException | None) -> Flow[None]:
+        is_paused = isinstance(error, GraphInterrupt | GraphDrained) and self.graph.can_be_resumed
+        if is_paused and not self.is_recorded:
+            self.run.scope.meter.seal()  # This frees what it has reserved in budgets above it.
+            self.save()
+            return
+        if (self._earlier or self._is_reviewed) and not self.has_finished:
+            self.graph.write_for_next_call(SUSPENDED, None)
+        if self.is_recorded:
+            return
+        if isinstance(error, ParentCommand):  # A tool has handed over to another agent.
+            self.tools.add_steps([])
+            finish = AgentFinish({"output": ""}, "")
+            self.ending = Ending(Stop(StopReason.FINAL_ANSWER), finish, AnswerSource.TOOL)
+        elif error is not None and not (self.has_finished and isinstance(error, GeneratorExit)):
+            yield from self._record_error(error)
+            return
+        if self.ending is None:  # Another middleware's `after_agent` hook skipped ours.
+            self.tools.add_steps([])
+            finish = AgentFinish({"output": self.run.state.reply.text}, "")
+            self.ending = Ending(Stop(StopReason.FINAL_ANSWER), finish, AnswerSource.MODEL)
+        yield from self.record()
+
+    def _record_error(self, error: BaseException) -> Flow[None]:
+        self.is_recorded = True
+        if is_interruption(error):
+            self._token.cancel()  # Tools that are still running make no further calls.
+        if isinstance(error, GraphRecursionError):
+            self.run.error_reason = StopReason.MAX_ITERATIONS
+        self.tools.add_steps([])
+        yield from self.run.record_error(error, **self._fields())
+
+    def _fields(self) -> dict[str, Any]:
+        return {"input": self._question, "tags": tuple(self.graph.config.get("tags") or ())}
+
+
+def _for_call(options: RunOptions, graph: GraphCall) -> RunOptions:
+    """The middleware's settings, with the agent's name and any conditions among the callbacks."""
+    if name := graph.config.get("metadata", {}).get("lc_agent_name"):
+        options = replace(options, name=name)
+    if conditions := list(filter(is_condition, graph.manager.handlers)):
+        added = any_of(conditions)
+        condition, limits = options.condition | added, options.limits & added.limits
+        options = replace(options, condition=condition, limits=limits)
+    return options

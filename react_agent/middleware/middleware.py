@@ -1,0 +1,186 @@
+"""`TerminationMiddleware`: its settings, and the hooks that lead to the current run."""
+
+from collections.abc import Awaitable, Callable, Mapping
+from typing import Any, Literal
+from weakref import WeakKeyDictionary
+
+from langchain.agents.middleware.types import (
+    AgentMiddleware,
+    ModelRequest,
+    ModelResponse,
+    ToolCallRequest,
+)
+from langchain_core.messages import RemoveMessage
+from langgraph.config import get_config
+from langgraph.graph.message import REMOVE_ALL_MESSAGES
+from langgraph.runtime import Runtime
+from pydantic import TypeAdapter
+
+from react_agent.execution.compat.graph_call import GraphCall, current_loop
+from react_agent.execution.fields import as_preset
+from react_agent.execution.options import RunOptions
+from react_agent.forking import fork_safe_lock
+from react_agent.metering.prices import Price, find_tariff
+from react_agent.middleware.agent_run import AgentRun, State
+from react_agent.middleware.graph_state import SUSPENDED, SuspendedRun, TerminationState
+from react_agent.middleware.history import question_in, with_every_result
+from react_agent.middleware.lifetime import RunLifetime
+from react_agent.monitoring.monitor import TerminationMonitor
+from react_agent.prompts.wording import wording
+from react_agent.providers.model import Model
+from react_agent.redaction import remember_secrets
+from react_agent.runtime.drivers import aresult_of, result_of
+from react_agent.runtime.effects import Flow
+from react_agent.termination.conditions import any_of, as_conditions
+from react_agent.termination.limits import Limits, check_closing_time, check_limit
+from react_agent.termination.presets import Preset
+from react_agent.termination.repetition import with_repetition_guard
+
+_MOST_MODELS = 32
+_lock = fork_safe_lock()
+
+
+class TerminationMiddleware(AgentMiddleware[TerminationState, Any, Any]):
+    """Makes a `create_agent` run end on time and within budget, with an answer and a reason.
+
+    Put it first in `middleware=[...]`. The graph's result gains `stop_reason`, and each run is
+    recorded in `monitor`. One object can serve many agents and many runs at once.
+
+    The arguments mean what they do on `ReActExecutor`. By default there is no limit on iterations
+    or time, a stopped run makes a closing call (`early_stopping_method="generate"`), and a run that
+    repeats itself is stopped. Arguments that are given beside a `preset` win over it.
+    """
+
+    state_schema = TerminationState
+
+    def __init__(
+        self,
+        *,
+        max_iterations: int | None = None,
+        max_execution_time: float | None = None,
+        early_stopping_method: Literal["force", "generate"] | None = None,
+        termination: Any = None,
+        monitor: TerminationMonitor | None = None,
+        prices: Mapping[str, Price] | None = None,
+        tool_timeout: float | None = None,
+        closing_time: float | None = None,
+        preset: str | Preset | None = None,
+        fallback: Any = None,
+        repetition_guard: bool = True,
+        output_ceiling: int = 4096,
+    ) -> None:
+        preset = as_preset(preset)
+        defaults = preset.options() if preset else {}
+
+        def setting(name: str, given: Any) -> Any:
+            return defaults.get(name) if given is None else given
+
+        method = setting("early_stopping_method", early_stopping_method) or "generate"
+        if method not in ("force", "generate"):
+            raise ValueError(f"early_stopping_method is 'force' or 'generate', not {method!r}")
+        if not isinstance(monitor, TerminationMonitor | None):
+            raise ValueError(f"monitor must be a TerminationMonitor, not {monitor!r}")
+        if not isinstance(output_ceiling, int) or output_ceiling < 1:
+            raise ValueError(f"output_ceiling must be 1 or more, not {output_ceiling!r}")
+        limits = Limits(
+            setting("max_iterations", max_iterations),
+            setting("max_execution_time", max_execution_time),
+        )
+        check_limit("tool_timeout", tool_timeout)
+        closing_time = setting("closing_time", closing_time)
+        check_closing_time(closing_time, limits.max_execution_time)
+        conditions = [*as_conditions(termination), *defaults.get("termination", ())]
+        condition = any_of(with_repetition_guard(conditions) if repetition_guard else conditions)
+
+        self.monitor = TerminationMonitor(max_runs=100) if monitor is None else monitor
+        """Takes every run's record. The default one counts them all and keeps the latest 100."""
+        self._options = RunOptions(
+            condition=condition,
+            limits=limits & condition.limits,
+            monitor=self.monitor,
+            words=wording("en"),
+            will_close=method == "generate",
+            prices=TypeAdapter(dict[str, Price]).validate_python(prices) if prices else {},
+            preset=preset.name if preset else None,
+            closing_time=closing_time,
+            tool_timeout=setting("tool_timeout", tool_timeout),
+            output_ceiling=output_ceiling,
+            handle_model_errors=False,
+            fallback=fallback,
+        )
+        self._runs: WeakKeyDictionary[Any, AgentRun] = WeakKeyDictionary()
+        self._models: dict[int, tuple[Any, Model]] = {}
+        # The price list takes half a second to load, which must not come out of a run's time.
+        find_tariff("gpt-4o", {})
+        remember_secrets()
+
+    def before_agent(self, state: TerminationState, runtime: Runtime[Any]) -> dict[str, Any]:
+        return result_of(self._begin_turn(state, runtime.context))
+
+    async def abefore_agent(self, state: TerminationState, runtime: Runtime[Any]) -> dict[str, Any]:
+        return await aresult_of(self._begin_turn(state, runtime.context))
+
+    def wrap_model_call(
+        self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], ModelResponse[Any]]
+    ) -> ModelResponse[Any]:
+        run = self._run(request.state, request.runtime.context)
+        return result_of(run.call_model(request, handler))
+
+    async def awrap_model_call(
+        self,
+        request: ModelRequest[Any],
+        handler: Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]]],
+    ) -> ModelResponse[Any]:
+        run = self._run(request.state, request.runtime.context)
+        return await aresult_of(run.call_model(request, handler))
+
+    def wrap_tool_call(self, request: ToolCallRequest, handler: Callable[[Any], Any]) -> Any:
+        run = self._run(request.state, request.runtime.context)
+        return result_of(run.call_tool(request, handler))
+
+    async def awrap_tool_call(self, request: ToolCallRequest, handler: Callable[[Any], Any]) -> Any:
+        run = self._run(request.state, request.runtime.context)
+        return await aresult_of(run.call_tool(request, handler))
+
+    def after_agent(self, state: TerminationState, runtime: Runtime[Any]) -> dict[str, Any]:
+        return result_of(self._run(state, runtime.context).finish(state))
+
+    async def aafter_agent(self, state: TerminationState, runtime: Runtime[Any]) -> dict[str, Any]:
+        return await aresult_of(self._run(state, runtime.context).finish(state))
+
+    def _begin_turn(self, state: State, context: Any) -> Flow[dict[str, Any]]:
+        update: dict[str, Any] = {"stop_reason": None} if state.get("stop_reason") else {}
+        if state.get(SUSPENDED):
+            graph = GraphCall(current_loop(get_config()))
+            yield from self._lifetime(graph, state, context).record_as_abandoned()
+            update[SUSPENDED] = None
+        self._run({**state, **update}, context)
+        messages = with_every_result(state["messages"], self._options.words.say("no_result"))
+        if len(messages) > len(state["messages"]):
+            update["messages"] = [RemoveMessage(REMOVE_ALL_MESSAGES), *messages]
+        return update
+
+    def _run(self, state: State, context: Any) -> AgentRun:
+        """The run of the graph's current call. After an interrupt, any hook may be its first."""
+        config = get_config()
+        loop = current_loop(config)
+        if (run := self._runs.get(loop)) is None:
+            with _lock:
+                if (run := self._runs.get(loop)) is None:
+                    lifetime = self._lifetime(GraphCall(loop), state, context)
+                    run = self._runs[loop] = AgentRun(lifetime, self.name, self._describe)
+                    lifetime.begin()
+        run.meter(config.get("callbacks"))
+        return run
+
+    def _lifetime(self, graph: GraphCall, state: State, context: Any) -> RunLifetime:
+        earlier = SuspendedRun.from_document(state[SUSPENDED]) if state.get(SUSPENDED) else None
+        return RunLifetime(self._options, graph, context, question_in(state["messages"]), earlier)
+
+    def _describe(self, model: Any) -> Model:
+        """What is known of a model, worked out once. Models cannot be hashed."""
+        if (known := self._models.get(id(model))) is None:
+            if len(self._models) >= _MOST_MODELS:
+                self._models.clear()
+            known = self._models[id(model)] = model, Model(model)
+        return known[1]
