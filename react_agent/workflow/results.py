@@ -1,13 +1,13 @@
 """The events and the result of a workflow run."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
+from importlib.util import find_spec
 from typing import Any
 
 from react_agent.analysis import plotting
 from react_agent.records import RunRecord, Usage
-from react_agent.redaction import redact_result
-from react_agent.views.html import render
+from react_agent.workflow.card_html import card_html
 from react_agent.workflow.checkpoints import NodeState, Status, WorkflowStatus
 from react_agent.workflow.rules import Round
 from react_agent.workflow.state import State, node_to_retry, rounds_of
@@ -63,8 +63,21 @@ class WorkflowResult:
         )
 
     def _repr_html_(self) -> str:
-        output, message = (text and redact_result(text) for text in (self.output, self.message))
-        return render("workflow.html", result=replace(self, output=output, message=message))
+        return card_html(self)
+
+    def _ipython_display_(self) -> None:
+        """Show the card, with buttons if the run can go on and anywidget is installed."""
+        from IPython.display import display
+
+        can_go_on = self.status not in ("finished", "running") or self.failed_at
+        if can_go_on and (show_widget := vars(self).get("_show_widget")) and find_spec("anywidget"):
+            show_widget(self)
+        else:
+            display({"text/html": self._repr_html_(), "text/plain": repr(self)}, raw=True)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy leaves out the link to the workflow, which holds models and the context."""
+        return {name: value for name, value in vars(self).items() if name != "_show_widget"}
 
 
 def workflow_result(

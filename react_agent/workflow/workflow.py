@@ -185,7 +185,7 @@ class Workflow:
 
     def status(self, run_id: str) -> WorkflowResult:
         """A run's stored progress, with the state of each node. Keys in its text are masked."""
-        return self._result(*self._checkpoints.read(run_id), None)
+        return self._result(*self._checkpoints.read(run_id), None, None)
 
     def draw(self) -> str:
         """The graph as a Mermaid flowchart, which is also how JupyterLab displays a workflow."""
@@ -246,13 +246,22 @@ class Workflow:
         status, state = execution.status, full_state(execution.snapshot().values)
         can_resume = record is None or node_to_retry(state)
         self._checkpoints.remember_unmasked(status.id, stored.saver.latest if can_resume else None)
-        return self._result(status, state, record)
+        return self._result(status, state, record, execution.runner.scope.context)
 
     def _result(
-        self, status: WorkflowStatus, state: State, record: RunRecord | None
+        self, status: WorkflowStatus, state: State, record: RunRecord | None, context: Any
     ) -> WorkflowResult:
         target = getattr(self._nodes.get(state["loop"] or ""), "exit_on_score", math.inf)
-        return workflow_result(status, state, None if target == math.inf else target, record)
+        result = workflow_result(status, state, None if target == math.inf else target, record)
+        # This is not a field, so that it is never compared, shown or converted with the result.
+        object.__setattr__(result, "_show_widget", partial(self._show_widget, context))
+        return result
+
+    def _show_widget(self, context: Any, result: WorkflowResult) -> None:
+        from react_agent.workflow.card_widget import WorkflowCard
+
+        resume = partial(self.resume, context=context)
+        WorkflowCard(result, resume, self.status, self._definition.decisions_at).show()
 
 
 async def _run_in_thread(work: Callable[..., WorkflowResult], options: Any) -> WorkflowResult:

@@ -1,0 +1,105 @@
+"""The card of a run that can go on, with buttons that resume it."""
+
+import threading
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from importlib.resources import files
+from typing import Any
+from uuid import uuid4
+
+import anywidget
+import traitlets
+from IPython.display import DisplayHandle, display
+
+from react_agent.errors import SetupError
+from react_agent.redaction import describe_error
+from react_agent.runtime.threads import in_thread
+from react_agent.views.html import render
+from react_agent.workflow.card_html import card_html
+from react_agent.workflow.results import WorkflowEvent, WorkflowResult
+
+_WIDGET_VIEW = "application/vnd.jupyter.widget-view+json"
+
+
+class WorkflowCard(anywidget.AnyWidget):
+    """The kernel owns the state. The page shows `view`, and sends back a decision on it.
+
+    `resume` and `status` are the workflow's methods. `decisions_at` gives a review node's choices.
+    """
+
+    _esm = files(__package__).joinpath("card.js").read_text(encoding="utf-8")
+
+    key = traitlets.Unicode().tag(sync=True)
+    view = traitlets.Dict({"number": 0, "html": ""}).tag(sync=True)
+
+    def __init__(
+        self,
+        result: WorkflowResult,
+        resume: Callable[..., WorkflowResult],
+        status: Callable[[str], WorkflowResult],
+        decisions_at: Callable[[str], Sequence[str]],
+    ) -> None:
+        super().__init__(key=uuid4().hex)
+        self._resume, self._status, self._decisions_at = resume, status, decisions_at
+        self._drawing = threading.RLock()
+        self._saved_copy = DisplayHandle()
+        self._draw(result)
+        self.on_msg(lambda _widget, message, _buffers: self._receive(message))
+
+    def show(self) -> None:
+        """Display a plain copy of the card, and the widget, which hides that copy while it lives.
+
+        A notebook saves both, but only the copy still shows once the kernel has gone.
+        """
+        self._saved_copy.display(self._plain_copy(), raw=True)
+        bundle = self._repr_mimebundle_()
+        assert bundle is not None
+        display({_WIDGET_VIEW: bundle[0][_WIDGET_VIEW], "text/plain": ""}, raw=True)
+
+    def _receive(self, message: dict[str, Any]) -> None:
+        with self._drawing:
+            shown = self._result
+            if message["view"] != self.view["number"]:  # That view has been decided already.
+                return
+            cleared: Any = dict.fromkeys(("reason", "message", "waiting_at", "failed_at"))
+            self._draw(replace(shown, status="running", **cleared))
+        # On a thread, so that the kernel can run other cells in the meantime.
+        in_thread(partial(self._decide, shown, message["decision"], message["text"]))
+
+    def _decide(self, shown: WorkflowResult, decision: str | None, text: str | None) -> None:
+        where = {"node": shown.waiting_at or shown.failed_at, "review": shown.review}
+        try:
+            self._draw(self._resume(shown.id, decision, text, on_event=self._follow, **where))
+        except Exception as error:
+            problem = str(error) if isinstance(error, SetupError) else describe_error(error)
+            if text:
+                problem += f"\n\nYou wrote: {text}"
+            self._draw(self._latest(shown), problem)
+        self._saved_copy.update(self._plain_copy(), raw=True)
+
+    def _latest(self, shown: WorkflowResult) -> WorkflowResult:
+        try:
+            return self._status(shown.id)
+        except SetupError:  # The checkpoints cannot be read.
+            return shown
+
+    def _follow(self, event: WorkflowEvent) -> None:
+        if event.label is None:
+            with self._drawing:
+                nodes = self._result.nodes | {event.node: event.state}
+                self._draw(replace(self._result, nodes=nodes))
+
+    def _draw(self, result: WorkflowResult, problem: str = "") -> None:
+        with self._drawing:
+            self._result = result
+            html = card_html(result, self._decisions(), problem, live=True)
+            self.view = {"number": self.view["number"] + 1, "html": html}
+
+    def _decisions(self) -> Sequence[str]:
+        return self._decisions_at(node) if (node := self._result.waiting_at) else ()
+
+    def _plain_copy(self) -> dict[str, str]:
+        card = card_html(self._result, self._decisions())
+        html = render("workflow/saved.html", card=card, key=self.key)
+        return {"text/html": html, "text/plain": repr(self._result)}
