@@ -109,6 +109,8 @@ class Usage:
         return numbers
 
     def __add__(self, other: Usage) -> Usage:
+        if self is NO_USAGE or other is NO_USAGE:
+            return other if self is NO_USAGE else self
         cost = None if self.cost is None or other.cost is None else self.cost + other.cost
         return Usage(
             self.input_tokens + other.input_tokens,
@@ -121,6 +123,8 @@ class Usage:
         )
 
     def __sub__(self, other: Usage) -> Usage:
+        if other is self and self.cost is not None and not self.estimated:
+            return NO_USAGE
         cost = None if self.cost is None or other.cost is None else self.cost - other.cost
         return Usage(
             self.input_tokens - other.input_tokens,

@@ -10,6 +10,7 @@ from react_agent.execution.planning.folding import History
 from react_agent.execution.scope import Scope
 from react_agent.records import RunRecord
 from react_agent.runtime.cancellation import CancelToken
+from react_agent.termination.limits import NO_LIMITS, Limits
 
 
 @dataclass(slots=True)
@@ -38,6 +39,12 @@ class CallOptions:
     """Whether the caller reads the run's events as they happen."""
     answer_deltas: bool = False
     """Whether to give out the answer as it is written, which makes the model stream."""
+
+    @property
+    def limits(self) -> Limits:
+        if self.max_iterations is None and self.max_execution_time is None:
+            return NO_LIMITS
+        return Limits(self.max_iterations, self.max_execution_time)
 
     @classmethod
     def of(cls, arguments: dict[str, Any]) -> CallOptions:

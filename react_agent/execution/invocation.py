@@ -34,7 +34,6 @@ from react_agent.execution.text import answer_text, as_text
 from react_agent.records import AnswerSource, RunRecord, StopReason
 from react_agent.runtime.effects import Do, Flow
 from react_agent.termination.conditions import any_of, as_conditions
-from react_agent.termination.limits import Limits
 
 
 class Invocation:
@@ -66,7 +65,7 @@ class Invocation:
             executor.metadata,
         )
         conditions += as_conditions(call.termination)
-        self._call_limits = Limits(call.max_iterations, call.max_execution_time)
+        self._call_limits = call.limits
         self._call_conditions = conditions
         self._options = setup.options(
             executor, [*conditions, *self._manager.handlers], self._call_limits

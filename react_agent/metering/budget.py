@@ -104,10 +104,6 @@ class Budget:
             budget._release(reservation, used)
             budget.queue.wake()
 
-    def charge(self, used: Usage) -> None:
-        """Reserve and settle at once, for usage that is known in advance."""
-        self.settle(self.reserve(used) if self.caps else None, used)
-
     def committed(self) -> Usage:
         """What is spent, with calls still in flight counted at the most that they can use."""
         with self._lock:

@@ -200,34 +200,20 @@ class Claim(Generic[T]):
     def _longest(self, in_use: dict[Budget, Usage]) -> tuple[int, Stop | None]:
         """The longest reply that fits on top of `in_use`, and the cap that refuses a longer one."""
 
-        def refusal(limit: int, usage_at: Callable[[int], Usage] = self._usage_at) -> Stop | None:
-            usage = usage_at(limit)
+        def refusal(limit: int) -> Stop | None:
+            usage = self._usage_at(limit)
             stops = (budget.limits.passed_by(used + usage) for budget, used in in_use.items())
             return next(filter(None, stops), None)
-
-        def count_fitting(usage_at: Callable[[int], Usage]) -> int:
-            return bisect_left(limits, True, key=lambda one: refusal(one, usage_at) is not None)
 
         limits = self._limits
         if refusal(limits[-1]) is None:
             return limits[-1], None
-        # Looking up a price is slow, so search on a straight line first, and check the result.
-        fitting = count_fitting(self._interpolated)
-        if not refusal(limits[fitting]) or (fitting and refusal(limits[fitting - 1])):
-            fitting = count_fitting(self._usage_at)
+        fitting = bisect_left(limits, True, key=lambda limit: refusal(limit) is not None)
         cap = refusal(limits[fitting])
         assert cap is not None
         if not fitting:
             raise Halt(cap)
         return limits[fitting - 1], cap
-
-    def _interpolated(self, limit: int) -> Usage:
-        """The usage at this limit, if prices have no tiers between the lowest and the highest."""
-        first, last = self._limits[0], self._limits[-1]
-        lowest = self._usage_at(first)
-        rise, part, whole = self._usage_at(last) - lowest, limit - first, (last - first) or 1
-        tokens = (rise.input_tokens * part // whole, rise.output_tokens * part // whole)
-        return lowest + Usage(*tokens, rise.known_cost * part / whole)
 
     def _try_to_take(self, limit: int, cap: Stop | None) -> bool:
         """False if another call took the room first."""

@@ -177,7 +177,8 @@ class Meter:
     def open_tool_call(self, key: Hashable | None = None) -> None:
         """Charge for a tool call. With a `key`, that is done once until `close_tool_call`."""
         if key not in self._open:
-            self.budget.charge(_TOOL_CALL)
+            is_capped = not self.budget.caps.isdisjoint(("max_calls", "max_tool_calls"))
+            self.budget.settle(self.budget.reserve(_TOOL_CALL) if is_capped else None, _TOOL_CALL)
             if key is not None:
                 self._open[key] = None
 

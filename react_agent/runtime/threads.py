@@ -4,18 +4,20 @@
 """
 
 import threading
-from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import suppress
 from contextvars import copy_context
 from functools import partial
-from typing import Any, TypeVar
+from queue import Empty, SimpleQueue
+from typing import TypeVar
 
 from react_agent.forking import after_fork
 from react_agent.runtime.stdio import unfinished_calls
 
 T = TypeVar("T")
+Job = Callable[[], Callable[[], object] | None]
+"""Work that never raises. It may return a function that reports its end."""
 
 _IDLE_SECONDS = 1.0
 
@@ -30,18 +32,14 @@ class _Pool:
         self.reset()
 
     def reset(self) -> None:
-        self._changed = threading.Condition()
-        self._jobs: deque[tuple[Callable[[], Any], Future[Any]]] = deque()
+        self._lock = threading.Lock()
+        self._jobs: SimpleQueue[Job] = SimpleQueue()
         self._free_threads = 0
 
-    def submit(self, function: Callable[[], T]) -> Future[T]:
-        """Raises `RuntimeError` if the job needs a new thread and the system refuses one."""
-        future: Future[T] = Future()
-        with self._changed:
+    def submit(self, job: Job) -> None:
+        with self._lock:
             self._have_a_free_thread()
-            self._jobs.append((function, future))
-            self._changed.notify()
-        return future
+            self._jobs.put(job)
 
     def _have_a_free_thread(self) -> None:
         if not self._free_threads:
@@ -49,32 +47,25 @@ class _Pool:
             self._free_threads += 1
 
     def _serve(self) -> None:
-        with suppress(TimeoutError):
-            while True:
-                self._work(*self._next_job())
+        while True:
+            try:
+                self._work(self._jobs.get(timeout=_IDLE_SECONDS))
+            except Empty:
+                with self._lock:
+                    if self._jobs.empty():
+                        self._free_threads -= 1
+                        return
 
-    def _next_job(self) -> tuple[Callable[[], Any], Future[Any]]:
-        with self._changed:
-            has_job = self._changed.wait_for(lambda: bool(self._jobs), _IDLE_SECONDS)
+    def _work(self, job: Job) -> None:
+        with self._lock:
             self._free_threads -= 1
-            if not has_job:
-                raise TimeoutError
-            job = self._jobs.popleft()
-            if self._jobs:
+            if not self._jobs.empty():
                 with suppress(RuntimeError):  # Those jobs then wait for a thread to become free.
                     self._have_a_free_thread()
-            return job
-
-    def _work(self, function: Callable[[], T], future: Future[T]) -> None:
-        report: Callable[[], None] | None = None
-        if future.set_running_or_notify_cancel():
-            unfinished_calls.add(future)
-            try:
-                report = partial(future.set_result, function())
-            except BaseException as error:
-                report = partial(future.set_exception, error)
-            unfinished_calls.discard(future)
-        with self._changed:  # Before reporting, so that the caller's next call needs no new thread.
+        unfinished_calls.add(job)
+        report = job()
+        unfinished_calls.discard(job)
+        with self._lock:  # Before reporting, so that the caller's next call needs no new thread.
             self._free_threads += 1
         if report:
             report()
@@ -84,6 +75,25 @@ _pool = _Pool()
 after_fork(_pool.reset)
 
 
+def start_job(job: Job) -> None:
+    """Run a job on a daemon thread, in a copy of the caller's context.
+
+    Raises `RuntimeError` if that needs a new thread and the system refuses one.
+    """
+    _pool.submit(partial(copy_context().run, job))
+
+
 def in_thread(function: Callable[[], T]) -> Future[T]:
-    """Run a function on a daemon thread, in a copy of the caller's context."""
-    return _pool.submit(partial(copy_context().run, function))
+    """`start_job` for any function, with its outcome in a future."""
+    future: Future[T] = Future()
+
+    def job() -> Callable[[], object] | None:
+        if not future.set_running_or_notify_cancel():
+            return None
+        try:
+            return partial(future.set_result, function())
+        except BaseException as error:
+            return partial(future.set_exception, error)
+
+    start_job(job)
+    return future

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, fields
 from decimal import Decimal
 from functools import cached_property
+from operator import attrgetter
 from typing import Any
 
 from react_agent.records import Stop, StopReason, Usage
@@ -63,10 +64,10 @@ class Limits:
 
     def __and__(self, other: Limits) -> Limits:
         """The tighter of each limit."""
-        if other is NO_LIMITS:
-            return self
-        pairs = ((getattr(self, name), getattr(other, name)) for name in _NAMES)
-        tighter: Any = (min((x for x in pair if x is not None), default=None) for pair in pairs)
+        if self is NO_LIMITS or other is NO_LIMITS:
+            return other if self is NO_LIMITS else self
+        pairs = zip(_values(self), _values(other), strict=True)
+        tighter: Any = [b if a is None else a if b is None else min(a, b) for a, b in pairs]
         return Limits(**dict(zip(_NAMES, tighter, strict=True)), shared=self.shared + other.shared)
 
     @cached_property
@@ -96,4 +97,5 @@ class Limits:
 
 
 _NAMES = tuple(field.name for field in fields(Limits) if field.name != "shared")
+_values = attrgetter(*_NAMES)
 NO_LIMITS = Limits()

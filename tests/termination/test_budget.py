@@ -20,7 +20,7 @@ def test_a_reservation_holds_room_until_it_is_settled():
         budget.reserve(cents(3))
     assert budget.committed().estimated
     budget.settle(held, cents(2))
-    budget.charge(cents(8))
+    budget.settle(budget.reserve(cents(8)), cents(8))
     assert budget.committed() == cents(10)
 
 

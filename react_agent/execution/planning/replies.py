@@ -102,6 +102,8 @@ def _call(
 
 def _with_calls(reply: AIMessage, calls: list[ToolCall]) -> AIMessage:
     """The reply as it is sent back in the next request, which must match the calls that ran."""
+    if calls == reply.tool_calls and not reply.invalid_tool_calls:
+        return reply
     update: dict[str, Any] = {"tool_calls": calls, "invalid_tool_calls": []}
     if [(c["name"], c["id"]) for c in calls] != [(c["name"], c["id"]) for c in reply.tool_calls]:
         # Drop the provider's own copies of the calls. Its client rebuilds them from `tool_calls`.
