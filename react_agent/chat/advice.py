@@ -1,4 +1,4 @@
-"""Tells a person why a turn failed or stopped, and whether continuing it could help."""
+"""Tells a person what a chat has spent, why a turn ended early, and whether it can go on."""
 
 from react_agent.chat.turns import Turn
 from react_agent.models import explain_model_error
@@ -6,6 +6,7 @@ from react_agent.records import StopReason, Usage
 from react_agent.redaction import describe_error
 from react_agent.termination.limits import Limits
 from react_agent.views.stops import cap_text, explain_stop
+from react_agent.views.text import counted, money
 
 _SMALLEST_CALL = Usage(input_tokens=1, model_calls=1)
 _STARTING_AFRESH = (
@@ -15,6 +16,22 @@ _STARTING_AFRESH = (
     StopReason.MAX_ITERATIONS,
 )
 """A run's own limits start again when it continues, which helps only if they allow a step."""
+
+
+def spending(spent: Usage, limits: Limits) -> str:
+    """What the conversation has used, beside each of its caps."""
+    used = {
+        "max_tokens": spent.total_tokens,
+        "max_calls": spent.model_calls + spent.tool_calls,
+    }
+    if limits.max_cost is not None:
+        parts = [f"Spent {money(spent.known_cost)} of {cap_text('max_cost', limits.max_cost)}"]
+    else:
+        parts = ["Cost unknown" if spent.cost is None else f"Spent {money(spent.cost)}"]
+    if limits.max_tokens is None:
+        parts.append(counted(spent.total_tokens, "token"))
+    parts += [f"{used[n]:,} of {cap_text(n, cap)}" for n, cap in limits.caps.items() if n in used]
+    return " · ".join(parts if limits.caps else [*parts, "no cap"])
 
 
 def explain_failure(error: BaseException) -> str:
@@ -45,6 +62,8 @@ def continuing_may_help(turn: Turn, limits: Limits, spent: Usage) -> bool:
         return False
     if name := turn.facts.chat_cap:
         return name not in limits.caps or float(limits.caps[name]) > details[name]
+    if "budget" in details:  # It is shared, so it helps only if its store could not be reached.
+        return "error" in details
     if record.reason in _STARTING_AFRESH:
         return "error" not in details and turn.facts.took_step
     if record.reason == StopReason.MODEL_ERROR:

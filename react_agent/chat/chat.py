@@ -16,6 +16,7 @@ from langchain_core.callbacks import BaseCallbackHandler
 from react_agent.chat.conversation import Conversation, OpenTurn, Outcome
 from react_agent.chat.history import inputs_for
 from react_agent.chat.saving import SavedChat
+from react_agent.chat.transcript import Transcript, transcript_html
 from react_agent.chat.turns import Message
 from react_agent.errors import MissingExtraError, SetupError, require
 from react_agent.execution.acting.approval import Approver
@@ -25,13 +26,13 @@ from react_agent.execution.images import media_blocks
 from react_agent.execution.result import RunResult
 from react_agent.execution.scope import open_scope
 from react_agent.execution.text import as_text
+from react_agent.prompts.wording import Wording
 from react_agent.records import RunRecord, Usage
 from react_agent.runtime.cancellation import CancelToken
 from react_agent.termination.limits import Limits
-from react_agent.views.html import render
 
 if TYPE_CHECKING:
-    from react_agent.chat.widget import ChatWidget
+    from react_agent.chat.widget.widget import ChatWidget
 
 
 class TurnOptions(TypedDict, total=False):
@@ -168,6 +169,10 @@ class Chat:
         chat._conversation = Conversation(saved.turns, saved.usage, saved.summary)
         return chat
 
+    @property
+    def _words(self) -> Wording:
+        return self.executor._current_setup().words
+
     def _events(self, text: Message | None, options: TurnOptions) -> Iterator[Event]:
         arguments = self._arguments(self._open(text), options)
         yield from self.executor.events(**arguments, answer_deltas=False)
@@ -202,14 +207,12 @@ class Chat:
             "scope": scope,
             "history": turn.history.blocks,
             "resume": turn.resumed.record if turn.resumed else None,
-            "on_end": partial(self._close, self._conversation, turn),
+            "on_end": partial(self._close, turn),
             **{name: options.get(name) for name in _RUN_OPTIONS},
         }
 
-    def _close(
-        self, conversation: Conversation, turn: OpenTurn, record: RunRecord, outcome: Outcome
-    ) -> None:
-        conversation.close(turn, record, outcome)
+    def _close(self, turn: OpenTurn, record: RunRecord, outcome: Outcome) -> None:
+        turn.conversation.close(turn, record, outcome)
         self._redraw()
 
     def _redraw(self) -> None:
@@ -220,21 +223,32 @@ class Chat:
         return f"Chat(id={self.id!r}, turns={len(self.turns)})"
 
     def _repr_html_(self) -> str:
-        return render("transcript.html", turns=self.turns)
+        return transcript_html(Transcript().parts(self.id, self._conversation.turns, self._words))
 
     def _repr_mimebundle_(self, **options: Any) -> dict[str, Any]:
-        """Show the widget. The HTML transcript is the fallback where widgets cannot be shown."""
-        bundle: dict[str, Any] = {}
+        """The widget, and the transcript for where widgets cannot be shown."""
+        widget = self._widget_if_installed()
+        bundle = widget.mime_bundle() if widget else {}
+        return bundle | {"text/html": self._repr_html_(), "text/plain": repr(self)}
+
+    def _ipython_display_(self) -> None:
+        from IPython.display import display
+
+        if widget := self._widget_if_installed():
+            widget.display()
+        else:
+            display(self._repr_mimebundle_(), raw=True)
+
+    def _widget_if_installed(self) -> ChatWidget | None:
         try:
             require("ipywidgets", extra="notebook")
+            require("anywidget", extra="notebook")
         except MissingExtraError:
-            pass
-        else:
-            from react_agent.chat.widget import ChatWidget
+            return None
+        from react_agent.chat.widget.widget import ChatWidget
 
-            self._widget = self._widget or ChatWidget(self)
-            bundle = self._widget.box._repr_mimebundle_(**options) or {}
-        return bundle | {"text/html": self._repr_html_(), "text/plain": repr(self)}
+        self._widget = self._widget or ChatWidget(self)
+        return self._widget
 
 
 def _checked(message: Any) -> Message:

@@ -23,6 +23,7 @@ _lock = fork_safe_lock()
 class OpenTurn:
     """A turn that is under way. `position` is the number of turns before it."""
 
+    conversation: "Conversation"
     message: Message
     position: int
     resumed: Turn | None
@@ -72,7 +73,7 @@ class Conversation:
         blocks = history.blocks
         if self.summary and blocks.summarized < self.summary.count:
             blocks.set_summary(min(self.summary.count, len(blocks.blocks)), self.summary.text)
-        turn = OpenTurn(message, position, resumed, history, self._capped)
+        turn = OpenTurn(self, message, position, resumed, history, self._capped)
         if resumed:
             calls = map(id, resumed.actions())
             turn.printed.update(zip(calls, resumed.facts.printed, strict=False))
@@ -124,4 +125,4 @@ def _charged(turn: Turn, record: RunRecord) -> Turn:
 def _cap_reached(record: RunRecord, limits: Limits) -> str | None:
     details = record.details if isinstance(record.details, dict) else {}
     reached = (name for name, cap in limits.caps.items() if details.get(name) == float(cap))
-    return next(reached, None)
+    return None if "budget" in details else next(reached, None)

@@ -1,7 +1,6 @@
 """Turns a conversation's earlier turns into the history that an agent's prompt expects."""
 
 from bisect import bisect_left
-from itertools import chain
 from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, get_buffer_string
@@ -34,15 +33,16 @@ class ChatHistory:
         """A block for each turn that the model is shown, as the agent's protocol writes it."""
         self.count = 0
         """How many turns have been added."""
-        self._messages: list[list[BaseMessage]] = []
-        self._offsets = [0]
-        """The number of characters before each block, and last their total."""
+        self._messages: list[BaseMessage] = []
+        self._starts, self._offsets = [0], [0]
+        """The number of messages, and of characters, before each block and after the last."""
 
     def add(self, turn: Turn) -> None:
         self.count += 1
         if not (messages := self._messages_for(turn)):
             return
-        self._messages.append(messages)
+        self._messages += messages
+        self._starts.append(len(self._messages))
         self._offsets.append(self._offsets[-1] + sum(len(one.content) for one in messages))
         written = next(earlier_turns(messages, self._writer)) if self._writer else messages
         self.blocks.append(Block(written, size_of(written)))
@@ -52,9 +52,9 @@ class ChatHistory:
 
     def messages(self) -> list[BaseMessage]:
         """The history for the run's inputs. Our own planner reads `blocks` instead."""
-        whole = chain.from_iterable(self._messages[self.blocks.folded :])
+        whole = self._messages[self._starts[self.blocks.folded] :]
         if self._writer or not self.blocks.folded:
-            return list(whole)
+            return whole
         summary = self.blocks.summary(self._words, "folded_turns", self.blocks.summary_limit)
         return [HumanMessage(summary), AIMessage("OK."), *whole]
 

@@ -8,6 +8,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from react_agent.records import FINISHED, RunRecord
 from react_agent.views.markdown import markdown
+from react_agent.views.stops import explain_stop
 from react_agent.views.text import (
     call_text,
     counted,
@@ -62,5 +63,7 @@ def _environment() -> Environment:
         facts=facts,
         markdown=markdown,
     )
-    environment.globals.update(FINISHED=FINISHED, measured=measured, call_text=call_text)
+    environment.globals.update(
+        FINISHED=FINISHED, measured=measured, call_text=call_text, explain_stop=explain_stop
+    )
     return environment

@@ -1,9 +1,10 @@
 """Says in words why a run stopped early."""
 
+from decimal import Decimal
 from typing import Any
 
 from react_agent.records import RunRecord, StopReason
-from react_agent.views.text import counted, money, plain
+from react_agent.views.text import counted, plain
 
 _UNITS = {
     "max_iterations": "iteration",
@@ -27,6 +28,9 @@ def explain_stop(record: RunRecord) -> str | None:
     if "error" in details:
         is_model = record.reason == StopReason.MODEL_ERROR
         return _explain_model_error(details) if is_model else plain(details["error"])
+    if "budget" in details and "max_cost" in details:
+        name, cap = plain(details["budget"]), cap_text("max_cost", details["max_cost"])
+        return f"Too little is left of the shared budget {name} of {cap}. Raise its max_cost."
     for name in _CAPS:
         if isinstance(details.get(name), int | float):
             return f"It reached the run's limit of {cap_text(name, details[name])} ({name})."
@@ -37,7 +41,10 @@ def cap_text(name: str, value: Any) -> str:
     """A limit with its unit."""
     if name in _UNITS:
         return counted(value, _UNITS[name])
-    return money(value) if name == "max_cost" else f"{value:g} s"
+    if name == "max_cost":  # As it was typed, but with its cents.
+        whole, _, fraction = f"{Decimal(str(value)):,f}".partition(".")
+        return f"${whole}.{fraction.rstrip('0'):0<2}"
+    return f"{value:g} s"
 
 
 def _explain_model_error(details: dict[str, Any]) -> str:

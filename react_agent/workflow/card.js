@@ -5,7 +5,7 @@ const SLOW_REPLY_MS = 600;
 function render({ model, el }) {
   const card = document.createElement("div");
   const hideSavedCopy = document.createElement("style");
-  hideSavedCopy.textContent = `[data-card="${model.get("key")}"] { display: none; }`;
+  hideSavedCopy.textContent = model.get("hiding_style");
   el.append(hideSavedCopy, card);
   let shown, slowReply;
 

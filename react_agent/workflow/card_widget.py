@@ -6,20 +6,16 @@ from dataclasses import replace
 from functools import partial
 from importlib.resources import files
 from typing import Any
-from uuid import uuid4
 
 import anywidget
 import traitlets
-from IPython.display import DisplayHandle, display
 
 from react_agent.errors import SetupError
 from react_agent.redaction import describe_error
 from react_agent.runtime.threads import in_thread
-from react_agent.views.html import render
+from react_agent.views.saved_copy import SavedCopy
 from react_agent.workflow.card_html import card_html
 from react_agent.workflow.results import WorkflowEvent, WorkflowResult
-
-_WIDGET_VIEW = "application/vnd.jupyter.widget-view+json"
 
 
 class WorkflowCard(anywidget.AnyWidget):
@@ -30,7 +26,7 @@ class WorkflowCard(anywidget.AnyWidget):
 
     _esm = files(__package__).joinpath("card.js").read_text(encoding="utf-8")
 
-    key = traitlets.Unicode().tag(sync=True)
+    hiding_style = traitlets.Unicode().tag(sync=True)
     view = traitlets.Dict({"number": 0, "html": ""}).tag(sync=True)
 
     def __init__(
@@ -40,22 +36,15 @@ class WorkflowCard(anywidget.AnyWidget):
         status: Callable[[str], WorkflowResult],
         decisions_at: Callable[[str], Sequence[str]],
     ) -> None:
-        super().__init__(key=uuid4().hex)
+        self._saved_copy = SavedCopy()
+        super().__init__(hiding_style=self._saved_copy.hiding_style)
         self._resume, self._status, self._decisions_at = resume, status, decisions_at
         self._drawing = threading.RLock()
-        self._saved_copy = DisplayHandle()
         self._draw(result)
         self.on_msg(lambda _widget, message, _buffers: self._receive(message))
 
     def show(self) -> None:
-        """Display a plain copy of the card, and the widget, which hides that copy while it lives.
-
-        A notebook saves both, but only the copy still shows once the kernel has gone.
-        """
-        self._saved_copy.display(self._plain_copy(), raw=True)
-        bundle = self._repr_mimebundle_()
-        assert bundle is not None
-        display({_WIDGET_VIEW: bundle[0][_WIDGET_VIEW], "text/plain": ""}, raw=True)
+        self._saved_copy.display(self, *self._plain_copy())
 
     def _receive(self, message: dict[str, Any]) -> None:
         with self._drawing:
@@ -76,7 +65,7 @@ class WorkflowCard(anywidget.AnyWidget):
             if text:
                 problem += f"\n\nYou wrote: {text}"
             self._draw(self._latest(shown), problem)
-        self._saved_copy.update(self._plain_copy(), raw=True)
+        self._saved_copy.update(*self._plain_copy())
 
     def _latest(self, shown: WorkflowResult) -> WorkflowResult:
         try:
@@ -99,7 +88,5 @@ class WorkflowCard(anywidget.AnyWidget):
     def _decisions(self) -> Sequence[str]:
         return self._decisions_at(node) if (node := self._result.waiting_at) else ()
 
-    def _plain_copy(self) -> dict[str, str]:
-        card = card_html(self._result, self._decisions())
-        html = render("workflow/saved.html", card=card, key=self.key)
-        return {"text/html": html, "text/plain": repr(self._result)}
+    def _plain_copy(self) -> tuple[str, str]:
+        return card_html(self._result, self._decisions()), repr(self._result)

@@ -1,97 +1,252 @@
-"""Drives the widget in a real JupyterLab."""
+"""Drives the widget in a real JupyterLab. The tests share one notebook and one kernel."""
 
-import json
-import os
-import subprocess
-import sys
-import time
+import re
 
 import nbformat
 import pytest
 from playwright.sync_api import expect
 
 MARKUP = '<img src=x onerror="document.title=1">'
-CELL = f'''
-import threading
-from react_agent import Chat, ReActExecutor
-from react_agent.testing import ScriptedModel, action, answer
+SETUP = '''
+import asyncio, pathlib, threading, time
+from react_agent import Chat, Price, ReActExecutor, load_model
+from react_agent.testing import ScriptedModel, action, answer, tool_calls
 
-def send_mail(text: str) -> str:
+def pay(to: str, amount: int = 100) -> str:
+    """Pay somebody."""
+    paid.append((to, amount))
+    print("Paying", to)
+    return f"Paid {to} {amount}."
+
+def mail(text: str) -> str:
     """Send a message."""
-    return "Sent: " + text
+    paid.append(text)
+    return "Sent."
 
-def hang(text: str) -> str:
-    """Never return."""
-    threading.Event().wait()
+async def read(lines: int) -> str:
+    """Read a long file."""
+    print("Opening the file")
+    return "\\n".join(f"Line {n}" for n in range(lines))
 
-script = [action("send_mail", "Hello", {MARKUP!r}), answer("It went.")]
-model = ScriptedModel([*script, action("hang", "x"), answer("Back.")])
-agent = ReActExecutor.from_llm(model, [send_mail, hang], require_approval="send_mail")
-Chat(agent)
+def wait_for(name: str) -> str:
+    """Wait until a file exists."""
+    while not pathlib.Path(name).exists():
+        time.sleep(0.05)
+    return "It is there."
+
+def new_chat(*script, options={}, **caps):
+    global chat, model, paid
+    model, paid = ScriptedModel(script), []
+    agent = ReActExecutor.from_llm(
+        model, [pay, mail, read, wait_for], protocol="tools", require_approval=[pay, mail],
+        prices={"scripted": Price(10, 10)}, **options,
+    )
+    chat = Chat(agent, **caps)
+    return chat
+
+BOB, EVE = ("pay", {"to": "Bob", "amount": 5}), ("pay", {"to": "Eve", "amount": 9000})
+NEVER = ("wait_for", {"name": "never"})
+"ready"
 '''
 
 
+class Widget:
+    def __init__(self, notebook, source):
+        self.notebook, self.output = notebook, notebook.run(source)
+        self.root = self.output.locator(".ra-chat")
+        self.box = self.root.get_by_placeholder("Ask something")
+        self.edit = self.root.get_by_label("The call's input")
+
+    def __call__(self, selector):
+        return self.root.locator(selector)
+
+    def button(self, name):
+        return self.root.get_by_role("button", name=name)
+
+    def say(self, text):
+        expect(self.button("Send")).to_be_enabled()
+        self.box.fill(text)
+        self.box.press("Enter")
+
+    def value_of(self, expression):
+        output = self.notebook.run(f"print({expression}, end=' #')")
+        expect(output).to_contain_text("#")
+        return output.inner_text().strip().removesuffix(" #")
+
+
+@pytest.fixture(scope="module")
+def lab(notebook):
+    expect(notebook.run(SETUP)).to_contain_text("ready")
+    return notebook
+
+
 @pytest.fixture
-def lab(tmp_path):
-    """Gives the address at which a notebook of one cell is open."""
-    folders = ("JUPYTER_RUNTIME_DIR", "JUPYTER_CONFIG_DIR", "JUPYTER_DATA_DIR", "IPYTHONDIR")
-    options = [
-        "--no-browser",
-        "--allow-root",
-        "--ip=127.0.0.1",
-        "--port=0",
-        "--expose-app-in-browser",
-        "--LabApp.news_url=None",
-        "--LabApp.extension_manager=readonly",
-        "--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate",
-    ]
-    process = subprocess.Popen(
-        [sys.executable, "-m", "jupyterlab", *options],
-        cwd=tmp_path,
-        env=os.environ | dict.fromkeys(folders, str(tmp_path / "jupyter")),
-    )
-
-    def open_notebook(cell):
-        notebook = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(cell)])
-        notebook.metadata.kernelspec = {"name": "python3", "display_name": "Python 3"}
-        nbformat.write(notebook, tmp_path / "chat.ipynb")
-        while not list(tmp_path.glob("jupyter/jpserver-*-open.html")):
-            assert process.poll() is None
-            time.sleep(0.1)
-        info = json.loads(next(tmp_path.glob("jupyter/jpserver-*.json")).read_text())
-        return f"{info['url']}lab/tree/chat.ipynb?token={info['token']}"
-
-    yield open_notebook
-    process.terminate()
-    process.wait(60)
+def show(lab):
+    lab.clear()
+    return lambda source: Widget(lab, source)
 
 
-def run_all(page, address):
-    expect.set_options(timeout=90_000)
-    page.goto(address)
-    expect(page.locator("#jp-main-statusbar")).to_contain_text("Idle")
-    page.evaluate("jupyterapp.commands.execute('notebook:run-all-cells')")
-    return page.locator(".jp-OutputArea")
+@pytest.fixture
+def gate(lab):
+    """A file that a cell or a tool can wait for."""
+    path = lab.path.with_name("gate")
+    path.unlink(missing_ok=True)
+    yield path
+    path.touch()
 
 
-def test_send_approve_stop_and_continue(page, lab):
-    chat = run_all(page, lab(CELL))
-    box = chat.get_by_placeholder("Ask something")
-    box.fill("Write to them " + MARKUP)
-    box.press("Enter")
-    expect(chat.locator(".ra-live")).to_contain_text(MARKUP + " Action")
-    expect(chat.locator("textarea")).to_have_value("Hello")
-    chat.locator("textarea").fill("Good day")
-    chat.get_by_role("button", name="Allow").click()
-    expect(chat.locator(".ra-answer")).to_have_text("It went.")
-    chat.get_by_text("2 steps").click()
-    expect(chat.get_by_text("Sent: Good day")).to_be_visible()
+def test_a_double_click_decides_one_call_and_a_refusal_has_a_reason(show):
+    chat = show("new_chat(tool_calls(BOB, EVE), 'Done.')")
+    chat.say("Pay them")
+    expect(chat(".ra-title")).to_contain_text("1 of 2")
+    chat.button("Allow").dblclick(delay=80)
+    expect(chat(".ra-title")).to_contain_text("2 of 2")
+    expect(chat.edit).to_have_value('{"to": "Eve", "amount": 9000}')
+    chat.root.get_by_label("Reason for refusing").fill("Too much")
+    chat.button("Refuse").click()
+    expect(chat(".ra-answer")).to_have_text("Done.")
+    assert chat.value_of("paid, 'Too much' in model.calls[-1][-1].text") == "[('Bob', 5)] True"
 
-    box.fill("Now hang")
-    chat.get_by_role("button", name="Send").click()
-    expect(chat.locator(".ra-live")).to_contain_text("hang(x)")
-    chat.get_by_role("button", name="Stop").click()
-    expect(chat.locator(".ra-badge").last).to_contain_text("stopped: cancelled")
-    chat.get_by_role("button", name="Continue").click()
-    expect(chat.locator(".ra-answer").last).to_have_text("Back.")
-    assert chat.locator("img").count() == 0
+
+def test_a_wrong_edit_keeps_the_prompt_open_and_a_right_one_is_marked(show):
+    chat = show("new_chat(tool_calls(BOB, ('mail', {'text': 'Hi'})), 'Done.')")
+    chat.say("Pay him")
+    expect(chat(".ra-title")).to_contain_text("pay")
+    for edit, problem in [
+        ('{"to": "Bob", "amont": 7}', "amont: no such argument"),
+        ('{"to": "Bob", "amount": "a lot"}', "amount"),
+        ('{"to": "Bob", "amount": 7}', None),
+        ('{"text": "Hello"', "not valid JSON"),
+        ('{"text": "Hello"}', None),
+    ]:
+        expect(chat.button("Allow")).to_be_enabled()
+        chat.edit.fill(edit)
+        chat.button("Allow").click()
+        if problem:
+            expect(chat(".ra-problem")).to_contain_text(problem)
+            expect(chat.edit).to_have_value(edit)
+    expect(chat(".ra-answer")).to_have_text("Done.")
+    expect(chat(".ra-step").first).to_contain_text('pay({"to": "Bob", "amount": 7}) edited')
+    expect(chat(".ra-step").first).to_be_visible()
+    assert chat.value_of("sorted(paid, key=str)") == "[('Bob', 7), 'Hello']"
+
+
+def test_send_edit_and_stop_work_while_another_cell_runs(show, lab, gate):
+    chat = show("new_chat(tool_calls(BOB), tool_calls(NEVER), 'Yes.')")
+    expect(chat.box).to_be_visible()
+    busy = lab.run("print('busy'); wait_for('gate')")
+    expect(busy).to_contain_text("busy")
+    chat.box.press_sequentially("What is 12 times 12?\n")
+    expect(chat(".ra-question")).to_have_text("What is 12 times 12?")
+    expect(chat.edit).to_be_visible()
+    chat.edit.fill('{"to": "Bob", "amount": 7}')
+    chat.button("Allow").click()
+    expect(chat(".ra-status")).to_contain_text(re.compile(r"Running wait_for [1-9]\d* s"))
+    chat.button("Stop").click()
+    expect(chat(".ra-badge")).to_contain_text("cancelled")
+    expect(chat.root.get_by_text("Paid Bob 7.")).to_be_visible()
+    gate.touch()
+    expect(busy).to_have_text(re.compile(r"busy\s*\S*\s*'It is there.'"))
+
+    chat.say("Did you pay him?")
+    expect(chat(".ra-answer")).to_have_text("Yes.")
+    prompt = chat.value_of("[message.text for message in model.calls[-1]]")
+    assert ("12 times 12" in prompt, "Paid Bob 7." in prompt) == (True, True)
+
+
+def test_without_subshells_the_page_says_that_it_is_waiting(show, lab, gate):
+    kernel = "jupyterapp.shell.currentWidget.sessionContext.session.kernel"
+    hide = "{value: false, configurable: true}"
+    lab.page.evaluate(f"void Object.defineProperty({kernel}, 'supportsSubshells', {hide})")
+    chat = show("new_chat(tool_calls(NEVER), 'Back.')")
+    chat.say("Wait")
+    expect(chat(".ra-status")).to_contain_text("Running wait_for")
+    lab.page.evaluate(f"delete {kernel}.supportsSubshells")
+    expect(lab.run("print('busy'); wait_for('gate')")).to_contain_text("busy")
+    chat.button("Stop").click()
+    expect(chat(".ra-status")).to_contain_text("Waiting for the kernel")
+    gate.touch()
+    chat.button("Continue").click()
+    expect(chat(".ra-answer")).to_have_text("Back.")
+
+
+def test_a_used_up_budget_is_explained_and_a_continued_turn_shows_its_whole_cost(show):
+    script = "tool_calls(('read', {'lines': 150})), 'Read.'"
+    chat = show(f"new_chat({script}, options=dict(early_stopping_method='force'), max_calls=2)")
+    chat.say("Read it")
+    expect(chat(".ra-advice")).to_contain_text("budget of 2 calls")
+    expect(chat(".ra-spending")).to_contain_text("2 of 2 calls")
+    expect(chat.button("Continue")).to_be_hidden()
+    chat.notebook.run("chat.max_calls, chat.max_cost = None, 0.5")
+    expect(chat(".ra-spending")).to_contain_text("of $0.50")
+    chat.button("Continue").click()
+    expect(chat(".ra-answer")).to_have_text("Read.")
+    spent = chat.value_of("f'${chat.usage.cost:.4f}'")
+    expect(chat(".ra-card")).to_contain_text(spent)
+    expect(chat(".ra-spending")).to_contain_text(f"Spent {spent} of")
+
+
+def test_a_turn_that_raises_keeps_its_steps_or_gives_the_message_back(show):
+    script = "OSError('down'), tool_calls(('read', {'lines': 1})), OSError('down again')"
+    chat = show(f"new_chat({script}, options=dict(handle_model_errors=False))")
+    chat.say("Read it")
+    expect(chat(".ra-advice")).to_have_text("OSError: down")
+    expect(chat.box).to_have_value("Read it")
+    chat.button("Send").click()
+    expect(chat(".ra-advice")).to_have_text("OSError: down again")
+    expect(chat.root.get_by_text("Line 0")).to_be_visible()
+
+
+def test_lines_focus_folds_prints_and_markdown(show, gate):
+    calls = "tool_calls(('read', {'lines': 900})), tool_calls(('wait_for', {'name': 'gate'}))"
+    reply = f"**Bold** {MARKUP} ![a](http://127.0.0.1:1/a.png) costs $5 or $6"
+    chat = show(f"new_chat({calls}, {reply!r})")
+    chat.box.fill(MARKUP)
+    chat.box.press("Shift+Enter")
+    chat.box.press_sequentially("two\n")
+    expect(chat(".ra-status")).to_contain_text("Running wait_for")
+    assert chat(".ra-question").inner_text() == f"{MARKUP}\ntwo"
+    expect(chat.box).to_be_focused()
+    expect(chat(".ra-step").first).to_contain_text("Printed Opening the file")
+    chat(".ra-long summary").click()
+    chat.box.fill("half typed")
+    gate.touch()
+    expect(chat(".ra-answer strong")).to_have_text("Bold")
+    expect(chat(".ra-answer")).to_contain_text("costs $5 or $6")
+    expect(chat(".ra-scroll")).to_be_visible()
+    expect(chat(".ra-scroll")).to_contain_text("Line 899")
+    expect(chat(".ra-step").first).to_contain_text("Printed Opening the file")
+    assert chat(".ra-scroll").bounding_box()["height"] < 300
+    expect(chat.box).to_be_focused()
+    expect(chat.box).to_have_value("half typed")
+    assert chat.output.locator("img").count() == 0
+
+
+@pytest.mark.real_model
+def test_tokens_stream_from_the_embedded_model(show):
+    chat = show("Chat(ReActExecutor.from_llm(load_model('local:135M', max_tokens=40), []))")
+    chat(".ra-live").evaluate("""live => {
+        window.drafts = new Set();
+        const note = () => drafts.add(live.querySelector(".ra-draft")?.textContent);
+        new MutationObserver(note).observe(live, {childList: true, subtree: true});
+    }""")
+    chat.say("Tell me a long story about Paris.")
+    chat.notebook.page.wait_for_function("drafts.size > 3")
+    expect(chat(".ra-spending")).to_contain_text(re.compile(r"[1-9][\d,]* tokens"))
+
+
+def test_a_saved_notebook_shows_the_transcript_without_its_kernel(show, lab):
+    """It restarts the kernel, so it comes last."""
+    chat = show("new_chat('Hello, **Ada**.')")
+    chat.say("Hi")
+    expect(chat(".ra-answer")).to_have_text("Hello, Ada.")
+    expect(chat.output.locator(".ra-saved")).to_contain_text("Hello, Ada.")
+    expect(chat.output.locator(".ra-saved")).to_be_hidden()
+    lab.command("docmanager:save")
+    assert "<strong>Ada</strong>" in str(nbformat.read(lab.path, 4).cells[-1].outputs)
+    lab.page.evaluate("jupyterapp.shell.currentWidget.sessionContext.restartKernel()")
+    lab.page.reload()
+    output = lab.output(1)
+    expect(output.get_by_text("model not found")).to_be_attached()
+    expect(output.get_by_text("model not found")).to_be_hidden()
+    expect(output.locator(".ra-answer")).to_be_visible()

@@ -94,7 +94,7 @@ def test_a_failed_node_is_retried_and_the_card_outlives_its_kernel(show, lab):
     expect(card).to_contain_text(re.compile("The node write failed.*The line is down."))
     button(card, "Retry").click()
     expect(card).to_contain_text("waiting at editor")
-    saved = lab.page.locator(".ra-saved-card")
+    saved = lab.page.locator(".ra-saved")
     expect(saved).to_contain_text("waiting at editor")
     expect(saved).to_be_hidden()
 
@@ -103,6 +103,7 @@ def test_a_failed_node_is_retried_and_the_card_outlives_its_kernel(show, lab):
     lab.page.reload()
     expect(saved).to_be_visible()
     expect(saved).to_contain_text("A poem")
+    expect(lab.page.get_by_text("model not found")).to_be_attached()
     expect(lab.page.get_by_text("model not found")).to_be_hidden()
 
 

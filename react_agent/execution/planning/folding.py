@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from langchain_core.messages import BaseMessage
 
 from react_agent.execution.images import images_in
+from react_agent.execution.planning.messages import join_user_turns
 from react_agent.execution.state import Pair
 from react_agent.execution.text import as_text, sendable
 from react_agent.prompts.wording import Wording
@@ -52,6 +53,9 @@ class History:
         """The size of the blocks that are still whole."""
         self._lines: list[tuple[int, str, str]] = []
         self._sentences: set[str] = set()
+        self._whole: list[BaseMessage] = []
+        self._whole_end = 0
+        """`_whole` holds the messages of the blocks from `folded` up to this one."""
         self._latest_summary: tuple[object, str] = None, ""
 
     def append(self, block: Block) -> None:
@@ -61,6 +65,7 @@ class History:
     def replace_latest(self, block: Block) -> None:
         self.size -= self.blocks.pop().size
         self.append(block)
+        self._whole, self._whole_end = [], self.folded
 
     def fold_to(self, size: float, *, keep: int = 0) -> bool:
         """Fold the oldest blocks, but not the last `keep`, until the rest fit. False if none."""
@@ -80,8 +85,11 @@ class History:
         self._lines = [line for line in self._lines if line[0] >= count]
 
     def messages(self) -> list[BaseMessage]:
-        """The messages of the blocks that are still whole."""
-        return [message for block in self.blocks[self.folded :] for message in block.messages]
+        """The messages of the blocks that are still whole, with no two of a user's in a row."""
+        added = [message for block in self.blocks[self._whole_end :] for message in block.messages]
+        self._whole[-1:] = join_user_turns([*self._whole[-1:], *added])
+        self._whole_end = len(self.blocks)
+        return list(self._whole)
 
     def summary(self, words: Wording, heading: str, room: int) -> str | None:
         """What is folded, in about `room` bytes. `None` if nothing is."""
@@ -112,6 +120,7 @@ class History:
         self._lines += [(self.folded, *map(self._condensed, line)) for line in block.lines()]  # type: ignore[misc]
         self.size -= block.size
         self.folded += 1
+        self._whole, self._whole_end = [], self.folded
 
     def _condensed(self, text: str) -> str:
         """The text on one line, less long sentences that were seen before, such as boilerplate."""

@@ -172,7 +172,7 @@ class Transcript:
         asked = max(n for n, message in enumerate(opening) if n == 0 or message.type == "human")
         if images:
             opening[asked] = HumanMessage(with_images(opening[asked].text, images))
-        opening[asked : asked + 1] = join_user_turns([*turns, opening[asked]])
+        opening[asked : asked + 1] = turns[:-1] + join_user_turns([*turns[-1:], opening[asked]])
         return [*(_with_text(opening, step_summary) if step_summary else opening), *steps]
 
     def _block(self, pairs: Sequence[Pair], limit: int | None = None) -> Block:

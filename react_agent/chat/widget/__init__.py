@@ -1,0 +1,1 @@
+"""The notebook widget. Its markup and style are in `views/templates/chat/`."""
