@@ -11,7 +11,7 @@ from react_agent.parsing.signatures import Signature
 
 Schema = Mapping[str, Any]
 
-_CONTAINERS = {dict: "object", list: "array"}
+_CONTAINERS: dict[type, str] = {dict: "object", list: "array"}
 _JSON_START = re.compile(r'\s*+[{\["]')
 _CONTROL_CHARACTER = re.compile(r"[\t\n\r\x08\f]")
 # What is left of a path such as C:\temp\new.txt after JSON has read `\t` and `\n` as escapes.

@@ -4,6 +4,7 @@ import inspect
 from collections.abc import Callable
 from functools import partial
 from inspect import Parameter, Signature
+from types import GenericAlias
 from typing import Annotated, Any, get_type_hints
 
 from langchain_core.callbacks import BaseCallbackManager, Callbacks
@@ -86,7 +87,8 @@ class ArgumentBinder:
     def __init__(self, signature: Signature) -> None:
         self.parameters = list(signature.parameters.values())
         self._var_keyword = next((p for p in self.parameters if p.kind is p.VAR_KEYWORD), None)
-        self._var_keyword_adapter = TypeAdapter(dict[str, _annotation(self._var_keyword)])  # type: ignore[misc]
+        extras: Any = GenericAlias(dict, (str, _annotation(self._var_keyword)))
+        self._var_keyword_adapter: TypeAdapter[dict[str, Any]] = TypeAdapter(extras)
         self._model_parameters = [
             p
             for p in self.parameters
