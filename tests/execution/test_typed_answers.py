@@ -150,3 +150,8 @@ def test_a_direct_result_is_the_answer_only_if_it_fits(given, source):
 def test_a_wrong_format_or_fallback_is_refused_when_built(options, cause):
     with pytest.raises((SetupError, ValueError), match=cause):
         own(ScriptedModel(["x"]), [], **options)
+
+
+def test_a_fallback_answers_even_if_the_first_model_call_fails():
+    result = own(ScriptedModel([OSError("down")]), [], fallback="Sorry.").invoke("Why?")
+    assert (result["output"], result.record.reason) == ("Sorry.", "model_error")

@@ -149,7 +149,8 @@ class Planner(ABC):
             raise SetupError(error.stop.details["error"]) from None
         if is_interruption(error):
             return
-        if run.state.steps and run.options.handle_model_errors:
+        has_answer = run.state.steps or run.options.fallback is not None
+        if has_answer and run.options.handle_model_errors:
             raise Halt(Stop(StopReason.MODEL_ERROR, error_details(error))) from error
         run.error_reason = StopReason.MODEL_ERROR
 
