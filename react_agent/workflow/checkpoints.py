@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, NoReturn
 
+from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import CheckpointTuple
 from pydantic import TypeAdapter
 
@@ -17,7 +18,7 @@ from react_agent.serialising import jsonable
 from react_agent.workflow.databases import MemoryDatabase, SqlDatabase
 from react_agent.workflow.operation_queue import wait_for_earlier_writes
 from react_agent.workflow.run_saver import SaverWrite
-from react_agent.workflow.state import State, full_state
+from react_agent.workflow.state import State, full_state, reviews_in
 from react_agent.workflow.storable import storable, storable_text
 
 Status = Literal["running", "suspended", "paused", "interrupted", "finished"]
@@ -111,8 +112,13 @@ class Checkpoints:
     def load(self, run_id: str) -> SavedRun | None:
         if (encoded := self._get(_STATUSES, run_id)) is None:
             return None
+        thread: RunnableConfig = {"configurable": {"thread_id": run_id}}
         with self._database.saver() as saver:
-            checkpoint = saver.get_tuple({"configurable": {"thread_id": run_id}})
+            checkpoint = saver.get_tuple(thread)
+            state = checkpoint.checkpoint["channel_values"] if checkpoint else {}
+            if "values" in state and "reviews" not in state:  # Release 0.1 did not list them.
+                history = [one.checkpoint["channel_values"] for one in saver.list(thread)]
+                state["reviews"] = reviews_in(history[::-1])
         return SavedRun(encoded, checkpoint, self._database.leases.is_held(_lease_name(run_id)))
 
     def raise_missing(self, run_id: str) -> NoReturn:
@@ -130,7 +136,7 @@ class Checkpoints:
             write(saver)
 
     def remember_unmasked(self, run_id: str, latest: CheckpointTuple | None) -> None:
-        """Keep a waiting run's checkpoint in memory, if the stored copy had to be altered."""
+        """Keep a waiting run's checkpoint in memory if its stored copy differs, as by a mask."""
         self._unmasked.pop(run_id, None)
         if latest and storable(values := latest.checkpoint["channel_values"]) != values:
             self._unmasked[run_id] = latest

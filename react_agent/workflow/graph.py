@@ -20,7 +20,7 @@ from react_agent.workflow.nodes.base import CARRIED_KEYS, Node, NodeContext, Nod
 from react_agent.workflow.nodes.control import HumanReviewNode, LoopNode
 from react_agent.workflow.stage_runner import StageRunner
 from react_agent.workflow.stages import Stage
-from react_agent.workflow.state import State, decisions_by_text, full_state, rounds_of
+from react_agent.workflow.state import State, decisions_by_text, full_state, review_of, rounds_of
 
 EXECUTION_KEY = "__react_agent_execution"
 """Where the graph's nodes find their `Execution`, among the config's `configurable` values."""
@@ -105,9 +105,7 @@ def _state_update(
     if result.stop:
         update["stop"] = jsonable(result.stop, str)
     if isinstance(node, HumanReviewNode):
-        review = {"node": node.id, "decision": values["decision"]}
-        review["output"] = as_text(values.get("output", ""))
-        update["reviews"] = [*state["reviews"], review]
+        update["reviews"] = [*state["reviews"], review_of(node.id, values)]
     if result.rounds is not None:
         others = [loop for loop in state["open_loops"] if loop != node.id]
         update["rounds"] = state["rounds"] | {node.id: list(map(asdict, result.rounds))}

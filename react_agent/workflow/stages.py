@@ -39,7 +39,7 @@ class Stage:
     def __init__(self, name: str, worker: Any, **options: Any) -> None:
         self.name = name
         self._is_chain = isinstance(worker, RunnableSequence) and any(map(is_model, worker.steps))
-        if self._is_chain:
+        if self._is_chain:  # Inside an executor, the chain's model is capped and retried too.
             chain = RunnableLambda(lambda given: given["values"]) | worker | _as_agent_finish
             worker = ReActExecutor(agent=chain, tools=[], stream_runnable=False, **options)
         elif isinstance(worker, Runnable) and is_model(worker):
@@ -108,8 +108,7 @@ def _invoke_reporting_steps(
 
 
 def _is_async(runnable: Runnable[Any, Any], preferred: bool) -> bool:
-    if isinstance(runnable, RunnableLambda) and hasattr(runnable, "func") != hasattr(
-        runnable, "afunc"
-    ):
-        return hasattr(runnable, "afunc")
-    return preferred
+    """Whether to call it as async. A lambda with only one kind of function leaves no choice."""
+    has_sync, has_async = hasattr(runnable, "func"), hasattr(runnable, "afunc")
+    has_one_kind = isinstance(runnable, RunnableLambda) and has_sync != has_async
+    return has_async if has_one_kind else preferred

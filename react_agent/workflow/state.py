@@ -1,8 +1,9 @@
 """The state of a workflow run, which is checkpointed between nodes."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from typing import Any, TypedDict, cast
+from itertools import pairwise
+from typing import Any, TypedDict, cast, get_args
 
 from react_agent.execution.text import as_text
 from react_agent.records import StopReason
@@ -52,6 +53,21 @@ def full_state(saved: Mapping[str, Any]) -> State:
         next="",
     )
     return cast(State, {**defaults, **saved})
+
+
+def review_of(node: str, values: Mapping[str, Any]) -> dict[str, Any]:
+    """An entry of `reviews`, from the output of a `human_review` node."""
+    output = as_text(values.get("output", ""))
+    return {"node": node, "decision": values["decision"], "output": output}
+
+
+def reviews_in(history: Iterable[Mapping[str, Any]]) -> list[dict[str, Any]]:
+    """Work out `reviews` from all of a run's states, oldest first."""
+    return [
+        review_of(before["next"], after["values"])
+        for before, after in pairwise(map(full_state, history))
+        if after["values"].get("decision") in get_args(Decision)
+    ]
 
 
 def decisions_by_text(state: State) -> dict[str, Decision]:

@@ -1,4 +1,4 @@
-"""A live run's link to the checkpoint database: its lease, and writes that never make it late."""
+"""Holds a live run's lease, and writes its checkpoints without making it miss its deadline."""
 
 import logging
 import time
@@ -71,7 +71,7 @@ class StoredRun:
         """Claim a run whose id the user chose, unless the id is in use."""
         with suppress(LeaseHeldError):
             if self._load() is None:
-                self._ask(self._acquire)
+                self._wait_for(self._acquire)
                 if self._load() is None:
                     return
         raise SetupError(
@@ -83,7 +83,7 @@ class StoredRun:
         before = self._load_resumable()
         try:
             # If the holder has died, its lease has to expire first.
-            self._ask(self._acquire, extra_time=LEASE_SECONDS if before.is_leased else 0)
+            self._wait_for(self._acquire, extra_time=LEASE_SECONDS if before.is_leased else 0)
         except LeaseHeldError:
             raise self._cannot_resume("it is running") from None
         saved = self._load_resumable()
@@ -127,7 +127,7 @@ class StoredRun:
         if not (self._queue.wait(_MIN_FINAL_WAIT) or self._queue.wait(seconds, self._cancellation)):
             logger.info("Workflow run %r will be stored in the background.", self._run_id)
 
-    def _ask(self, operation: Callable[[], T], extra_time: float = 0) -> T:
+    def _wait_for(self, operation: Callable[[], T], extra_time: float = 0) -> T:
         """Run an operation that the run cannot start without, or raise if it takes too long."""
         results: list[T] = []
         started = time.monotonic()
@@ -146,7 +146,7 @@ class StoredRun:
         )
 
     def _load(self) -> SavedRun | None:
-        return self._ask(partial(self._checkpoints.load, self._run_id))
+        return self._wait_for(partial(self._checkpoints.load, self._run_id))
 
     def _load_resumable(self) -> SavedRun:
         saved = self._load() or self._checkpoints.raise_missing(self._run_id)

@@ -65,7 +65,7 @@ class Workflow:
         self._source = str(path.resolve()) if path else None
         self._definition = Definition.parse(read_definition(path) if path else definition)
         validate(self._definition)
-        wording(self._definition.language)
+        wording(self._definition.language)  # This raises if the language is unknown.
         self._nodes = {node.id: node for node in self._definition.nodes}
         self._tools = by_name(as_tools([calculator, current_time, web_search, tools]))
         for node in self._nodes.values():
@@ -225,7 +225,7 @@ class Workflow:
 
     def _check_variables(self, inputs: dict[str, Any]) -> None:
         outputs = [node.output_keys for node in self._nodes.values()]
-        if None in outputs:
+        if None in outputs:  # A custom node can give any key.
             return
         known = {*inputs, *CARRIED_KEYS, *(key for keys in outputs for key in keys or ())}
         for node in self._nodes.values():

@@ -26,6 +26,9 @@ time.sleep(600)
     with Fork("-c", program) as process:
         assert process.stdout.readline().strip() == "suspended"
     assert "person suspended" in cli("workflow", "status", "a", "--db", "runs.db").stdout
+    for elsewhere in (["--node", "legal"], ["--review", "2"]):
+        refused = cli("workflow", "resume", "a", "approve", *elsewhere, "--db", "runs.db")
+        assert "Nothing was changed" in refused.stderr
     done = cli("workflow", "resume", "a", "edit", "My poem", "--db", "runs.db", "--json")
     result = json.loads(done.stdout)
     assert (result["reason"], result["output"], done.exit_code) == ("quality_met", "My poem", 0)

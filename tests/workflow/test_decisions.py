@@ -6,6 +6,7 @@ import pytest
 
 from react_agent import SetupError, Workflow
 from react_agent.testing import ScriptedModel, answer
+from tests.dumps import restored
 from tests.workflow.graphs import HUMAN, agent, drafts, line, looping, vote, voter
 
 APPROVE, BACK, STOP, EDIT = ("approve",), ("send_back", "Wrong."), ("stop",), ("edit", "mine")
@@ -77,6 +78,14 @@ def test_a_draft_that_is_sent_back_after_the_loop_gives_way_to_another():
         {"from": "person", "to": "rejected", "name": "send_back"},
     ]
     assert decided(Workflow(graph, model=drafts()), [BACK]).output == "draft 1"
+
+
+def test_a_draft_that_was_sent_back_under_the_first_release_stays_so(tmp_path):
+    file = restored(__file__, "sent_back_1.sql", tmp_path)
+    graph = looping(agent(), vote(pass_score=70), HUMAN)
+    with Workflow(graph, model=drafts(), checkpoints=file) as workflow:
+        result = workflow.resume("kept", "stop", review=2)
+    assert (result.output, result.usage.model_calls) == ("Right", 4)
 
 
 def test_a_decision_that_names_its_node_cannot_reach_the_next():

@@ -86,7 +86,10 @@ class Agent(LimitSettings):
         note: str = "",
         **more: Any,
     ) -> Call:
-        """Build the call. It gets an equal share of the remaining budget among `parallel` calls."""
+        """Build one of `parallel` calls, which share what is left of the budget equally.
+
+        `note` is added to the end of the prompt, and `more` gives further values for its template.
+        """
         values = defaultdict(str, {**context.inputs, **context.values, **more})
         prompt = (self.prompt or context.runner.words.texts[default_prompt]).format_map(values)
         share = context.runner.scope.budget.share(parallel)
@@ -107,7 +110,8 @@ class AgentNode(Agent, Node):
         result = yield from context.runner.run_stage(
             self.call(context, context.stages[0], "propose", 1)
         )
-        stale = dict.fromkeys(("score", "passed", "feedback"))  # These described the previous text.
+        # These keys described the previous text, and `None` removes them.
+        stale = dict.fromkeys(("score", "passed", "feedback"))
         return NodeResult({**stale, "output": as_text(content_of(result))})
 
 
@@ -145,6 +149,7 @@ class VoteNode(Node):
             raise next(ballot for ballot in ballots if isinstance(ballot, Halt))
         # A voter that failed counts as a vote against.
         share = sum(one.accepted and one.score >= self.pass_score for one in cast) / len(ballots)
+        # A unanimous vote passes even if the threshold is 1, so it is never a tie.
         tied = math.isclose(share, self.threshold) and share < 1
         return NodeResult(
             {
@@ -182,6 +187,8 @@ class FactCheckNode(Agent, Node):
         ]
         refuted = [one for one in checked if one["verdict"] == "refuted"]
         supported = sum(one["verdict"] == "supported" for one in checked)
+        # Each refuted claim takes its share off an earlier score. Without one, the score is the
+        # percentage of claims that are supported.
         count, before = len(checked) or 1, context.values.get("score")
         score = 100 * supported / count if before is None else before * (1 - len(refuted) / count)
         objections = [f"{one['claim']} ✗ {one['evidence']}" for one in refuted]

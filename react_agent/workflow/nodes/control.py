@@ -27,6 +27,8 @@ class EndNode(Node):
 
 
 class LoopNode(Node):
+    """Counts its input as one round, and then continues, or exits with the best round."""
+
     max_rounds: int = Field(3, ge=1)
     exit_on_score: float = Field(math.inf, ge=-math.inf)
     exit_on_falls: int | None = Field(2, ge=1)
@@ -58,6 +60,8 @@ class LoopNode(Node):
 
 
 class ContextSynthesisNode(Node):
+    """Writes `context` for the next draft: the last rounds whole, and the older ones in short."""
+
     keep_last: int = Field(2, ge=0)
     max_summary_chars: int = Field(1000, ge=100)
 
@@ -76,6 +80,8 @@ class ContextSynthesisNode(Node):
 
 
 class HumanReviewNode(Node):
+    """Suspends the run. On `resume`, LangGraph runs it again, and `interrupt` gives the answer."""
+
     message: str = "Please review this."
 
     optional_exits = ("send_back",)
