@@ -100,6 +100,7 @@ def limit_curve(
     runs, cut_off = done + stopped.total(), needs.get(limit.reason, Counter())
 
     enough = next((point for point in points if done and point.finished >= keep * done), None)
+    recommended = python = flags = None
     if enough and enough.limit:
         recommended = _value_to_set(name, enough.limit)
         number = _number(recommended)
@@ -109,7 +110,6 @@ def limit_curve(
             f"{counted(done, 'run')} that finished. {limit.includes}"
         )
     else:
-        recommended = python = flags = None
         why = "The finished runs needed none" if enough else "No finished run has a figure for this"
         verdict = f"{why}, so there is nothing to recommend."
     sentences = [verdict.strip(), *_basis(name, by_reason, runs, other_runs)]

@@ -144,18 +144,18 @@ class SqlStore:
         return grouped
 
     def _add_needs(self, grouped: GroupedTallies, selection: Selection) -> GroupedTallies:
-        """Count the runs' needs. Estimating one takes its whole record, so few enough are read."""
+        """Add the runs' needs. Those of older runs are estimated, up to a limit, from their steps."""
         chosen, columns = self._where(selection), self._columns
         older = sa.select(runs.c.number).where(chosen, columns["needed_time"].is_(None))
         latest = older.order_by(runs.c.microseconds.desc()).limit(_MAX_ESTIMATED)
         with self.database.reading() as connection:
             numbers = list(connection.scalars(latest))
             for name in ("needed_time", "needed_cost"):
-                needs = (
-                    sa.select(runs.c.reason, columns[name].label("need")).where(chosen).subquery()
-                )
-                query = sa.select(*needs.c, sa.func.count()).where(needs.c.need.is_not(None))
-                for reason, need, n in connection.execute(query.group_by(*needs.c)):
+                stored = sa.select(runs.c.reason, columns[name].label("need")).where(chosen)
+                rows = stored.subquery()
+                keys = rows.c.reason, rows.c.need
+                query = sa.select(*keys, sa.func.count()).where(rows.c.need.is_not(None))
+                for reason, need, n in connection.execute(query.group_by(*keys)):
                     getattr(grouped[None, reason], name)[need] += n
         for record in self._records_numbered(numbers):
             grouped[None, record.reason].add_needs(record)

@@ -27,7 +27,7 @@ class WorkflowCard(anywidget.AnyWidget):
     _esm = files(__package__).joinpath("card.js").read_text(encoding="utf-8")
 
     hiding_style = traitlets.Unicode().tag(sync=True)
-    view = traitlets.Dict({"number": 0, "html": ""}).tag(sync=True)
+    view: Any = traitlets.Dict({"number": 0, "html": ""}).tag(sync=True)
 
     def __init__(
         self,
