@@ -144,7 +144,7 @@ class SqlStore:
         return grouped
 
     def _add_needs(self, grouped: GroupedTallies, selection: Selection) -> GroupedTallies:
-        """Add the runs' needs. Those of older runs are estimated, up to a limit, from their steps."""
+        """Add the runs' needs. Those of older runs are estimated from their steps."""
         chosen, columns = self._where(selection), self._columns
         older = sa.select(runs.c.number).where(chosen, columns["needed_time"].is_(None))
         latest = older.order_by(runs.c.microseconds.desc()).limit(_MAX_ESTIMATED)
