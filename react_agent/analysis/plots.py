@@ -119,7 +119,7 @@ def plot_iterations(by_reason: dict[str, Tally]) -> Plot:
 def plot_limit_curve(curve: LimitCurve) -> Plot:
     figure, axes = _new_plot(f"Runs that finish, by {curve.name}", x=_UNITS[curve.name])
     figure.set_figwidth(4.6)  # It has no legend beside it.
-    shown = partial(measured, LIMITS[curve.name][0])
+    shown = partial(measured, LIMITS[curve.name].measure)
     finished: Counter[float] = Counter()
     earlier = 0
     for point in curve.points:

@@ -64,12 +64,12 @@ class Tally:
         self.right += record.correct is True
         self.iterations[record.iterations] += 1
         self.elapsed[binned(record.elapsed)] += 1
-        self.add_needs(record)
         for step in record.steps:
             if step.status is StepStatus.FAILED and step.action:
                 self.tool_failures[step.action.tool] += 1
 
     def add_needs(self, record: RunRecord) -> None:
+        """This is separate from `add_record`, because only advice uses it, and it can be slow."""
         needs = needs_of(record)
         self.estimated_needs += record.needs is None
         self.needed_time[binned(needs.time)] += 1

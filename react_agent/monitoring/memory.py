@@ -93,7 +93,13 @@ class MemoryStore:
         return grouped
 
     def tally_with_needs(self, selection: Selection) -> GroupedTallies:
-        return self.tally(selection, None)
+        with self._lock:
+            grouped = self._tally_evicted(selection, None)
+            records = self.records(selection)
+        for record in records:
+            grouped[None, record.reason].add_record(record)
+            grouped[None, record.reason].add_needs(record)
+        return grouped
 
     def count_marks(self, selection: Selection) -> Counter[tuple[float, bool]]:
         return Counter(
@@ -111,7 +117,9 @@ class MemoryStore:
         pass
 
     def _tally_on_eviction(self, record: RunRecord) -> None:
-        self._evicted[tuple(getattr(record, name) for name in _TALLIED_BY)].add_record(record)
+        tally = self._evicted[tuple(getattr(record, name) for name in _TALLIED_BY)]
+        tally.add_record(record)
+        tally.add_needs(record)
         self._evicted_until = max(record.timestamp, self._evicted_until or record.timestamp)
 
     def _tally_evicted(self, selection: Selection, group_by: str | None) -> GroupedTallies:

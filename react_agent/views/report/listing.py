@@ -10,7 +10,7 @@ from typing import Any
 from react_agent.records import RunRecord, Step, StepStatus
 from react_agent.redaction import redact
 from react_agent.views.stops import explain_stop
-from react_agent.views.text import plain
+from react_agent.views.text import call_text, plain
 
 MAX_RUNS = 20_000
 MAX_CHARACTERS = 50_000_000
@@ -63,7 +63,9 @@ def _run_fields(record: RunRecord, *, is_whole: bool) -> dict[str, Any]:
     texts = {
         "input": record.input,
         "output": record.output,
-        "details": explain_stop(record) or record.details or None,
+        "explanation": explain_stop(record),
+        "details": record.details or None,
+        "pending": "\n".join(call_text(c.tool, c.tool_input) for c in record.pending) or None,
         "closingError": record.closing_error,
     }
     length = None if is_whole else PREVIEW_LENGTH
@@ -110,6 +112,7 @@ def _step_fields(step: Step) -> dict[str, Any]:
         "input": step.action and _text(step.action.tool_input),
         "observation": _text(step.observation),
         "error": None if step.error == step.observation else _text(step.error),
+        "traceback": _text(step.traceback),
         "note": _text(step.note),
         "confidence": _number(step.confidence),
         "tokens": step.usage.total_tokens,

@@ -37,7 +37,8 @@ def render_page(
     overview: Overview, runs: listing.RunListing, groups: dict[str, dict[str, Any]]
 ) -> str:
     """`groups` holds, for each way of grouping, the summary of each group."""
-    script = "\n".join(map(_asset, _SCRIPTS))
+    folder = files("react_agent.views") / "templates" / "report"
+    script = "\n".join((folder / name).read_text("utf-8") for name in _SCRIPTS)
     return render(
         "report/page.html",
         **_overview_values(overview),
@@ -73,7 +74,3 @@ def _group_filters(group_by: str, group: str) -> dict[str, str]:
         return {group_by: group}
     first = date.fromisoformat(group)  # For a week, this is its Monday.
     return {"from": str(first), "to": str(first + timedelta(6 if group_by == "week" else 0))}
-
-
-def _asset(name: str) -> str:
-    return (files("react_agent.views") / "templates" / "report" / name).read_text("utf-8")

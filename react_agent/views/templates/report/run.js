@@ -44,8 +44,9 @@ function summaryView(run, pattern) {
   const entries = [
     ["Question", run.input],
     [ANSWER_LABELS[run.answerSource] ?? "Answer", run.output],
-    ["Reason", `${run.reason}${meaning ? `: ${meaning}` : ""}`],
-    ["Details", run.details],
+    ["Reason", [run.reason, run.explanation ?? meaning].filter(Boolean).join(": ")],
+    ["Details", run.details !== run.explanation && run.details, "code"],
+    ["Needs approval", run.pending, "code"],
     ["Closing error", run.closingError],
     ["Abandoned", run.abandoned],
     ["Used", joined(seconds(run.elapsed), tokens, costOf(run), ...calls)],
@@ -54,7 +55,7 @@ function summaryView(run, pattern) {
     ["Marked", run.correct !== undefined && (run.correct ? "right" : "wrong")],
     ["Ended", `${dateAndTime(run).slice(0, 19)} UTC`],
     ["Run", run.id, "code"],
-    ["Continues", run.resumedId, "code"],
+    ["Continues", run.resumedId !== run.id && run.resumedId, "code"],
     ["Nested in", !run.parent && run.parentId, "code"],
   ];
   return fieldList(entries, pattern);
@@ -97,6 +98,7 @@ function stepsView(run, pattern) {
       ["Status", !["ok", "answer"].includes(step.status) && step.status, "warning"],
       ["Observation", step.observation, "code"],
       ["Error", step.error, "code"],
+      ["Traceback", step.traceback, "code"],
       ["Note", step.note],
       ["Confidence", step.confidence?.toString()],
       ["Used", step.tokens && joined(counted(step.tokens, "token"), money(step.cost))],
