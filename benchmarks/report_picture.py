@@ -1,7 +1,8 @@
 """Makes the README's picture of the report: `python -m benchmarks.report_picture RUNS.jsonl`.
 
 It replays the logged FEVER runs that `benchmarks.fever` describes through the executor, which
-meters each prompt and reply. The times in the picture are the replay's, not the model's.
+meters each prompt and reply at four characters a token, and at the logged model's price. The times
+in the picture are the replay's, not the model's.
 """
 
 import json
@@ -15,7 +16,7 @@ from react_agent.testing import ScriptedModel, action, answer
 from tests.browser import new_page
 
 _PICTURE = Path(__file__).parents[1] / "docs" / "images" / "report.png"
-_PRICE = Price(input=20, output=20)  # Dollars per million tokens, as text-davinci-002 was sold.
+_PRICE = Price(input=20, output=20)  # That of text-davinci-002, in dollars per million tokens.
 
 
 def replay(run: dict[str, Any], monitor: TerminationMonitor) -> None:
@@ -51,7 +52,7 @@ def main() -> None:
     for line in Path(sys.argv[1]).read_text("utf-8").splitlines():
         replay(json.loads(line), monitor)
     with new_page() as page:
-        page.set_viewport_size({"width": 1160, "height": 1000})
+        page.set_viewport_size({"width": 1160, "height": 972})
         page.set_content(monitor.to_html())
         page.select_option("[name=reason]", "max_iterations")
         page.screenshot(path=_PICTURE)

@@ -18,7 +18,7 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 from react_agent.analysis.limits import LIMITS, LimitCurve
 from react_agent.analysis.summary import Tally
 from react_agent.records import FINISHED
-from react_agent.views.colours import AMBER, GREEN, GREY, reason_colours
+from react_agent.views.colours import GREEN, GREY, reason_colours
 from react_agent.views.text import counted, measured, percent, plain
 
 _UNITS = {"max_iterations": "iterations", "max_execution_time": "seconds", "max_cost": "dollars"}
@@ -89,6 +89,7 @@ def plot_timeline(counts: Counter[tuple[int, str]], width: int) -> Plot:
     if starts:
         ends = (starts[0] - 3 * width, starts[-1] + 4 * width)
         axes.set_xlim(*(datetime.fromtimestamp(end, UTC) for end in ends))
+        axes.set_ylim(0, 1.05 * max(bottoms))
         axes.xaxis.set_major_locator(locator := AutoDateLocator(UTC, 3, 7))
         axes.xaxis.set_major_formatter(ConciseDateFormatter(locator, UTC))
     axes.yaxis.set_major_locator(MaxNLocator(5, integer=True))
@@ -101,7 +102,7 @@ def plot_iterations(by_reason: dict[str, Tally]) -> Plot:
     everything = sum((tally.iterations for tally in by_reason.values()), Counter[float]())
     edge = _last_ordinary_value(everything)
     below: Counter[float] = Counter()
-    for label, colour, finished in (("finished", GREEN, True), ("stopped", AMBER, False)):
+    for label, colour, finished in (("finished", GREEN, True), ("stopped", GREY, False)):
         chosen = (t.iterations for r, t in by_reason.items() if (r in FINISHED) is finished)
         runs = Counter({k: n for k, n in sum(chosen, Counter[float]()).items() if k <= edge})
         if runs:

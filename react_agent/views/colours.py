@@ -7,7 +7,7 @@ from itertools import count
 
 from react_agent.records import StopReason
 
-GREY, GREEN, AMBER = "#7d8590", "#2da44e", "#e08a00"
+GREY, GREEN = "#7d8590", "#2da44e"
 
 _FINISHED: dict[str, str] = {
     StopReason.FINAL_ANSWER: GREEN,
@@ -15,7 +15,7 @@ _FINISHED: dict[str, str] = {
     StopReason.QUALITY_MET_RELAXED: "#1b6e4b",
 }
 _STOPPED = (
-    *(AMBER, "#d9433f", "#3b82e0", "#9467d8", "#22b5c4", "#ee7fbf"),
+    *("#e08a00", "#d9433f", "#3b82e0", "#9467d8", "#22b5c4", "#ee7fbf"),
     *("#96603a", "#d6c52b", "#a3267a", "#4a4fb0", "#f5a88a", "#9fc0f5"),
 )
 _GOLDEN_RATIO = 0.618034
