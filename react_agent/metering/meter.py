@@ -244,6 +244,8 @@ class Meter:
         self._open[key] = None  # Other callbacks may be told of this call while it waits.
         self.model = self.model or request.model
         ceiling, self.next_ceiling = self.next_ceiling, None
+        if ceiling and request.output_limit and not self.limits_replies:
+            ceiling = min(ceiling, request.output_limit)
         with self._lock:
             if self._granted and self._granted.is_for(request):
                 self._open[key], self._granted = self._granted.call, None

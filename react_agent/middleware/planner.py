@@ -116,6 +116,8 @@ class RequestPlanner(Planner):
         if self._needs_stand_in(model):
             fields: dict[str, Any] = vars(request) | {"model": self._stand_in_for(request)}
             request = GuardedRequest(**fields)
+        else:  # Under a cap this reply would be limited, and advice on caps must allow for that.
+            run.scope.meter.next_ceiling = run.options.output_ceiling
         return Call("model", partial(self._handler, request), run.is_async)
 
     def _asking_for_confidence(self, request: ModelRequest[Any]) -> SystemMessage:

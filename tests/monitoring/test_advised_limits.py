@@ -6,11 +6,13 @@ from dataclasses import replace
 from decimal import Decimal
 
 import pytest
+from langchain.agents import create_agent
 
 from react_agent import (
     CallBasedTermination,
     CostBasedTermination,
     RunRecord,
+    TerminationMiddleware,
     TerminationMonitor,
     TokenBasedTermination,
     Usage,
@@ -88,6 +90,21 @@ def test_the_advised_cap_is_enough_for_each_run_alone(server, kind):
         again = own(model, tools, **as_options(curve)).invoke(run.input).record
         assert (again.reason, again.output) == ("final_answer", run.output)
         assert ("It is an estimate" in curve.advice) == (kind == "older")
+
+
+@pytest.mark.parametrize("max_tokens", [None, 50])
+def test_the_advised_cap_is_enough_for_the_middleware_and_not_far_more(server, max_tokens):
+    def run(**options):
+        server.requests.clear()
+        middleware = [TerminationMiddleware(**options)]
+        graph = create_agent(server.model(max_tokens=max_tokens), [echo], middleware=middleware)
+        return graph.invoke({"messages": ["Say a"]})["stop_reason"]
+
+    server.script, monitor = [Reply(calls=[("echo", {"text": "a"})]), "Done"], TerminationMonitor()
+    run(monitor=monitor)
+    curve = monitor.limit_curve("max_cost")
+    assert run(**as_options(curve)) == "final_answer"
+    assert run(termination=CostBasedTermination(0.8 * curve.recommended)) == "cost"
 
 
 def test_a_short_run_needs_under_five_times_what_it_spends(server):
