@@ -33,7 +33,8 @@ from react_agent.execution.telemetry import add_to_traces
 from react_agent.execution.text import answer_text, as_text
 from react_agent.records import AnswerSource, RunRecord, StopReason
 from react_agent.runtime.effects import Do, Flow
-from react_agent.termination.conditions import any_of, as_conditions
+from react_agent.runtime.relay import on_one_thread
+from react_agent.termination.conditions import any_of, as_conditions, is_built_in
 
 
 class Invocation:
@@ -54,6 +55,7 @@ class Invocation:
     ) -> None:
         self._executor, self._setup, self._call, self._config = executor, setup, call, config
         self._is_async, self._as_iterator = is_async, as_iterator
+        self._has_consumer = call.has_consumer or as_iterator
         handlers, conditions = split_callbacks(config.get("callbacks"))
         self._manager = (AsyncCallbackManager if is_async else CallbackManager).configure(
             handlers,
@@ -173,7 +175,7 @@ class Invocation:
         budgets, tags = budgets_in(options.monitor, limits), self._manager.tags
         start = Start(inputs, limits, budgets, options.require_approval, tags, call.caller_data)
         journal = yield from durable.begin(start, scope)
-        journal.is_watched = bool(call.has_consumer or self._as_iterator or self._manager.handlers)
+        journal.is_watched = self._has_consumer or bool(self._manager.handlers)
         return Run(options, scope, durable.state, is_async=self._is_async, journal=journal)
 
     def _recorded_loop(
@@ -201,7 +203,8 @@ class Invocation:
             planner = setup.planner(self._executor, run, callbacks, inputs, self._call.history)
             if stream:
                 planner.stream_answers_to(stream)
-            ending = yield from react(run, planner, Actor(run, callbacks, setup.toolbox, decider))
+            loop = react(run, planner, Actor(run, callbacks, setup.toolbox, decider))
+            ending = yield from on_one_thread(loop) if self._may_leave_thread(run) else loop
             if run.journal:
                 run.journal.check_lease()
         except BaseException as error:
@@ -210,6 +213,15 @@ class Invocation:
                 self._call.on_end(vars(error)["record"], error)
             raise
         return (yield from run.record(ending, pending=decider.pending, **fields))
+
+    def _may_leave_thread(self, run: Run) -> bool:
+        """Whether the loop may run on a worker. The user's code in it would expect the caller's."""
+        if self._is_async or self._has_consumer or self._setup.toolbox.is_stock:
+            return False
+        executor = self._executor
+        hooks = executor.handle_parsing_errors, executor.trim_intermediate_steps
+        has_hooks = any(map(callable, (*hooks, run.confidence_source)))
+        return not has_hooks and is_built_in(run.options.condition)
 
     def _result(
         self,

@@ -21,7 +21,6 @@ from react_agent.metering.room import (
     SMALLEST_REPLY,
     RoomNeeded,
     closing_tokens,
-    highest_cost,
     reply_limit_for,
 )
 from react_agent.metering.sizing import (
@@ -301,7 +300,7 @@ class Meter:
                 closing = self._closing_tokens(request, call.bound, reply, ceiling)
                 self.needed.keep_for_closing(tariff, closing, ceiling)
         reply *= request.choices
-        cost = highest_cost(tariff, call.bound, reply) if tariff else Decimal(0)
+        cost = tariff.highest_cost(call.bound, reply) if tariff else Decimal(0)
         self.needed.add_call(cost, call.bound + reply, is_own=bool(ceiling))
 
     def _reserve_call(self, usage: Usage, grant: Grant) -> Reservation:
@@ -398,5 +397,5 @@ def _unknown(call: _OpenCall) -> Usage:
 
 def _worst(tariff: Tariff | None, tokens_in: int, tokens_out: int) -> Usage:
     """The most that a call can use."""
-    cost = highest_cost(tariff, tokens_in, tokens_out) if tariff else None
+    cost = tariff.highest_cost(tokens_in, tokens_out) if tariff else None
     return Usage(tokens_in, tokens_out, cost, False, 1)

@@ -55,6 +55,12 @@ class Tariff(ABC):
             cost += written_1h * rates.written_1h
         return cost + tokens_out * rates.output
 
+    def highest_cost(self, tokens_in: int, tokens_out: int) -> Decimal:
+        """The most that a call can cost, since some providers charge extra to cache its input."""
+        rates = self._rates(tokens_in)
+        dearest = max(rates.input, rates.written, rates.written_1h)
+        return rates.request + tokens_in * dearest + tokens_out * rates.output
+
 
 @dataclass(frozen=True)
 class Price(Tariff):
@@ -73,6 +79,11 @@ class Price(Tariff):
 
     def _rates(self, tokens_in: int) -> _Rates:
         return _per_token(self.input, self.output, self.cached_input, self.cache_write)
+
+    def highest_cost(self, tokens_in: int, tokens_out: int) -> Decimal:
+        """The most that a call can cost. It asks `cost`, which a subclass may have changed."""
+        rates = self._rates(tokens_in)
+        return self.cost(tokens_in, tokens_out, 0, tokens_in if rates.written > rates.input else 0)
 
 
 FREE = Price(0, 0)

@@ -17,12 +17,6 @@ _REPLY_MARGIN = 8  # A reply that reaches its limit exactly counts as cut off.
 _ZERO = Decimal(0)
 
 
-def highest_cost(tariff: Tariff, tokens_in: int, tokens_out: int) -> Decimal:
-    """The most that a call can cost. Some providers charge extra to write its input to a cache."""
-    cached = tariff.cost(tokens_in, tokens_out, 0, tokens_in, tokens_in)
-    return max(tariff.cost(tokens_in, tokens_out), cached)
-
-
 def closing_tokens(
     bound: int, reply: int, ceiling: int, *, thinking: int = 0, spent: int = 0
 ) -> tuple[int, int]:
@@ -80,13 +74,13 @@ class RoomNeeded:
     def add_call(self, cost: Decimal, tokens: int, *, is_own: bool) -> None:
         """Note what a call reserves, before it is charged. A tool's call is not the run's own."""
         tariff, prompt, answer = self._closing
-        cost += highest_cost(tariff, prompt, answer) if tariff else _ZERO
+        cost += tariff.highest_cost(prompt, answer) if tariff else _ZERO
         tokens += prompt + answer
         if self._ceiling and not is_own:
             # Under a cap, the run's last call took the longest reply limit that fit, and kept as
             # many more tokens for the closing call's prompt.
             tokens += min(self._ceiling, tokens)
-            cost += min(highest_cost(tariff, self._ceiling, 0), cost) if tariff else _ZERO
+            cost += min(tariff.highest_cost(self._ceiling, 0), cost) if tariff else _ZERO
         spent = self.spent
         self.cost = max(self.cost, spent.known_cost + cost)
         self.tokens = max(self.tokens, spent.total_tokens + tokens)
