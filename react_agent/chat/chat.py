@@ -13,10 +13,11 @@ from uuid import uuid4
 
 from langchain_core.callbacks import BaseCallbackHandler
 
+from react_agent.chat.advice import continuing_may_help
 from react_agent.chat.conversation import Conversation, OpenTurn, Outcome
 from react_agent.chat.history import inputs_for
 from react_agent.chat.saving import SavedChat
-from react_agent.chat.transcript import Transcript, transcript_html
+from react_agent.chat.transcript import RenderedTurns, transcript_html
 from react_agent.chat.turns import Message
 from react_agent.errors import MissingExtraError, SetupError, require
 from react_agent.execution.acting.approval import Approver
@@ -173,6 +174,12 @@ class Chat:
     def _words(self) -> Wording:
         return self.executor._current_setup().words
 
+    def _continuable(self) -> str | None:
+        """The id of the last turn's run, if continuing it could help."""
+        turns, spent = self._conversation.turns, self._conversation.account.spent
+        may_help = turns and continuing_may_help(turns[-1], self._limits, spent)
+        return turns[-1].record.id if may_help else None
+
     def _events(self, text: Message | None, options: TurnOptions) -> Iterator[Event]:
         arguments = self._arguments(self._open(text), options)
         yield from self.executor.events(**arguments, answer_deltas=False)
@@ -206,6 +213,7 @@ class Chat:
             "config": config,
             "scope": scope,
             "history": turn.history.blocks,
+            "bounds": turn.history.bounds,
             "resume": turn.resumed.record if turn.resumed else None,
             "on_end": partial(self._close, turn),
             **{name: options.get(name) for name in _RUN_OPTIONS},
@@ -223,7 +231,9 @@ class Chat:
         return f"Chat(id={self.id!r}, turns={len(self.turns)})"
 
     def _repr_html_(self) -> str:
-        return transcript_html(Transcript().parts(self.id, self._conversation.turns, self._words))
+        return transcript_html(
+            RenderedTurns().parts(self.id, self._conversation.turns, self._words)
+        )
 
     def _repr_mimebundle_(self, **options: Any) -> dict[str, Any]:
         """The widget, and the transcript for where widgets cannot be shown."""

@@ -14,6 +14,7 @@ from react_agent.execution.planning.agent import ReActAgent
 from react_agent.execution.planning.chat_history import earlier_turns
 from react_agent.execution.planning.folding import Block, History, size_of
 from react_agent.execution.text import as_text, sendable
+from react_agent.metering.sizing import InputBounds
 from react_agent.prompts.template import HISTORY, takes_messages, variables_of
 from react_agent.records import StopReason
 
@@ -31,6 +32,7 @@ class ChatHistory:
         self._writer = self.agent.writer if isinstance(self.agent, ReActAgent) else None
         self.blocks = History(summary_limit=limit // 2)
         """A block for each turn that the model is shown, as the agent's protocol writes it."""
+        self.bounds = InputBounds()
         self.count = 0
         """How many turns have been added."""
         self._messages: list[BaseMessage] = []

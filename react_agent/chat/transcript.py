@@ -88,7 +88,7 @@ def _turn_html(turn: Turn, key: str, words: Wording) -> str:
     )
 
 
-class Transcript:
+class RenderedTurns:
     """Renders each turn once, however often the conversation is shown."""
 
     def __init__(self) -> None:

@@ -70,6 +70,7 @@ def _handle_line(conversation: "Chat", terminal: "Terminal", line: str) -> "Chat
             events = conversation._events(
                 text, {"approver": terminal.approve, "on_token": terminal.show_token}
             )
-            if not terminal.follow(events).finished:
+            terminal.follow(events)
+            if conversation._continuable():
                 terminal.console.print("Type /continue to resume it.", style="dim")
     return conversation

@@ -8,6 +8,7 @@ from typing import Any
 
 from react_agent.execution.planning.folding import History
 from react_agent.execution.scope import Scope
+from react_agent.metering.sizing import InputBounds
 from react_agent.records import RunRecord
 from react_agent.runtime.cancellation import CancelToken
 from react_agent.termination.limits import NO_LIMITS, Limits
@@ -31,6 +32,8 @@ class CallOptions:
     """The scope of the chat, batch or workflow that makes this call."""
     history: History | None = None
     """A chat's earlier turns, ready for our own planner, which may fold and summarize them."""
+    bounds: InputBounds | None = None
+    """What a chat's earlier turns have learned of the size of its prompts."""
     on_end: Callable[[RunRecord, str | BaseException], object] | None = None
     """Gets the record with the unmasked answer or the exception, even if a stream is closed."""
     caller_data: Any = None

@@ -168,6 +168,8 @@ class Invocation:
             monitor=options.monitor,
             run_id=run_id,
         )
+        if call.bounds:
+            scope.meter.bounds = call.bounds
         if durable is None:
             state = state_to_resume(call.resume, options.words)
             return Run(options, scope, state, is_async=self._is_async)

@@ -107,7 +107,8 @@ class Meter:
         """Set before a call whose reply we would limit under a cap, to its highest such limit."""
         self.needed: RoomNeeded = RoomNeeded(budget, parent.needed if parent else None)
         self._deployments: dict[str | None, str] = parent._deployments if parent else {}
-        self._bounds = InputBounds()
+        self.bounds = InputBounds()
+        """What is known of the size of earlier prompts. A chat carries it from turn to turn."""
         self._open: dict[Hashable, _OpenCall | None] = parent._open if parent else {}
         self._will_close = False
         self._is_closing = self._in_a_hurry = self._is_sealed = False
@@ -199,8 +200,8 @@ class Meter:
 
     def _claim_longest(self, request: Request, ceiling: int) -> Claim[int]:
         tariff = self._tariff(request)
-        sent = self._bounds.flatten(request)
-        bound = self._bounds.bound(request.model, sent)
+        sent = self.bounds.flatten(request)
+        bound = self.bounds.bound(request.model, sent)
         by_limit: dict[int, tuple[Usage, Usage]] = {}
 
         def call_and_closing(reply: int) -> tuple[Usage, Usage]:
@@ -249,8 +250,8 @@ class Meter:
             if self._granted and self._granted.is_for(request):
                 self._open[key], self._granted = self._granted.call, None
                 return None
-        tariff, worst, sent = self._tariff(request), _MODEL_CALL, self._bounds.flatten(request)
-        bound = self._bounds.bound(request.model, sent)
+        tariff, worst, sent = self._tariff(request), _MODEL_CALL, self.bounds.flatten(request)
+        bound = self.bounds.bound(request.model, sent)
 
         def open_with(reservation: Reservation) -> None:
             self._open[key] = _OpenCall(self, request, tariff, reservation, sent, bound, ceiling)
@@ -351,7 +352,7 @@ class Meter:
         raise Halt(Stop(reason, {"error": advice}))
 
     def _reported(self, call: _OpenCall, counts: TokenCounts) -> Usage:
-        self._bounds.learn(call.request.model, call.sent, counts.input)
+        self.bounds.learn(call.request.model, call.sent, counts.input)
         request, tariff, cost = call.request, call.tariff, None
         if request.is_deployment and counts.model:
             self._deployments[request.model] = counts.model

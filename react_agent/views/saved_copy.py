@@ -11,7 +11,7 @@ WIDGET_VIEW = "application/vnd.jupyter.widget-view+json"
 
 
 class SavedCopy:
-    """A widget's content as plain HTML, in an output of its own above the widget.
+    """A widget's content as plain HTML, in an output of its own below the widget.
 
     A notebook saves both outputs. The widget must put `hiding_style` in its page, so that the copy
     is hidden for as long as the widget is live.
@@ -26,8 +26,8 @@ class SavedCopy:
 
     def display(self, widget: Any, html: str, text: str) -> None:
         self.is_displayed = True
-        self._handle.display(self._bundle(html, text), raw=True)
         display(widget_bundle(widget) | {"text/plain": ""}, raw=True)
+        self._handle.display(self._bundle(html, text), raw=True)
 
     def update(self, html: str, text: str) -> None:
         self._handle.update(self._bundle(html, text), raw=True)

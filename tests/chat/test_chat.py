@@ -92,6 +92,14 @@ def test_a_chat_saved_in_the_first_format_opens():
     assert chat.usage.model_calls == 2
 
 
+def test_a_stopped_turn_saved_in_the_first_format_is_remembered_by_its_calls():
+    model = ScriptedModel([answer("Yes.")])
+    chat = Chat.load(Path(__file__).with_name("stopped_chat_1.json"), own(model, [echo]))
+    assert chat.can_resume
+    chat.send("Did you?")
+    assert ("echo(Paid.) -> Paid." in said(model), "stopped early" in said(model)) == (True, False)
+
+
 @pytest.mark.parametrize(
     ("text", "cause"),
     [

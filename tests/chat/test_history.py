@@ -6,6 +6,7 @@ import pytest
 
 from react_agent import Chat
 from react_agent.execution.planning.folding import History
+from react_agent.metering import sizing
 from react_agent.testing import ScriptedModel, answer
 from tests.agents import own, own_native, stock_native
 
@@ -59,3 +60,12 @@ def test_each_turn_is_added_once_and_most_prompts_extend_the_last(monkeypatch, b
     assert len(added) == 59
     pairs = zip(model.calls, model.calls[1:], strict=False)
     assert sum(after[: len(before)] != before for before, after in pairs) <= 5
+
+
+def test_a_turn_measures_only_the_messages_that_are_new(monkeypatch):
+    model, measured, flat = ScriptedModel([answer("Noted.")]), [], sizing._flat_message
+    chat = Chat(own(model, []), max_tokens=10**9)
+    tell_facts(chat, range(20))
+    monkeypatch.setattr(sizing, "_flat_message", lambda one: measured.append(one) or flat(one))
+    chat.send("And now?")
+    assert 0 < len(measured) < 5

@@ -6,7 +6,14 @@ from decimal import Decimal
 import pytest
 from langchain.tools import ToolRuntime
 
-from react_agent import CallBasedTermination, CancelToken, Chat, SetupError, run_batch
+from react_agent import (
+    CallBasedTermination,
+    CancelToken,
+    Chat,
+    SetupError,
+    TerminationMonitor,
+    run_batch,
+)
 from react_agent.chat.advice import advice_on, continuing_may_help
 from react_agent.testing import ScriptedModel, action, answer, tool_calls
 from tests.agents import echo, own, own_native, stock
@@ -185,3 +192,14 @@ async def test_turns_that_run_at_the_same_time_are_all_remembered():
     await asyncio.gather(*(chat.asend(f"word{n}") for n in range(3)))
     chat.send("Last")
     assert [said(model).count(f"word{n}") for n in range(3)] == [1, 1, 1]
+
+
+def test_a_used_up_shared_budget_is_named_and_offers_no_continuing(server, tmp_path):
+    server.script = [answer("Hello.")]
+    monitor = TerminationMonitor(tmp_path / "runs.db")
+    chat = Chat(own(server.model(), [], monitor=monitor), max_cost=5)
+    result = chat.send("Hi", termination=monitor.budget("team", max_cost=0.0001))
+    (turn,) = chat._conversation.turns
+    assert "shared budget team of $0.0001" in advice_on(turn)
+    assert "shared budget team" in result._repr_html_()
+    assert not continuing_may_help(turn, chat._limits, chat.usage)

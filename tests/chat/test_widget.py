@@ -108,6 +108,19 @@ def test_a_double_click_decides_one_call_and_a_refusal_has_a_reason(show):
     assert chat.value_of("paid, 'Too much' in model.calls[-1][-1].text") == "[('Bob', 5)] True"
 
 
+def test_a_decision_from_a_second_view_cannot_reach_the_next_call(show, lab):
+    chat = show("new_chat(tool_calls(BOB, EVE), 'Done.')")
+    expect(Widget(lab, "chat").box).to_be_attached()
+    chat.say("Pay them")
+    allow = lab.page.locator("[data-part=allow]:visible")
+    expect(allow).to_have_count(2)
+    allow.evaluate_all("buttons => buttons.forEach(button => button.click())")
+    expect(chat(".ra-title")).to_contain_text("2 of 2")
+    chat.button("Refuse").click()
+    expect(chat(".ra-answer")).to_have_text("Done.")
+    assert chat.value_of("paid") == "[('Bob', 5)]"
+
+
 def test_a_wrong_edit_keeps_the_prompt_open_and_a_right_one_is_marked(show):
     chat = show("new_chat(tool_calls(BOB, ('mail', {'text': 'Hi'})), 'Done.')")
     chat.say("Pay him")

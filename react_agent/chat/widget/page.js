@@ -46,28 +46,38 @@ class Log {
   #element;
   #folds = new Map();
   #shown = new WeakMap();
+  #followsEnd = true;
 
   constructor(element) {
     this.#element = element;
     element.addEventListener("click", ({ target }) => {
       const fold = target.closest("summary")?.parentElement;
-      if (fold) this.#folds.set(fold.dataset.fold, !fold.open);
+      if (!fold) return;
+      this.#folds.set(fold.dataset.fold, !fold.open);
+      this.#followsEnd = false; // What was just unfolded must not scroll away.
     });
+    let lastTop = 0;
+    element.addEventListener("scroll", () => {
+      const { scrollHeight, scrollTop, clientHeight } = element;
+      if (scrollHeight - scrollTop - clientHeight < 40) this.#followsEnd = true;
+      else if (scrollTop < lastTop) this.#followsEnd = false;
+      lastTop = scrollTop;
+    });
+    new ResizeObserver(() => this.#followsEnd && this.scrollToEnd()).observe(element);
   }
 
   show(sections) {
-    const log = this.#element;
-    const atEnd = log.scrollHeight - log.scrollTop - log.clientHeight < 40;
     for (const [section, items] of sections) {
       while (section.children.length > items.length) section.lastElementChild.remove();
       items.forEach((html, at) => {
         this.#fill(section.children[at] ?? section.appendChild(document.createElement("div")), html);
       });
     }
-    if (atEnd) this.scrollToEnd();
+    if (this.#followsEnd) this.scrollToEnd();
   }
 
   scrollToEnd() {
+    this.#followsEnd = true;
     this.#element.scrollTop = this.#element.scrollHeight;
   }
 
@@ -108,7 +118,6 @@ class View {
     this.#listen();
     this.#showTurns();
     this.#showStatus();
-    requestAnimationFrame(() => this.#log.scrollToEnd());
     if (this.#status.turn) this.#request({ type: "refresh" }); // The clock's reading may be old.
   }
 

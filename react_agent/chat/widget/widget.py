@@ -7,9 +7,9 @@ import time
 from functools import partial
 from typing import Any, Protocol
 
-from react_agent.chat.advice import continuing_may_help, explain_failure, spending
+from react_agent.chat.advice import explain_failure, spending
 from react_agent.chat.conversation import Conversation, OpenTurn
-from react_agent.chat.transcript import Transcript, fold_key, transcript_html
+from react_agent.chat.transcript import RenderedTurns, fold_key, transcript_html
 from react_agent.chat.widget.approval import ApprovalPrompt
 from react_agent.chat.widget.live_turn import LiveTurn
 from react_agent.chat.widget.page import ChatPage
@@ -42,6 +42,8 @@ class _Chat(Protocol):
     @property
     def _words(self) -> Wording: ...
 
+    def _continuable(self) -> str | None: ...
+
     def _open(self, text: str | None) -> OpenTurn: ...
 
     def _arguments(self, turn: OpenTurn, options: Any, *handlers: Any) -> dict[str, Any]: ...
@@ -56,7 +58,7 @@ class ChatWidget:
         self._prompt = ApprovalPrompt(self._draw)
         self._lock = threading.RLock()
         self._draw_is_due = False
-        self._transcript, self._saved_copy = Transcript(), SavedCopy()
+        self._transcript, self._saved_copy = RenderedTurns(), SavedCopy()
         self._page = ChatPage(self._handle, self._saved_copy.hiding_style)
         self._draw()
 
@@ -80,7 +82,7 @@ class ChatWidget:
         match message:
             case {"type": "send", "text": str(text)} if text.strip():
                 return self._start(text.strip())
-            case {"type": "continue", "run": run} if run == self._continuable():
+            case {"type": "continue", "run": str(run)} if run == self._continuable():
                 return self._start(None)
             case {"type": "stop", "turn": turn} if (live := self._live) and live.id == turn:
                 live.cancel.cancel()
@@ -123,12 +125,7 @@ class ChatWidget:
         return self._prompt.ask(request, live.note_asked(request, need_approval))
 
     def _continuable(self) -> str | None:
-        """The id of the last turn's run, if continuing it could help."""
-        conversation = self._chat._conversation
-        if self._live or not conversation.turns:
-            return None
-        last, spent = conversation.turns[-1], conversation.account.spent
-        return last.record.id if continuing_may_help(last, self._chat._limits, spent) else None
+        return None if self._live else self._chat._continuable()
 
     def _draw_soon(self) -> None:
         """Tokens and prints come faster than a page needs them, and must not wait for it."""
