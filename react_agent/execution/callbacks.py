@@ -18,6 +18,7 @@ from langchain_core.tracers.base import AsyncBaseTracer, BaseTracer
 
 from react_agent.execution.scope import Scope, ScopeCallback
 from react_agent.providers.callback import WaitingCallback
+from react_agent.providers.direct import has_handlers_in_context
 from react_agent.runtime.cancellation import current_cancel_scope
 from react_agent.runtime.effects import Do, Flow
 
@@ -26,6 +27,13 @@ _IGNORING_TOKENS = {
     kind.on_llm_new_token
     for kind in (BaseCallbackHandler, AsyncCallbackHandler, BaseTracer, AsyncBaseTracer)
 }
+
+
+class SilentHandler(BaseCallbackHandler):
+    """A handler of our own, which a call that skips LangChain's callbacks may skip too."""
+
+
+_OURS = (ScopeCallback, WaitingCallback, SilentHandler)
 
 
 class RunCallbacks:
@@ -44,8 +52,7 @@ class RunCallbacks:
         self.configurable = configurable
         self.meter = ScopeCallback(scope)
         self._loop = asyncio.get_running_loop() if is_async else None
-        ours = (ScopeCallback, WaitingCallback)
-        handlers = [h for h in manager.inheritable_handlers if not isinstance(h, ours)]
+        handlers = [h for h in manager.inheritable_handlers if not isinstance(h, _OURS)]
         self._handlers = handlers
         # In async code, if any handler is inline, LangChain reports a plain LLM's start to the
         # inline ones alone. So the meter is inline only where that keeps it from nobody.
@@ -86,6 +93,14 @@ class RunCallbacks:
                 inheritable_metadata=parent.inheritable_metadata,
             )
         return self._children[key]
+
+
+def is_unobserved(config: RunnableConfig) -> bool:
+    """Whether only meters would hear of a call that is made here and now with this config."""
+    handlers = getattr(config.get("callbacks"), "handlers", None)
+    if handlers is None or not all(isinstance(handler, _OURS) for handler in handlers):
+        return False
+    return not has_handlers_in_context()
 
 
 def _on_loop(handler: BaseCallbackHandler, loop: asyncio.AbstractEventLoop) -> Any:

@@ -25,7 +25,6 @@ from react_agent.middleware.history import (
 from react_agent.middleware.lifetime import RunLifetime
 from react_agent.middleware.nodes import GuardedNode
 from react_agent.middleware.planner import Handler, RequestPlanner
-from react_agent.providers.model import Model
 from react_agent.records import AnswerSource, StepStatus, Stop, StopReason
 from react_agent.runtime.cancellation import CancelScope, PassiveToken
 from react_agent.runtime.effects import Call, Do, Flow, Perform
@@ -39,12 +38,10 @@ _NO_MODEL_CALLS.tokens[0].cancel()
 
 
 class AgentRun:
-    def __init__(
-        self, lifetime: RunLifetime, own_name: str, describe: Callable[[Any], Model]
-    ) -> None:
+    def __init__(self, lifetime: RunLifetime, own_name: str) -> None:
         self._lifetime = lifetime
         self._run, self._graph, self._tools = lifetime.run, lifetime.graph, lifetime.tools
-        self._planner = RequestPlanner(self._run, lifetime.callbacks, describe)
+        self._planner = RequestPlanner(self._run, lifetime.callbacks)
         self._notes = self._tools.advice()
         self._response_format: Any = None
         self._ended_by: str | None = None

@@ -1,6 +1,6 @@
 """`TerminationMiddleware`: its settings, and the hooks that lead to the current run."""
 
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Coroutine, Mapping
 from typing import Any, Literal
 from weakref import WeakKeyDictionary
 
@@ -9,11 +9,13 @@ from langchain.agents.middleware.types import (
     ModelRequest,
     ModelResponse,
     ToolCallRequest,
+    omit_payload,
 )
 from langchain_core.messages import RemoveMessage
 from langgraph.config import get_config
 from langgraph.graph.message import REMOVE_ALL_MESSAGES
 from langgraph.runtime import Runtime
+from langgraph.types import TracePolicy
 from pydantic import TypeAdapter
 
 from react_agent.execution.compat.graph_call import GraphCall, current_loop
@@ -27,7 +29,6 @@ from react_agent.middleware.history import question_in, with_every_result
 from react_agent.middleware.lifetime import RunLifetime
 from react_agent.monitoring.monitor import TerminationMonitor
 from react_agent.prompts.wording import wording
-from react_agent.providers.model import Model
 from react_agent.redaction import remember_secrets
 from react_agent.runtime.drivers import aresult_of, result_of
 from react_agent.runtime.effects import Flow
@@ -36,7 +37,6 @@ from react_agent.termination.limits import Limits, check_closing_time, check_lim
 from react_agent.termination.presets import Preset
 from react_agent.termination.repetition import with_repetition_guard
 
-_MOST_MODELS = 32
 _lock = fork_safe_lock()
 
 
@@ -52,6 +52,7 @@ class TerminationMiddleware(AgentMiddleware[TerminationState, Any, Any]):
     """
 
     state_schema = TerminationState
+    trace_policy = TracePolicy(process_inputs=omit_payload, process_outputs=omit_payload)
 
     def __init__(
         self,
@@ -109,7 +110,6 @@ class TerminationMiddleware(AgentMiddleware[TerminationState, Any, Any]):
             fallback=fallback,
         )
         self._runs: WeakKeyDictionary[Any, AgentRun] = WeakKeyDictionary()
-        self._models: dict[int, tuple[Any, Model]] = {}
         # The price list takes half a second to load, which must not come out of a run's time.
         find_tariff("gpt-4o", {})
         remember_secrets()
@@ -126,21 +126,24 @@ class TerminationMiddleware(AgentMiddleware[TerminationState, Any, Any]):
         run = self._run(request.state, request.runtime.context)
         return result_of(run.call_model(request, handler))
 
-    async def awrap_model_call(
-        self,
-        request: ModelRequest[Any],
-        handler: Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]]],
-    ) -> ModelResponse[Any]:
-        run = self._run(request.state, request.runtime.context)
-        return await aresult_of(run.call_model(request, handler))
-
     def wrap_tool_call(self, request: ToolCallRequest, handler: Callable[[Any], Any]) -> Any:
         run = self._run(request.state, request.runtime.context)
         return result_of(run.call_tool(request, handler))
 
-    async def awrap_tool_call(self, request: ToolCallRequest, handler: Callable[[Any], Any]) -> Any:
+    # These two return a coroutine, and are not `async def`. LangChain traces every `wrap_` hook,
+    # and for an async one it does so on other threads, which takes a third of a step's CPU time.
+
+    def awrap_model_call(
+        self, request: ModelRequest[Any], handler: Callable[[Any], Awaitable[Any]]
+    ) -> Coroutine[Any, Any, ModelResponse[Any]]:
         run = self._run(request.state, request.runtime.context)
-        return await aresult_of(run.call_tool(request, handler))
+        return aresult_of(run.call_model(request, handler))
+
+    def awrap_tool_call(
+        self, request: ToolCallRequest, handler: Callable[[Any], Awaitable[Any]]
+    ) -> Coroutine[Any, Any, Any]:
+        run = self._run(request.state, request.runtime.context)
+        return aresult_of(run.call_tool(request, handler))
 
     def after_agent(self, state: TerminationState, runtime: Runtime[Any]) -> dict[str, Any]:
         return result_of(self._run(state, runtime.context).finish(state))
@@ -168,7 +171,7 @@ class TerminationMiddleware(AgentMiddleware[TerminationState, Any, Any]):
             with _lock:
                 if (run := self._runs.get(loop)) is None:
                     lifetime = self._lifetime(GraphCall(loop), state, context)
-                    run = self._runs[loop] = AgentRun(lifetime, self.name, self._describe)
+                    run = self._runs[loop] = AgentRun(lifetime, self.name)
                     lifetime.begin()
         run.meter(config.get("callbacks"))
         return run
@@ -176,11 +179,3 @@ class TerminationMiddleware(AgentMiddleware[TerminationState, Any, Any]):
     def _lifetime(self, graph: GraphCall, state: State, context: Any) -> RunLifetime:
         earlier = SuspendedRun.from_document(state[SUSPENDED]) if state.get(SUSPENDED) else None
         return RunLifetime(self._options, graph, context, question_in(state["messages"]), earlier)
-
-    def _describe(self, model: Any) -> Model:
-        """What is known of a model, worked out once. Models cannot be hashed."""
-        if (known := self._models.get(id(model))) is None:
-            if len(self._models) >= _MOST_MODELS:
-                self._models.clear()
-            known = self._models[id(model)] = model, Model(model)
-        return known[1]

@@ -12,9 +12,11 @@ from langchain_core.messages import AIMessage, HumanMessage, SystemMessage, Tool
 from pydantic_core import to_json
 
 from react_agent.execution.callbacks import RunCallbacks
+from react_agent.execution.compat.graph_call import is_innermost
 from react_agent.execution.planning.planner import Planner
 from react_agent.execution.run import Ending, Run
 from react_agent.execution.state import Reply, with_note
+from react_agent.middleware.descriptions import describe_model
 from react_agent.middleware.history import latest_reply, with_shorter_results
 from react_agent.middleware.stand_ins import CallRules, GuardedRequest, ModelStandIn
 from react_agent.parsing import split_confidence
@@ -31,9 +33,8 @@ Handler = Callable[[ModelRequest[Any]], Any]
 class RequestPlanner(Planner):
     """`prepare` gives it the request for the next `plan` or `close`, which set `response`."""
 
-    def __init__(self, run: Run, callbacks: RunCallbacks, describe: Callable[[Any], Model]) -> None:
+    def __init__(self, run: Run, callbacks: RunCallbacks) -> None:
         super().__init__(run, callbacks, None, report_usage=True)
-        self._describe = describe
         self._request: ModelRequest[Any]
         self._handler: Handler
         self._messages: list[Any] = []
@@ -107,13 +108,13 @@ class RequestPlanner(Planner):
 
     def _call(self) -> Call:
         run, request = self.run, self._request
-        model = self._describe(request.model)
+        model = describe_model(request.model)
         run.connections, self._caller.model = model.connections, None
         if self._messages is not request.messages:
             request = request.override(messages=self._messages)
         if run.confidence_source == "stated" and not request.response_format:
             request = request.override(system_message=self._asking_for_confidence(request))
-        if self._needs_stand_in(model):
+        if is_innermost(self._handler) or self._needs_stand_in(model):
             fields: dict[str, Any] = vars(request) | {"model": self._stand_in_for(request)}
             request = GuardedRequest(**fields)
         else:  # Under a cap this reply would be limited, and advice on caps must allow for that.
@@ -125,7 +126,7 @@ class RequestPlanner(Planner):
         return SystemMessage(with_note(system.content, text) if system else text)
 
     def _needs_stand_in(self, model: Model) -> bool:
-        """False if the model can be called just as `create_agent` would call it."""
+        """False if later middleware can be given the model itself, at no cost to the guards."""
         run, scope = self.run, self.run.scope
         if scope.budget.caps or scope.throttle or run.closing:
             return True

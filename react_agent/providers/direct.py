@@ -20,6 +20,7 @@ from langchain_core.language_models._utils import _normalize_messages
 from langchain_core.messages import BaseMessage
 from langchain_core.outputs import ChatResult
 from langchain_core.runnables import Runnable, RunnableBinding
+from langchain_core.tracers.context import _configure_hooks, _tracing_v2_is_enabled
 from langchain_core.utils.uuid import uuid7
 
 from react_agent.metering.requests import Request
@@ -47,6 +48,11 @@ def can_call_directly(runnable: Runnable[Any, Any]) -> bool:
         if not is_original or hasattr(method, "__wrapped__"):
             return False
     return True
+
+
+def has_handlers_in_context() -> bool:
+    """Whether a block such as `get_usage_metadata_callback()` would add a handler to a call."""
+    return any(hook[0].get() for hook in _configure_hooks) or bool(_tracing_v2_is_enabled())
 
 
 class DirectModel:

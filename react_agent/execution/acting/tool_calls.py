@@ -42,33 +42,33 @@ class ToolCaller:
         metadata = tool.metadata or {}
         self.is_idempotent = bool(metadata.get("idempotent"))
         self._inline = bool(metadata.get("inline"))
-        self._timeout = metadata.get("timeout")
-        check_limit(f"The timeout of the tool {tool.name}", self._timeout)
-        self._has_sync, self._has_async = (True, False) if self._is_remote else tool_methods(tool)
+        self.timeout = metadata.get("timeout")
+        check_limit(f"The timeout of the tool {tool.name}", self.timeout)
+        self.has_sync, self.has_async = (True, False) if self._is_remote else tool_methods(tool)
         self._is_plain = stock_options is None and _is_plain_function(tool, self.arguments)
 
     def call(
         self, run: Run, callbacks: RunCallbacks, given: ToolInput, call_id: str | None = None
     ) -> Call:
         tool = self.tool
-        timeout = run.options.tool_timeout if self._timeout is None else self._timeout
+        timeout = run.options.tool_timeout if self.timeout is None else self.timeout
         if not run.is_async:
-            is_async = self._has_sync is False
+            is_async = self.has_sync is False
         else:  # `arun` puts a sync tool on the loop's own threads, which cannot be abandoned.
             unbounded = not run.scope.cancellation.bounded and timeout is None
             as_stock = self._stock_options is not None and unbounded and not self._inline
-            is_async = self._has_async or (as_stock and not self._is_remote)
+            is_async = self.has_async or (as_stock and not self._is_remote)
 
         config = callbacks.config(is_async=is_async)
         if self._fills_arguments(run):
             call_id = call_id or (str(uuid4()) if self.arguments.injected else "")
             given = self.arguments.complete(given, run.scope.context, call_id, config)
-        if callbacks.is_silent and self._needs_no_langchain:
-            function: _Function = partial(self._call_directly, given, is_async)
+        if callbacks.is_silent and self.needs_no_langchain:
+            function: _Function = partial(self.call_directly, given, is_async)
         else:
             through_langchain = partial(self._through_langchain, run, callbacks, given, call_id)
             function = through_langchain(is_async)
-            if self._has_sync is None and not is_async:
+            if self.has_sync is None and not is_async:
                 function = partial(self._sync_or_async, function, through_langchain(True))
         # A `return_direct` tool's generator is for the caller, who may want to stream it.
         function = partial(call_in_context, function, config, collect=not tool.return_direct)
@@ -84,14 +84,14 @@ class ToolCaller:
         return bool(sources) and (run.scope.context is not None or "runtime" in sources)
 
     @property
-    def _needs_no_langchain(self) -> bool:
+    def needs_no_langchain(self) -> bool:
         """Whether `BaseTool.run` would only check the arguments, which it does at great cost."""
         tool = self.tool
         handles_errors = tool.handle_tool_error or tool.handle_validation_error
         extras = handles_errors or tool.callbacks or tool.verbose
         return self._is_plain and not extras and tool.response_format == "content"
 
-    def _call_directly(self, arguments: Any, is_async: bool) -> Any:
+    def call_directly(self, arguments: Any, is_async: bool) -> Any:
         tool: Any = self.tool
         checked = tool.args_schema.model_validate(arguments)
         return (tool.coroutine if is_async else tool.func)(**vars(checked))
@@ -123,9 +123,9 @@ class ToolCaller:
         try:
             value = run_sync()
         except NotImplementedError:
-            self._has_sync = False
+            self.has_sync = False
             return run_async()
-        self._has_sync = True
+        self.has_sync = True
         return value
 
 

@@ -18,10 +18,17 @@ from react_agent.runtime.effects import Flow
 
 Node = Runnable[Any, Any]
 
+_INNERMOST_HANDLERS = ("_execute_model_sync", "_execute_model_async", "execute")
+
 
 def current_loop(config: RunnableConfig) -> Any:
     """The object that stands for one call of a graph, from the config of one of its nodes."""
     return config["configurable"][CONFIG_KEY_CALL].keywords["schedule_task"].__self__
+
+
+def is_innermost(handler: Callable[..., Any]) -> bool:
+    """Whether the handler that a `wrap_` hook got makes the call, with no middleware in between."""
+    return getattr(handler, "__name__", None) in _INNERMOST_HANDLERS
 
 
 def has_async_method(node: Node) -> bool:
