@@ -6,7 +6,12 @@ from typing import Any
 
 from langchain_core.runnables import Runnable, RunnableConfig
 
-from react_agent.execution.compat.graph_call import Node, has_async_method, middleware_of
+from react_agent.execution.compat.graph_call import (
+    Node,
+    has_async_method,
+    middleware_of,
+    without_thread_pool,
+)
 from react_agent.providers.connections import ConnectionGuard
 from react_agent.providers.model import unwrap
 from react_agent.runtime.drivers import aresult_of, result_of
@@ -17,7 +22,8 @@ class GuardedNode(Runnable[Any, Any]):
     """`guard` gets the call of the node and the node's input, and returns the state update."""
 
     def __init__(self, guard: Callable[[Call, Any], Flow[Any]], name: str, node: Node) -> None:
-        self._guard, self._name, self._node = guard, name, node
+        self._guard, self._name = guard, name
+        self._node = without_thread_pool(node) if name == "tools" else node
         # Middleware may have a model of its own, whose client must not retry unmetered.
         parts = getattr(middleware_of(node), "__dict__", {}).values()
         models = (unwrap(part)[0] for part in parts if isinstance(part, Runnable))
