@@ -8,7 +8,7 @@ from langchain.agents.middleware.types import AgentState, OmitFromInput, Private
 from pydantic import TypeAdapter
 
 from react_agent.documents import check_format
-from react_agent.records import Usage
+from react_agent.records import AnswerSource, Stop, Usage
 from react_agent.serialising import jsonable
 
 SUSPENDED = "react_agent_suspended_run"
@@ -26,6 +26,17 @@ class TerminationState(AgentState[Any]):
 
 
 @dataclass(frozen=True)
+class SavedAnswer:
+    """The answer of a run that was interrupted after giving it, such as for a person's review."""
+
+    stop: Stop
+    output: str
+    source: AnswerSource
+    closing_error: str | None
+    is_recorded: bool
+
+
+@dataclass(frozen=True)
 class SuspendedRun:
     """What any process needs to go on with a run after an interrupt."""
 
@@ -35,23 +46,26 @@ class SuspendedRun:
     model: str | None
     usage: Usage
     elapsed: float
-    entries: list[dict[str, Any]]
-    """The run's state, as `state_format` writes it."""
+    abandoned: list[str]
     started_calls: list[str]
     """The ids of the pending tool calls that have reached their tools."""
+    stop: Stop | None
+    answer: SavedAnswer | None
+    entries: list[dict[str, Any]]
+    """The run's state, as `state_format` writes it."""
 
     def to_document(self) -> dict[str, Any]:
         """Only JSON's types are used, since every checkpointer can store and load those."""
-        return {**vars(self), "format": _FORMAT, "usage": jsonable(self.usage)}
+        document: dict[str, Any] = jsonable({**vars(self), "entries": []}, mask=str)
+        return document | {"format": _FORMAT, "entries": self.entries}
 
     @classmethod
     def from_document(cls, document: dict[str, Any]) -> Self:
-        fields = dict(document)
-        check_format(fields.pop("format"), _FORMAT)
-        fields["usage"] = _usage_adapter().validate_python(fields["usage"])
-        return cls(**fields)
+        check_format(document.get("format"), _FORMAT)
+        suspended: Self = _adapter().validate_python(document)
+        return suspended
 
 
 @cache
-def _usage_adapter() -> TypeAdapter[Usage]:
-    return TypeAdapter(Usage)
+def _adapter() -> TypeAdapter[Any]:
+    return TypeAdapter(SuspendedRun)

@@ -1,6 +1,6 @@
 """Reads and rewrites the graph's list of messages."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
@@ -37,10 +37,11 @@ def error_result(call: Mapping[str, Any], text: str) -> ToolMessage:
     return ToolMessage(text, tool_call_id=call["id"], name=call["name"], status="error")
 
 
-def missing_results(reply: AIMessage, after: Iterable[BaseMessage], text: str) -> list[ToolMessage]:
-    """A result with this text for each of the reply's calls that has none `after` it."""
-    answered = {one.tool_call_id for one in after if isinstance(one, ToolMessage)}
-    return [error_result(call, text) for call in reply.tool_calls if call["id"] not in answered]
+def missing_results(messages: Sequence[BaseMessage], text: str) -> list[ToolMessage]:
+    """A result with this text for each call of the latest reply that has none."""
+    reply, answered = latest_reply(messages), latest_results(messages)
+    calls = reply.tool_calls if reply else ()
+    return [error_result(call, text) for call in calls if call["id"] not in answered]
 
 
 def with_every_result(messages: Sequence[BaseMessage], text: str) -> list[BaseMessage]:

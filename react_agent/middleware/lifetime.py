@@ -18,7 +18,8 @@ from react_agent.execution.scope import open_scope
 from react_agent.execution.state import RunState
 from react_agent.execution.state_format import from_documents, to_document
 from react_agent.execution.telemetry import add_to_traces
-from react_agent.middleware.graph_state import SUSPENDED, SuspendedRun
+from react_agent.execution.text import answer_text
+from react_agent.middleware.graph_state import SUSPENDED, SavedAnswer, SuspendedRun
 from react_agent.middleware.tool_calls import ToolCalls
 from react_agent.providers.failures import is_interruption
 from react_agent.records import AnswerSource, Stop, StopReason
@@ -40,7 +41,7 @@ class RunLifetime:
         question: str | None,
         earlier: SuspendedRun | None,
     ) -> None:
-        self.graph, self._earlier = graph, earlier
+        self.graph, self._was_resumed = graph, earlier is not None
         self._question = earlier.question if earlier else question
         self._id = earlier.id if earlier else str(graph.manager.run_id)
         self._token = PassiveToken()
@@ -56,25 +57,26 @@ class RunLifetime:
         )
         parent = scope.recorder.parent if scope.recorder else None
         self._parent_id = parent.id if parent else None
-        self._saved_entries = list(earlier.entries) if earlier else []
         if earlier:
             has_same_parent = parent is not None and parent.id == earlier.parent_id
             scope.resume(earlier.usage, earlier.elapsed, counted_above=has_same_parent)
-            scope.meter.model = earlier.model
+        self._saved_entries = list(earlier.entries) if earlier else []
         state = RunState(from_documents(self._saved_entries))
         self.run = Run(options, scope, state, is_async=graph.is_async, continued=True)
-        self.tools = ToolCalls(self.run, earlier.started_calls if earlier else ())
+        self.tools = ToolCalls(self.run)
         configurable = graph.config["configurable"]
         self.callbacks = RunCallbacks(
             graph.manager, scope, configurable, is_async=graph.is_async, is_chat=True
         )
         self._meters = self.callbacks.meter.handlers()
-        self.ending: Ending | None = None
-        """The answer so far. Other middleware may still send the model back to work."""
-        self.has_finished = self.is_recorded = False
         self._is_reviewed = graph.can_be_resumed and (
             graph.has_static_interrupts or _REVIEW in graph.node_names
         )
+        self.ending: Ending | None = None
+        """The answer so far. Other middleware may still send the model back to work."""
+        self.has_finished = self.is_recorded = False
+        if earlier:
+            self._restore(earlier)
 
     def begin(self) -> None:
         """Meter all of the graph's later nodes, and have the run closed when the call ends."""
@@ -90,27 +92,13 @@ class RunLifetime:
 
     def save(self) -> None:
         """Save the run, which is being interrupted, for the call that resumes it."""
-        if self.graph.can_be_resumed and not self.is_recorded:
+        if self.graph.can_be_resumed:
             self.graph.write_for_next_call(SUSPENDED, self._suspended())
 
     def save_with_step(self) -> None:
         """Where a person reviews steps, keep the run in the state, so that they may edit that."""
-        if self._is_reviewed and not self.is_recorded:
+        if self._is_reviewed:
             write_with_step(get_config(), SUSPENDED, self._suspended())
-
-    def _suspended(self) -> dict[str, Any]:
-        scope, saved = self.run.scope, self._saved_entries
-        saved += map(to_document, self.run.state.entries[len(saved) :])
-        return SuspendedRun(
-            self._id,
-            self._parent_id,
-            self._question,
-            scope.meter.model,
-            scope.budget.committed(),
-            scope.clock.elapsed(),
-            list(saved),
-            list(self.tools.started),
-        ).to_document()
 
     def record(self) -> Flow[None]:
         """Record the run with its `ending`, which becomes the fallback if it was forced."""
@@ -121,15 +109,50 @@ class RunLifetime:
 
     def record_as_abandoned(self) -> Flow[None]:
         """Record an interrupted run that a new turn has replaced."""
-        yield from self._record_error(CancelledError("A new turn began before it was resumed."))
+        if self.is_recorded:
+            self.run.scope.meter.seal()
+        else:
+            yield from self._record_error(CancelledError("A new turn began before it was resumed."))
+
+    def _suspended(self) -> dict[str, Any]:
+        scope, ending, answer = self.run.scope, self.ending, None
+        if ending:
+            output = answer_text(ending.finish.return_values)
+            answer = SavedAnswer(
+                ending.stop, output, ending.source, ending.closing_error, self.is_recorded
+            )
+        self._saved_entries += map(to_document, self.run.state.entries[len(self._saved_entries) :])
+        return SuspendedRun(
+            id=self._id,
+            parent_id=self._parent_id,
+            question=self._question,
+            model=scope.meter.model,
+            usage=scope.budget.committed(),
+            elapsed=scope.clock.elapsed(),
+            abandoned=scope.abandoned,
+            started_calls=list(self.tools.started),
+            stop=self.tools.stop,
+            answer=answer,
+            entries=list(self._saved_entries),
+        ).to_document()
+
+    def _restore(self, earlier: SuspendedRun) -> None:
+        scope = self.run.scope
+        scope.meter.model, scope.abandoned = earlier.model, earlier.abandoned
+        self.tools.started, self.tools.stop = set(earlier.started_calls), earlier.stop
+        if answer := earlier.answer:
+            finish = AgentFinish({"output": answer.output}, "")
+            self.ending = Ending(answer.stop, finish, answer.source, answer.closing_error)
+            self.is_recorded = answer.is_recorded
+            if earlier.stop:
+                self.run.begin_closing()
 
     def _on_exit(self, error: BaseException | None) -> Flow[None]:
-        is_paused = isinstance(error, GraphInterrupt | GraphDrained) and self.graph.can_be_resumed
-        if is_paused and not self.is_recorded:
-            self.run.scope.meter.seal()  # This frees what it has reserved in budgets above it.
+        self.run.scope.meter.seal()  # This frees what it has reserved in budgets above it.
+        if isinstance(error, GraphInterrupt | GraphDrained) and self.graph.can_be_resumed:
             self.save()
             return
-        if (self._earlier or self._is_reviewed) and not self.has_finished:
+        if (self._was_resumed or self._is_reviewed) and not self.has_finished:
             self.graph.write_for_next_call(SUSPENDED, None)
         if self.is_recorded:
             return

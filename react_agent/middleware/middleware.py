@@ -27,6 +27,7 @@ from react_agent.middleware.agent_run import AgentRun, State
 from react_agent.middleware.graph_state import SUSPENDED, SuspendedRun, TerminationState
 from react_agent.middleware.history import question_in, with_every_result
 from react_agent.middleware.lifetime import RunLifetime
+from react_agent.middleware.nodes import guard_nodes
 from react_agent.monitoring.monitor import TerminationMonitor
 from react_agent.prompts.wording import wording
 from react_agent.redaction import remember_secrets
@@ -171,9 +172,11 @@ class TerminationMiddleware(AgentMiddleware[TerminationState, Any, Any]):
             with _lock:
                 if (run := self._runs.get(loop)) is None:
                     lifetime = self._lifetime(GraphCall(loop), state, context)
-                    run = self._runs[loop] = AgentRun(lifetime, self.name)
+                    run = AgentRun(lifetime)
+                    guard_nodes(run, self.name)
                     lifetime.begin()
-        run.meter(config.get("callbacks"))
+                    self._runs[loop] = run
+        run.lifetime.meter(config.get("callbacks"))
         return run
 
     def _lifetime(self, graph: GraphCall, state: State, context: Any) -> RunLifetime:

@@ -1,6 +1,6 @@
 """Makes the graph's tool calls under the run's limits, and turns their results into steps."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -28,9 +28,9 @@ from react_agent.termination.halt import Halt
 class ToolCalls:
     """The graph makes a reply's calls in parallel, so their steps are added afterwards."""
 
-    def __init__(self, run: Run, started: Iterable[str]) -> None:
+    def __init__(self, run: Run) -> None:
         self._run, self._words = run, run.options.words
-        self.started = set(started)
+        self.started: set[str] = set()
         """The ids of the pending calls that were passed on to their tools."""
         self.stop: Stop | None = None
         """Why no further call may be made, once that is so."""
@@ -63,6 +63,11 @@ class ToolCalls:
         if isinstance(call.value, ToolMessage):
             self._results[call_id] = call.value
         return call.value
+
+    def stop_for(self, stop: Stop) -> Stop:
+        """Allow no further call. Returns the first reason that was given for that."""
+        self.stop = self.stop or stop
+        return self.stop
 
     def leave_unfinished(self, call: Any) -> ToolMessage:
         self._unfinished.add(call["id"])
@@ -124,7 +129,7 @@ class ToolCalls:
 
     def _stopped(self, request: ToolCallRequest, call: Call) -> ToolMessage:
         if stop := self._run.stop_behind(call):
-            self.stop = self.stop or stop
+            self.stop_for(stop)
             return self.leave_unfinished(request.tool_call)
         text = self._words.say("timed_out", tool=call.name, seconds=call.timeout)
         return error_result(request.tool_call, text)
@@ -135,7 +140,7 @@ class ToolCalls:
         if isinstance(error, FatalToolError) and request.tool:
             text = explain_failure(request.tool, error, self._words)
             details = {"tool": call["name"], "error": text}
-            self.stop = self.stop or Stop(StopReason.TOOL_ERROR, details)
+            self.stop_for(Stop(StopReason.TOOL_ERROR, details))
             return error_result(call, text)
         if not is_interruption(error):
             self._run.error_reason = StopReason.TOOL_ERROR

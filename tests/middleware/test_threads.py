@@ -6,7 +6,7 @@ import time
 from decimal import Decimal
 
 import pytest
-from langchain.agents.middleware import HumanInTheLoopMiddleware
+from langchain.agents.middleware import HumanInTheLoopMiddleware, after_model
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import Command, interrupt
 
@@ -120,6 +120,34 @@ def test_limits_go_on_across_a_static_interrupt(where, edits_state):
         result = agent.run(given=None, config=THREAD)
     assert ending(result) == ("max_iterations", "So far")
     assert agent.record.usage.model_calls == 3
+
+
+@pytest.mark.parametrize(
+    ("options", "outcome"),
+    [
+        ({}, ("final_answer", "Draft")),
+        ({"max_iterations": 0}, ("max_iterations", "Draft")),
+        (
+            {"max_iterations": 0, "early_stopping_method": "force", "fallback": "No"},
+            ("max_iterations", "No"),
+        ),
+    ],
+)
+def test_a_review_of_the_answer_does_not_change_how_the_run_ended(options, outcome):
+    review = after_model(lambda state, runtime: interrupt("Good?") and None, name="Review")
+    agent = agent_with(ScriptedModel("Draft"), after=[review], graph=saved(), **options)
+    agent.run(config=THREAD)
+    assert ending(agent.run(given=Command(resume="Yes"), config=THREAD)) == outcome
+    assert (agent.record.reason, agent.record.output) == outcome
+
+
+def test_resuming_twice_from_one_checkpoint_records_both_runs(tmp_path):
+    agent = reviewed(endless(), max_iterations=1, monitor=TerminationMonitor(tmp_path / "runs.db"))
+    agent.run(config=THREAD)
+    interrupted = agent.graph.get_state(THREAD).config
+    for _ in range(2):
+        assert ending(agent.run(given=APPROVE, config=interrupted))[0] == "max_iterations"
+    assert len(agent.records) == 2
 
 
 async def test_a_reader_may_leave_the_stream_at_the_interrupt():

@@ -14,6 +14,7 @@ from dataclasses import dataclass, field
 from decimal import Decimal
 from functools import cache, partial
 from itertools import count
+from types import SimpleNamespace
 
 import openai
 import pytest
@@ -32,6 +33,7 @@ from react_agent import (
 )
 from react_agent.testing import ScriptedModel, action, answer
 from tests.agents import own, own_native, stock
+from tests.middleware.graphs import agent_with
 from tests.server import Reply, prompt_of
 from tests.workflow.graphs import line
 
@@ -252,6 +254,34 @@ def batch(work):
     return [partial(run_batch, agent, rows, name=work.question, **options), None]
 
 
+def graph_run(work):
+    """A `create_agent` graph with the middleware, which takes no cancel token."""
+    assert work.cancel is None
+    agent = agent_with(
+        work.model,
+        [work.tool()],
+        termination=[] if work.max_cost is None else [CostBasedTermination(work.max_cost)],
+        max_execution_time=work.seconds,
+        early_stopping_method=work.stopping,
+        monitor=work.monitor,
+    )
+    given = {"messages": [("user", work.question)]}
+
+    def result():
+        (record,) = (one for one in agent.records if one.input == work.question)
+        return SimpleNamespace(record=record)
+
+    def run():
+        agent.graph.invoke(given)
+        return result()
+
+    async def arun():
+        await agent.graph.ainvoke(given)
+        return result()
+
+    return [run, arun]
+
+
 def _bound(entry_points, question, work):
     return [partial(enter, question, cancel=work.cancel) for enter in entry_points]
 
@@ -260,13 +290,14 @@ KINDS = {
     "text_run": partial(agent_run, own),
     "tools_run": partial(agent_run, own_native),
     "stock_run": partial(agent_run, stock),
+    "graph_run": graph_run,
     "chat": chat_turn,
     "review_loop": review_loop,
     "workflow": workflow,
     "batch": batch,
 }
 SYNC_ONLY = {"batch"}
-TAKES_NO_TOKEN = {"batch"}
+TAKES_NO_TOKEN = {"batch", "graph_run"}
 
 
 def inside_a_run(function, cancel=None, config=None, **options):
