@@ -86,6 +86,12 @@ CONTENDERS = [
         "from langchain.agents import create_agent",
     ),
     Contender(
+        "create_agent-ours",
+        "middleware",
+        ("langchain", "langgraph", *_OURS),
+        "from react_agent import TerminationMiddleware",
+    ),
+    Contender(
         "pydantic-ai", "pydantic_ai", ("pydantic-ai-slim[openai]",), "from pydantic_ai import Agent"
     ),
     Contender(

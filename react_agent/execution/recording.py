@@ -54,15 +54,24 @@ class Recorder:
             for ancestor in self._ancestors():
                 ancestor._unfinished.add(self)
 
-    def resume(self, spent: Usage, *, counted_above: bool) -> None:
-        """Allow for what this work spent before it was resumed."""
+    @property
+    def nested_usage(self) -> Usage:
+        """The usage so far that other records in this one's own monitor account for."""
+        return self._nested.get(self._monitor._location, NO_USAGE)
+
+    def resume(self, spent: Usage, nested: Usage | None, *, counted_above: bool) -> None:
+        """Allow for what this work spent before it was resumed.
+
+        `nested` is what `nested_usage` was then. If that was not saved, the monitors are asked.
+        """
         for location, monitor in self._monitors.items():
-            children = monitor.runs(parent_id=self.id) if spent.model_calls else ()
-            nested = self._nested[location] = sum((child.usage for child in children), NO_USAGE)
+            if nested is None and spent.model_calls:
+                children = monitor.runs(parent_id=self.id)
+                self._nested[location] = sum((child.usage for child in children), NO_USAGE)
+            else:
+                self._nested[location] = nested or NO_USAGE
             if not counted_above:
-                self._earlier[location] = spent - nested
-            elif self.parent:  # Its own `resume` found only its direct children's records.
-                self.parent.count_nested(location, nested)
+                self._earlier[location] = spent - self._nested[location]
 
     def store(self, record: RunRecord, scope: CancelScope, *, is_async: bool) -> Flow[None]:
         """Give the record to each monitor, which waits for its database only as `scope` allows."""

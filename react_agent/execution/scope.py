@@ -102,7 +102,14 @@ class Scope:
             current_meter.set(meter)
             current_cancel_scope.set(cancellation)
 
-    def resume(self, spent: Usage, elapsed: float, *, counted_above: bool = False) -> None:
+    def resume(
+        self,
+        spent: Usage,
+        elapsed: float,
+        *,
+        nested: Usage | None = None,
+        counted_above: bool = False,
+    ) -> None:
         """Start from what this same work had used when it was suspended.
 
         That is `counted_above` if the work around it was suspended and resumed along with it.
@@ -110,7 +117,7 @@ class Scope:
         self.clock.advance(elapsed)
         self.budget.spent = spent
         if self.recorder:
-            self.recorder.resume(spent, counted_above=counted_above)
+            self.recorder.resume(spent, nested, counted_above=counted_above)
 
     def adopt(self, record: RunRecord, monitor: TerminationMonitor) -> RunRecord:
         """Charge for a run that another process made for this scope, and that `monitor` gets."""

@@ -41,10 +41,12 @@ class SuspendedRun:
     """What any process needs to go on with a run after an interrupt."""
 
     id: str
+    resumed_id: str | None
     parent_id: str | None
     question: str | None
     model: str | None
     usage: Usage
+    nested_usage: Usage
     elapsed: float
     abandoned: list[str]
     started_calls: list[str]

@@ -43,7 +43,9 @@ class RunLifetime:
     ) -> None:
         self.graph, self._was_resumed = graph, earlier is not None
         self._question = earlier.question if earlier else question
-        self._id = earlier.id if earlier else str(graph.manager.run_id)
+        self._id, self._resumed_id = str(graph.manager.run_id), earlier.id if earlier else None
+        if earlier and not graph.is_replay:  # A replay is a second run, with the same beginning.
+            self._id, self._resumed_id = earlier.id, earlier.resumed_id
         self._token = PassiveToken()
         options = _for_call(options, graph)
         scope = open_scope(
@@ -55,11 +57,17 @@ class RunLifetime:
             monitor=options.monitor,
             run_id=self._id,
         )
-        parent = scope.recorder.parent if scope.recorder else None
+        assert scope.recorder is not None
+        self._recorder, parent = scope.recorder, scope.recorder.parent
         self._parent_id = parent.id if parent else None
         if earlier:
             has_same_parent = parent is not None and parent.id == earlier.parent_id
-            scope.resume(earlier.usage, earlier.elapsed, counted_above=has_same_parent)
+            scope.resume(
+                earlier.usage,
+                earlier.elapsed,
+                nested=earlier.nested_usage,
+                counted_above=has_same_parent,
+            )
         self._saved_entries = list(earlier.entries) if earlier else []
         state = RunState(from_documents(self._saved_entries))
         self.run = Run(options, scope, state, is_async=graph.is_async, continued=True)
@@ -124,10 +132,12 @@ class RunLifetime:
         self._saved_entries += map(to_document, self.run.state.entries[len(self._saved_entries) :])
         return SuspendedRun(
             id=self._id,
+            resumed_id=self._resumed_id,
             parent_id=self._parent_id,
             question=self._question,
             model=scope.meter.model,
             usage=scope.budget.committed(),
+            nested_usage=self._recorder.nested_usage,
             elapsed=scope.clock.elapsed(),
             abandoned=scope.abandoned,
             started_calls=list(self.tools.started),
@@ -143,7 +153,7 @@ class RunLifetime:
         if answer := earlier.answer:
             finish = AgentFinish({"output": answer.output}, "")
             self.ending = Ending(answer.stop, finish, answer.source, answer.closing_error)
-            self.is_recorded = answer.is_recorded
+            self.is_recorded = answer.is_recorded and not self.graph.is_replay
             if earlier.stop:
                 self.run.begin_closing()
 
@@ -179,7 +189,8 @@ class RunLifetime:
         yield from self.run.record_error(error, **self._fields())
 
     def _fields(self) -> dict[str, Any]:
-        return {"input": self._question, "tags": tuple(self.graph.config.get("tags") or ())}
+        tags = tuple(self.graph.config.get("tags") or ())
+        return {"input": self._question, "tags": tags, "resumed_id": self._resumed_id}
 
 
 def _for_call(options: RunOptions, graph: GraphCall) -> RunOptions:

@@ -147,7 +147,8 @@ def test_resuming_twice_from_one_checkpoint_records_both_runs(tmp_path):
     interrupted = agent.graph.get_state(THREAD).config
     for _ in range(2):
         assert ending(agent.run(given=APPROVE, config=interrupted))[0] == "max_iterations"
-    assert len(agent.records) == 2
+    first, second = agent.records
+    assert second.resumed_id == first.id
 
 
 async def test_a_reader_may_leave_the_stream_at_the_interrupt():

@@ -76,6 +76,8 @@ class GraphCall:
         self.manager = loop.manager
         """The callback manager of the call's own run, which each later node inherits from."""
         self.can_be_resumed = loop.checkpointer is not None
+        self.is_replay: bool = loop._addressed_checkpoint_superseded
+        """Whether it goes back to a checkpoint that the thread has already gone on from."""
         self.has_static_interrupts = bool(loop.interrupt_before or loop.interrupt_after)
 
     @property
