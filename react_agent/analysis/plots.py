@@ -188,7 +188,9 @@ def _last_ordinary_value(runs: Counter[float]) -> float:
 
 def _label(reason: str) -> str:
     text = plain(reason)
-    text = text if len(text) <= _MAX_LABEL_LENGTH else f"{text[: _MAX_LABEL_LENGTH - 1]}…"
+    if len(text) > _MAX_LABEL_LENGTH:  # Keep both ends, since either may tell reasons apart.
+        half = _MAX_LABEL_LENGTH // 2
+        text = f"{text[:half]}…{text[-half:]}"
     # Matplotlib leaves a label out of the legend if it starts with an underscore.
     return _literal(f" {text}" if text.startswith("_") else text)
 

@@ -119,7 +119,7 @@ class TerminationMonitor:
         self._store.mark(self.get(run_id).id, None if correct is None else bool(correct))
 
     def runs(self, **filters: Unpack[Filters]) -> Iterator[RunRecord]:
-        """The records, oldest first."""
+        """The records that match the filters, in order of time with the oldest first."""
         return self._store.records(Selection.of(filters))
 
     @property
@@ -135,7 +135,8 @@ class TerminationMonitor:
     ) -> dict[str, Any]:
         """Counts, shares, percentiles and spending, in values that JSON can hold.
 
-        `group_by` (name, model, tag, preset, reason, kind, day or week) adds one for each group.
+        `group_by` (name, model, tag, preset, reason, kind, day or week) adds a summary of each
+        group, under the key `groups`.
         """
         return self._analysis(filters).summary(group_by)
 

@@ -4,34 +4,36 @@ import json
 from array import array
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
-from datetime import UTC, datetime, timedelta
+from datetime import timedelta
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import sqlalchemy as sa
 
-from react_agent.analysis.summary import binned, own_cost, tallies
-from react_agent.documents import from_document, to_document
-from react_agent.errors import SetupError
+from react_agent.analysis.summary import tallies
+from react_agent.documents import from_document
 from react_agent.monitoring.schema import documents, runs, steps, tags
-from react_agent.monitoring.selection import PERIODS, Selection, folded, period_name
+from react_agent.monitoring.selection import PERIODS, Selection, period_name
+from react_agent.monitoring.sql_filters import where
 from react_agent.monitoring.sql_leases import SqlLeases
 from react_agent.monitoring.sql_ledger import SqlLedger
+from react_agent.monitoring.sql_rows import (
+    EPOCH,
+    detail_rows,
+    explaining_damage,
+    flag,
+    indexable,
+    microseconds,
+    run_row,
+)
 from react_agent.monitoring.store import GroupedTallies, timeline_period
 from react_agent.monitoring.upgrading import open_monitor_database
 from react_agent.records import RunRecord, StepStatus
-from react_agent.redaction import redact
-from react_agent.serialising import dump
-from react_agent.views.text import plain
 
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _SECOND = 1_000_000
 _PAGE_SIZE = 500
-_MAX_ESTIMATED = 10_000
-_MAX_NAME_LENGTH = 500
-_SEARCHED_FIELDS = {documents: ("input", "output"), steps: ("observation", "error")}
+_MAX_ESTIMATED = 10_000  # Estimating a run's needs means loading all of its steps.
 
 
 class SqlStore:
@@ -60,14 +62,14 @@ class SqlStore:
         """Add records inside the caller's transaction, and return the ids of the new ones."""
         added: set[str] = set()
         remaining = iter(records)
-        while page := {_indexable(record.id): record for record in islice(remaining, _PAGE_SIZE)}:
+        while page := {indexable(record.id): record for record in islice(remaining, _PAGE_SIZE)}:
             for record in page.values():
                 if record.resumed_id == record.id:
                     self._delete_superseded(connection, record)
-            new = connection.execute(self._insert_new, list(map(_run_row, page.values()))).all()
+            new = connection.execute(self._insert_new, list(map(run_row, page.values()))).all()
             rows: dict[sa.Table, list[Any]] = defaultdict(list)
             for run_id, number in new:
-                for table, row in _detail_rows(page[run_id]):
+                for table, row in detail_rows(page[run_id]):
                     rows[table].append({"run": number, **row})
             for table, values in rows.items():
                 connection.execute(table.insert(), values)
@@ -76,24 +78,24 @@ class SqlStore:
 
     def delete(self, connection: sa.Connection, run_id: str) -> None:
         """Remove a stored run, if there is one, inside the caller's transaction."""
-        remove = runs.delete().where(runs.c.id == _indexable(run_id)).returning(runs.c.number)
+        remove = runs.delete().where(runs.c.id == indexable(run_id)).returning(runs.c.number)
         if (number := connection.scalar(remove)) is not None:
             for table in (documents, steps, tags):
                 connection.execute(table.delete().where(table.c.run == number))
 
     def _delete_superseded(self, connection: sa.Connection, record: RunRecord) -> None:
-        is_older = runs.c.microseconds < _microseconds(record.timestamp)
-        older = sa.select(runs.c.id).where(runs.c.id == _indexable(record.id), is_older)
+        is_older = runs.c.microseconds < microseconds(record.timestamp)
+        older = sa.select(runs.c.id).where(runs.c.id == indexable(record.id), is_older)
         if connection.scalar(older):
             self.delete(connection, record.id)
 
     def find(self, prefix: str) -> list[RunRecord]:
-        exact = self._load(runs.c.id == _indexable(prefix), 1)
-        found = exact or self._load(runs.c.id.startswith(_indexable(prefix), autoescape=True), 2)
+        exact = self._load(runs.c.id == indexable(prefix), 1)
+        found = exact or self._load(runs.c.id.startswith(indexable(prefix), autoescape=True), 2)
         return list(found.values())
 
     def mark(self, run_id: str, correct: bool | None) -> None:
-        change = runs.update().where(runs.c.id == _indexable(run_id)).values(correct=_flag(correct))
+        change = runs.update().where(runs.c.id == indexable(run_id)).values(correct=flag(correct))
         with self.database.explaining_errors("write to"), self.database.writing() as connection:
             connection.execute(change)
 
@@ -119,6 +121,7 @@ class SqlStore:
         chosen = self._where(selection)
 
         def rows(by: Sequence[Any], *sums: Any, within: Any = source) -> Iterator[Any]:
+            """Group by the keys and `by`. Yield each row's tally, then its `by` and `sums`."""
             query = sa.select(*keys, *by, *sums).select_from(within).where(chosen)
             for row in connection.execute(query.group_by(*keys, *by)):
                 group = _group_name(group_by, row[1]) if group_by else None
@@ -182,34 +185,7 @@ class SqlStore:
         self.database.close()
 
     def _where(self, selection: Selection) -> Any:
-        """Return the SQL condition for a selection. A text filter reads the database to make it."""
-        chosen = _column_filters(selection, self._columns)
-        if not selection.text:
-            return chosen
-        found = sorted(self._search(selection, chosen))
-        # Written into the statement, because a database limits the number of parameters.
-        return runs.c.number.in_(sa.bindparam(None, found, expanding=True, literal_execute=True))
-
-    def _search(self, selection: Selection, chosen: Any) -> set[int]:
-        """Return the numbers of the `chosen` runs that hold the selection's text.
-
-        The match is made in Python, because SQLite ignores case only for ASCII, and PostgreSQL
-        does so according to its locale.
-        """
-        found: set[int] = set()
-        as_stored = dump(folded(selection.text), mask=str)[1:-1]
-        with self.database.reading() as connection:
-            for table, fields in _SEARCHED_FIELDS.items():
-                query = sa.select(table.c.run, table.c.document, runs.c.id).where(chosen)
-                query = query.join(runs, runs.c.number == table.c.run)
-                rows = connection.execute(query.execution_options(yield_per=_PAGE_SIZE))
-                for number, document, run_id in rows:
-                    if number not in found and as_stored in folded(document):
-                        with self._explaining_damage(run_id):
-                            texts = map(json.loads(document).get, fields)
-                        if selection.finds_text_in(texts):
-                            found.add(number)
-        return found
+        return where(self.database, self._columns, selection)
 
     def _load(self, condition: Any, limit: int) -> dict[int, RunRecord]:
         query = sa.select(runs.c.number, runs.c.id, runs.c.correct, documents.c.document)
@@ -223,73 +199,9 @@ class SqlStore:
         return {row.number: self._parse(row, steps_of[row.number]) for row in found}
 
     def _parse(self, row: Any, step_documents: list[str]) -> RunRecord:
-        with self._explaining_damage(row.id):
+        with explaining_damage(self.database, row.id):
             parts = {"correct": row.correct, "steps": list(map(json.loads, step_documents))}
             return from_document({**json.loads(row.document), **parts})
-
-    @contextmanager
-    def _explaining_damage(self, run_id: str) -> Iterator[None]:
-        try:
-            yield
-        except (ValueError, TypeError) as error:
-            problem = error if isinstance(error, SetupError) else "its record is damaged."
-            message = f"Cannot read run {run_id} in {self.database.name}: {problem}"
-            raise SetupError(message) from None
-
-
-def _run_row(record: RunRecord) -> dict[str, Any]:
-    own, cost = record.usage - record.nested_usage, record.usage.cost
-    names = ("id", "parent_id", "kind", "reason", "name", "model", "preset")
-    return {
-        **{name: _indexable(getattr(record, name)) for name in names},
-        "microseconds": _microseconds(record.timestamp),
-        "iterations": record.iterations,
-        "elapsed": binned(record.elapsed),
-        "cost": None if cost is None else binned(cost),
-        "needed_time": record.needs and binned(record.needs.time),
-        "needed_cost": None if cost is None else record.needs and binned(record.needs.cost),
-        "own_cost": own_cost(record),
-        "own_input_tokens": own.input_tokens,
-        "own_output_tokens": own.output_tokens,
-        "unanswered": _flag(not record.answered),
-        "confidence": record.confidence,
-        "correct": _flag(record.correct),
-    }
-
-
-def _detail_rows(record: RunRecord) -> Iterator[tuple[sa.Table, dict[str, Any]]]:
-    yield documents, {"document": dump(to_document(record) | {"steps": ()})}
-    for position, step in enumerate(record.steps):
-        row = {"status": str(step.status), "tool": step.action and _indexable(step.action.tool)}
-        yield steps, {"position": position, "document": dump(step), **row}
-    for tag in set(map(_indexable, record.tags)):
-        yield tags, {"tag": tag}
-
-
-def _column_filters(selection: Selection, columns: dict[str, Any]) -> Any:
-    tests: list[Any] = []
-    if selection.since:
-        tests.append(runs.c.microseconds >= _microseconds(selection.since))
-    if selection.until:
-        tests.append(runs.c.microseconds < _microseconds(selection.until))
-    if selection.excluded_ids:  # By number, which the covering indexes have.
-        other = runs.alias()
-        excluded = other.c.id.in_(list(map(_indexable, selection.excluded_ids)))
-        tests.append(runs.c.number.not_in(sa.select(other.c.number).where(excluded)))
-    for name, wanted in selection.names.items():
-        values = list(map(_indexable, wanted))
-        if name == "tag":
-            tagged = tags.alias()
-            tests.append(runs.c.number.in_(sa.select(tagged.c.run).where(tagged.c.tag.in_(values))))
-        elif name in ("tool", "failed_tool"):
-            calls = steps.alias()
-            callers = sa.select(calls.c.run).where(calls.c.tool.in_(values))
-            if name == "failed_tool":
-                callers = callers.where(calls.c.status == StepStatus.FAILED.value)
-            tests.append(runs.c.number.in_(callers))
-        else:
-            tests.append(columns[name].in_(values))
-    return sa.and_(sa.true(), *tests)
 
 
 def _group_column(group_by: str, columns: dict[str, Any]) -> Any:
@@ -300,22 +212,9 @@ def _group_column(group_by: str, columns: dict[str, Any]) -> Any:
 
 def _group_name(group_by: str, value: Any) -> Any:
     if group_by in PERIODS:
-        return period_name(group_by, _EPOCH.date() + timedelta(days=int(value)))
+        return period_name(group_by, EPOCH.date() + timedelta(days=int(value)))
     return value
 
 
 def _periods(seconds: int) -> Any:
     return runs.c.microseconds // sa.literal_column(str(seconds * _SECOND), sa.BigInteger)
-
-
-def _microseconds(moment: datetime) -> int:
-    return (moment - _EPOCH) // timedelta(microseconds=1)
-
-
-def _indexable(text: str | None) -> str | None:
-    """Escape and shorten text for an indexed column. The JSON document keeps the original."""
-    return None if text is None else plain(redact(str(text)))[:_MAX_NAME_LENGTH]
-
-
-def _flag(value: bool | None) -> int | None:
-    return None if value is None else int(value)

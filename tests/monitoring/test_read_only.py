@@ -56,5 +56,6 @@ def test_a_read_only_postgresql_database_of_an_older_schema_is_read(postgres):
         (record,) = monitor.runs()
         assert not list(monitor.runs(name="support"))
         assert list(monitor.get_termination_summary(group_by="name")["groups"]) == ["(none)"]
+        assert record.id in monitor.to_html(reason="mine", group_by="week")
         with pytest.raises(SetupError, match="read-only"):
             monitor.mark(record.id)

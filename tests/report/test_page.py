@@ -262,7 +262,7 @@ def test_the_page_says_what_it_left_out_and_how_to_get_it(show, monkeypatch):
 
     until = re.search(r"--until (\S+),", page.inner_text("#left-out"))[1]
     page = show(monitor.to_html(until=until))
-    assert (orders(page), page.locator("#left-out").count()) == (list(range(19, -1, -1)), 0)
+    assert (matching(page), orders(page)[0], page.locator("#left-out").count()) == (21, 20, 0)
 
     page = show(monitor_of(made_up_runs(9), max_runs=2).to_html())
     assert "max_runs" in page.inner_text("#left-out")

@@ -3,6 +3,7 @@
 import json
 import math
 from collections.abc import Iterable
+from datetime import datetime, timedelta
 from decimal import Decimal
 from itertools import islice
 from typing import Any
@@ -25,13 +26,13 @@ class RunListing:
         self.ids: set[str] = set()
         self.shortened = 0
         """How many of the listed runs have no steps on the page."""
-        self.oldest: RunRecord | None = None
-        """The last of the listed runs."""
+        self.until: datetime | None = None
+        """The `until` filter that selects the older runs, with any as old as the last one here."""
         self._lines: list[str] = []
         self._characters = 0
         for record in islice(records, MAX_RUNS):
             self.shortened += not self._add(record, is_listed=True)
-            self.oldest = record
+            self.until = record.timestamp + timedelta(microseconds=1)
         self.listed = len(self._lines)
 
     def add_children(self, records: Iterable[RunRecord]) -> set[str]:

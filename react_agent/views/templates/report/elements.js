@@ -28,7 +28,8 @@ function seconds(value = 0) {
 function money(cost) {
   if (cost === undefined) return "unpriced";
   const places = cost > 0 && cost < 1 ? Math.max(4, 1 - Math.floor(Math.log10(cost))) : 2;
-  return `$${cost.toFixed(Math.min(places, 20))}`;
+  const digits = Math.min(places, 20);
+  return `$${cost.toLocaleString("en", { minimumFractionDigits: digits, maximumFractionDigits: digits })}`;
 }
 
 const costOf = (run) => (run.estimated && run.cost ? "~" : "") + money(run.cost);

@@ -88,7 +88,8 @@ function previewOf(run, pattern) {
 function failureNote(run) {
   if (!run.failures.length) return null;
   const tools = [...new Set(run.failures)].join(", ");
-  return element("div", { class: "warning" }, `${tools} failed${run.finished ? ", and the run recovered" : ""}`);
+  const outcome = run.finished ? ", and the run recovered" : "";
+  return element("div", { class: "warning" }, `${tools} failed${outcome}`);
 }
 
 function rowView(run, pattern) {
