@@ -15,7 +15,7 @@ from benchmarks.peers.roster import CONTENDERS, Contender
 from benchmarks.peers.rounds import Rounds, table
 from benchmarks.peers.worker import Worker
 
-MEASURES = ("cpu", "concurrent", "import", "guards")
+MEASURES = ("cpu", "concurrent", "chat", "help", "import", "guards")
 
 
 def main() -> None:
@@ -39,6 +39,10 @@ def _measure(workers: list[Worker], options: argparse.Namespace) -> Iterator[str
         yield from (speed.cpu(workers, rounds, steps) for steps in options.steps)
     if "concurrent" in options.measures:
         yield speed.concurrent(workers, rounds, options.runs)
+    if "chat" in options.measures:
+        yield speed.chat(workers, rounds)
+    if "help" in options.measures:
+        yield speed.command_help(workers, rounds)
     if "import" in options.measures:
         yield speed.imports(workers, rounds)
     if "guards" in options.measures:

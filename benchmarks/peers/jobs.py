@@ -10,6 +10,7 @@ import time
 from dataclasses import asdict
 from functools import partial
 from importlib import import_module
+from statistics import median
 from typing import Any
 
 import psutil
@@ -61,6 +62,19 @@ class Jobs:
             return {"wall": wall, "memory": max(memory.samples) - memory.samples[0]}
 
         return self.loop.run_until_complete(measure())
+
+    def chat(self, early: int, late: int) -> dict[str, float]:
+        """CPU seconds for a turn of one step, as the median of the ten up to each of these two."""
+        script = Script(1)
+        send, seconds = self.library.chatter(script, **self.options), []
+        for _ in range(late):
+            started = time.process_time()
+            answer = send()
+            seconds.append(time.process_time() - started)
+            _verify(script, [answer])
+            script.tool_calls = 0
+        first, last = median(seconds[early - 10 : early]), median(seconds[-10:])
+        return {"early": first, "late": last, "growth": last / first}
 
     def guard(self, **trial: Any) -> dict[str, Any]:
         """What a run under limits gave its caller, and after how many seconds."""

@@ -1,6 +1,8 @@
-"""The measures of overhead: CPU a step, many runs at once, and import time."""
+"""The measures of overhead: CPU a step, many runs at once, long chats and start-up."""
 
 import subprocess
+import time
+from pathlib import Path
 from typing import Any
 
 from benchmarks.peers.roster import ENVIRONMENT, ROOT
@@ -8,6 +10,7 @@ from benchmarks.peers.rounds import Rounds, table
 from benchmarks.peers.worker import Worker, WorkerError
 
 STEPS_A_RUN, LATENCY = 3, 0.05
+EARLY_TURN, LATE_TURN = 50, 500
 
 
 def cpu(workers: list[Worker], rounds: Rounds, steps: int) -> str:
@@ -46,6 +49,48 @@ def concurrent(workers: list[Worker], rounds: Rounds, runs: int) -> str:
                 *(s.figure("memory", 1e-6), s.ratio(floor, "memory")),
                 s.rounds,
             ]
+            for name, s in results.items()
+        ),
+    )
+
+
+def chat(workers: list[Worker], rounds: Rounds) -> str:
+    title = f"A chat's {LATE_TURN}th turn beside its {EARLY_TURN}th"
+    ours = [worker for worker in workers if worker.contender.module == "ours"]
+    results = rounds.play(
+        title, ours, lambda one: one.ask("chat", early=EARLY_TURN, late=LATE_TURN)
+    )
+    return table(
+        title,
+        "CPU for a turn with one tool call. The scripted model reads only the latest message.",
+        ["", "Early, µs", "Late, µs", "Late × early", "Rounds"],
+        (
+            [name, s.figure("early", 1e6), s.figure("late", 1e6), s.figure("growth"), s.rounds]
+            for name, s in results.items()
+        ),
+    )
+
+
+def command_help(workers: list[Worker], rounds: Rounds) -> str:
+    def seconds(*command: str | Path) -> float:
+        started = time.perf_counter()
+        subprocess.run(command, check=True, capture_output=True, env=ENVIRONMENT)
+        return time.perf_counter() - started
+
+    def sample(worker: Worker) -> dict[str, float]:
+        python = worker.contender.python
+        base = seconds(python, "-c", "import typer, rich")
+        ours = seconds(python.with_name("react-agent"), "--help")
+        return {"base": base, "help": ours, "ratio": ours / base}
+
+    title = "react-agent --help"
+    results = rounds.play(title, [one for one in workers if one.contender.name == "ours"], sample)
+    return table(
+        title,
+        'Wall time, beside `python -c "import typer, rich"`.',
+        ["", "The imports, ms", "Help, ms", "× the imports", "Rounds"],
+        (
+            [name, s.figure("base", 1e3), s.figure("help", 1e3), s.figure("ratio"), s.rounds]
             for name, s in results.items()
         ),
     )

@@ -93,7 +93,7 @@ def _resume(
 
     with plain_errors():
         record, saved_flags = _waiting_run(agent.db, run_id)
-        decision, call = decide(record), {"run_id": run_id}
+        decision, call = decide(record), {"run_id": run_id, "has_consumer": True}
         run_and_exit(
             agent.on_top_of(saved_flags),
             lambda built: drive(built._invocation(None, call, is_async=False).decide(decision)),

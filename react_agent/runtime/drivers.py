@@ -14,13 +14,21 @@ from react_agent.runtime.loops import in_background_loop
 from react_agent.runtime.stalls import running_loop
 
 
+class StreamClosed(BaseException):
+    """Tells a flow that its consumer has left.
+
+    `GeneratorExit` would not do, since a nested flow could then ask for no more effects, such as
+    telling callbacks.
+    """
+
+
 def drive(flow: Flow[Any]) -> Generator[Any, None, None]:
     """Run a flow, and yield what it gives out. An interruption is thrown into it."""
     resume, reply = flow.send, None
     while True:
         try:
             effect = resume(reply)
-        except StopIteration:
+        except (StopIteration, StreamClosed):
             return
         resume, reply = flow.send, None
         try:
@@ -30,6 +38,8 @@ def drive(flow: Flow[Any]) -> Generator[Any, None, None]:
                 reply = effect.function()
             else:
                 yield effect
+        except GeneratorExit:
+            resume, reply = flow.throw, StreamClosed()
         except BaseException as error:
             resume, reply = flow.throw, error
 
@@ -40,7 +50,7 @@ async def adrive(flow: Flow[Any]) -> AsyncGenerator[Any, None]:
     while True:
         try:
             effect = resume(reply)
-        except StopIteration:
+        except (StopIteration, StreamClosed):
             return
         resume, reply = flow.send, None
         try:
@@ -51,6 +61,8 @@ async def adrive(flow: Flow[Any]) -> AsyncGenerator[Any, None]:
                 reply = await result if inspect.isawaitable(result) else result
             else:
                 yield effect
+        except GeneratorExit:
+            resume, reply = flow.throw, StreamClosed()
         except BaseException as error:
             resume, reply = flow.throw, error
 

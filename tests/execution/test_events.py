@@ -5,9 +5,11 @@ import random
 import threading
 
 import pytest
+from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.messages import AIMessage, AIMessageChunk
 from langchain_core.outputs import ChatGenerationChunk
 
+from react_agent import TerminationMonitor
 from react_agent.parsing.streaming import AnswerScanner
 from react_agent.testing import ScriptedModel, action, answer, tool_calls
 from tests.agents import echo, own, own_native, reasons, stock
@@ -144,3 +146,19 @@ def test_the_deadline_holds_while_streaming(server, is_async):
     server.script = [Reply(stall="drip")]
     record = collect(own(server.model(), [], max_execution_time=0.3), is_async)[-1].result.record
     assert (record.reason, record.abandoned[0]) == ("timeout", "model")
+
+
+@pytest.mark.parametrize("run_id", [None, "durable"])
+def test_callbacks_are_told_when_the_consumer_leaves(run_id, tmp_path):
+    errors = []
+
+    class Listener(BaseCallbackHandler):
+        def on_chain_error(self, error, **_):
+            errors.append(error)
+
+    model = ScriptedModel([action("echo", "a"), answer("a")])
+    agent = own(model, [echo], monitor=TerminationMonitor(tmp_path / "runs.db"))
+    events = agent.events("Why?", {"callbacks": [Listener()]}, run_id=run_id)
+    next(events)
+    events.close()
+    assert [error.record.reason for error in errors] == ["cancelled"]

@@ -18,7 +18,7 @@ from benchmarks.peers.task import (
     Script,
     Trial,
 )
-from react_agent import CostBasedTermination, ReActExecutor, TerminationMonitor
+from react_agent import Chat, CostBasedTermination, ReActExecutor, TerminationMonitor
 
 _FOLDER = TemporaryDirectory()
 
@@ -54,6 +54,11 @@ def async_runner(script: Script, **options: Any) -> AsyncRun:
         return (await agent.ainvoke({"input": QUESTION}))["output"]
 
     return run
+
+
+def chatter(script: Script, **options: Any) -> Run:
+    chat = Chat(build(script, script.tool(), **options), max_cost=DOLLARS)
+    return lambda: chat.send(QUESTION).output
 
 
 def guarded(trial: Trial) -> GuardedRun:
