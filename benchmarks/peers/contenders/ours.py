@@ -58,7 +58,7 @@ def async_runner(script: Script, **options: Any) -> AsyncRun:
 
 def chatter(script: Script, **options: Any) -> Run:
     chat = Chat(build(script, script.tool(), **options), max_cost=DOLLARS)
-    return lambda: chat.send(QUESTION).output
+    return lambda: chat.send(QUESTION)["output"]
 
 
 def guarded(trial: Trial) -> GuardedRun:
