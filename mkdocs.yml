@@ -5,6 +5,7 @@ nav:
   - Guides:
       - middleware.md
       - stopping.md
+      - serving.md
       - tools.md
       - models.md
       - chat.md

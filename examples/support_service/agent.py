@@ -30,6 +30,8 @@ def build_agent() -> ReActExecutor:
         instructions="You are the support agent of a shop. Write a short reply to the customer.",
         response_format=Ticket,
         fallback=fallback,
+        # A model that is told to wrap up may claim a refund that it never made.
+        early_stopping_method="force",
         require_approval=[refund],
         summarizer=model,
         monitor=TerminationMonitor(os.environ.get("SUPPORT_DB", "support.db")),

@@ -233,3 +233,17 @@ def test_a_run_that_died_while_closing_only_closes(shop):
         first.invoke("Refund.", run_id="t")
     record = shop.agent("So far").invoke("Refund.", run_id="t").record
     assert (record.reason, record.answer_source, shop.refunds) == ("<lambda>", "generated", [])
+
+
+def test_a_run_whose_lease_was_taken_saves_nothing_and_calls_no_tool(db):
+    shop = Shop(db)
+
+    def lose_the_lease(messages):
+        with agent.monitor._sql_store.database.writing() as connection:
+            connection.exec_driver_sql("UPDATE react_agent_leases SET holder = 'another'")
+        return FIVE
+
+    agent = shop.agent(lose_the_lease, require_approval=[])
+    with pytest.raises(SetupError, match="lease"):
+        agent.invoke("Refund.", run_id="t")
+    assert (shop.refunds, reasons(agent)) == ([], [])

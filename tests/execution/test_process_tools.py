@@ -11,12 +11,13 @@ from typing import Annotated
 
 import psutil
 import pytest
+from langchain.agents import create_agent
 from langchain_core.runnables import RunnableConfig
 from langchain_core.tools import BaseTool, InjectedToolArg, StructuredTool, tool
 from langgraph.prebuilt import ToolRuntime
 
-from react_agent import FatalToolError
-from react_agent.testing import ScriptedModel, action, answer
+from react_agent import FatalToolError, TerminationMiddleware
+from react_agent.testing import ScriptedModel, action, answer, tool_calls
 from tests.agents import enter, own, stock
 from tests.forks import Fork
 
@@ -168,3 +169,17 @@ def test_a_tool_that_cannot_be_sent_is_refused_before_any_call():
     lock = threading.Lock()
     with pytest.raises(ValueError, match=r"work cannot be sent.*lock"):
         step_of(lambda text: lock.locked())
+
+
+def test_a_graph_s_tool_gets_its_runtime_in_the_worker():
+    @tool
+    def whose(text: str, runtime: ToolRuntime[dict]):
+        """Say who is asking."""
+        return f"{runtime.context['user']} {os.getpid()}"
+
+    whose.metadata = PROCESS
+    model = ScriptedModel([tool_calls(("whose", {"text": "x"})), "Done"])
+    graph = create_agent(model, [whose], middleware=[TerminationMiddleware()])
+    result = graph.invoke({"messages": ["Go"]}, context={"user": "ann"})
+    user, pid = result["messages"][2].text.split()
+    assert (user, pid == str(os.getpid())) == ("ann", False)

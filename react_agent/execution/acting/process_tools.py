@@ -3,7 +3,6 @@
 The tool itself stays here, so its arguments are checked and its callbacks are called as usual.
 """
 
-import copy
 import os
 from collections.abc import Callable
 from functools import partial, wraps
@@ -58,12 +57,14 @@ def _remote(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _sendable(value: Any) -> Any:
-    """An argument without the run's callbacks, which cannot work in another process."""
+    """An argument without the run's callbacks, stream or store, which work only in this process."""
     if isinstance(value, BaseCallbackManager | BaseRunManager):
         return None
     if injection_source(type(value)) == "runtime":
-        value = copy.copy(value)
-        value.config = _without_callbacks(value.config)
+        config = _without_callbacks(value.config)
+        return type(value)(
+            value.state, value.context, config, lambda _: None, value.tool_call_id, None
+        )
     is_config = isinstance(value, dict) and {"callbacks", "configurable"} <= value.keys()
     return _without_callbacks(value) if is_config else value
 
