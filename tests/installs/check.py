@@ -33,7 +33,7 @@ def run(*command):
 
 def calculate_then_answer(request):
     prompt = prompt_of(request)
-    has_work = "calculator" in prompt and not prompt.endswith("42")
+    has_work = "calculator" in prompt and "42" not in prompt[-100:]
     return action("calculator", "6 * 7") if has_work else answer("42")
 
 

@@ -11,6 +11,11 @@ from react_agent.testing import ScriptedModel, action, answer
 COMMANDS = [
     ("ask Why? --max-cost 1", 0, "42"),
     ("chat", 0, "42"),
+    ("ask Why? --id a --approve calculator", 4, "calculator"),
+    ("ask Why? --id b --approve calculator", 4, "calculator"),
+    ("pending", 0, "6 * 7"),
+    ("approve a", 0, "42"),
+    ("deny b --reason 42", 0, "42"),
     ("batch questions.xlsx --out a.csv", 0, "100.0%"),
     ("compare a.csv a.csv", 0, "100.0%"),
     ("report --html runs.html --export runs.csv", 0, "Wrote"),
@@ -55,6 +60,8 @@ def core():
     for name, command in get_command(app).commands.items():
         for part in getattr(command, "commands", [""]):
             assert any(f"{line} ".startswith(f"{name} {part}") for line, *_ in COMMANDS), name
+    for name in ra.__all__:
+        getattr(ra, name)
     book = openpyxl.Workbook()
     book.active.append(["question", "expected"])
     book.active.append(["Why?", 42])
