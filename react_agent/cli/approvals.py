@@ -6,8 +6,8 @@ from typing import Annotated, Any
 import typer
 
 from react_agent.cli.exits import plain_errors
-from react_agent.cli.options import AgentOptions, with_agent_options
-from react_agent.cli.running import Json, run_and_exit
+from react_agent.cli.options import AgentOptions, Json, with_agent_options
+from react_agent.cli.running import run_and_exit
 from react_agent.cli.store import Db, open_existing
 from react_agent.errors import SetupError
 from react_agent.records import Approval, RunRecord, StopReason

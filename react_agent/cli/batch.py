@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from react_agent.cli.exits import STOPPED_EARLY, plain_errors
-from react_agent.cli.options import AgentOptions, with_agent_options
+from react_agent.cli.options import AgentOptions, Json, with_agent_options
 from react_agent.errors import SetupError
 from react_agent.serialising import dump
 from react_agent.views.text import counted, money
@@ -19,7 +19,6 @@ if TYPE_CHECKING:
     from react_agent.execution.executor import ReActExecutor
 
 Column = Annotated[str | None, typer.Option(help="The column of questions.")]
-Json = Annotated[bool, typer.Option("--json", help="Print one JSON object only.")]
 _MAX_CHANGES_SHOWN = 50
 
 

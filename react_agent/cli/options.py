@@ -17,6 +17,9 @@ if TYPE_CHECKING:
     from react_agent.execution.executor import ReActExecutor
 
 
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON object only.")]
+
+
 class Method(StrEnum):
     GENERATE = "generate"
     FORCE = "force"

@@ -4,7 +4,7 @@ import shlex
 import sys
 from collections.abc import Callable, Iterable
 from contextlib import redirect_stdout
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
 
 import typer
 
@@ -19,7 +19,6 @@ if TYPE_CHECKING:
     from react_agent.execution.events import Event
     from react_agent.execution.executor import ReActExecutor
 
-Json = Annotated[bool, typer.Option("--json", help="Print one JSON object only.")]
 Start = Callable[["ReActExecutor"], Iterable["Event"]]
 
 _JSON_FIELDS = ("reason", "details", "answer_source", "iterations", "elapsed", "id")

@@ -12,6 +12,7 @@ from uuid import uuid4
 import typer
 
 from react_agent.cli.exits import STOPPED_EARLY, WAITING, plain_errors
+from react_agent.cli.options import Json
 from react_agent.cli.store import Db, default_db, open_monitor
 from react_agent.errors import SetupError
 from react_agent.records import FINISHED
@@ -29,7 +30,6 @@ RunId = Annotated[str, typer.Argument(help="The id that `run` printed.")]
 Model = Annotated[str | None, typer.Option(help="The model for nodes that do not name one.")]
 Tools = Annotated[list[Path] | None, typer.Option(help="Tools that nodes may name.")]
 Nodes = Annotated[Path | None, typer.Option(help="A Python file that calls register_node.")]
-Json = Annotated[bool, typer.Option("--json", help="Print one JSON object only.")]
 
 
 class Decision(StrEnum):
