@@ -149,7 +149,8 @@ class Transcript:
     def _render(self) -> list[BaseMessage]:
         prompt, turns, steps = self._prompt, self.turns.messages(), self.steps.messages()
         values = {k: sendable(v) if isinstance(v, str) else v for k, v in self._inputs.items()}
-        question, images = self._inputs.get("input"), []
+        question = self._inputs.get("input")
+        images: list[Any] = []
         if "input" in prompt.variables and images_in(question):
             values["input"], images = self._writer.split(question)
         for name in prompt.variables.intersection(HISTORY):
