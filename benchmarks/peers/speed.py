@@ -16,14 +16,19 @@ EARLY_TURN, LATE_TURN = 50, 500
 def cpu(workers: list[Worker], rounds: Rounds, steps: int) -> str:
     title = f"CPU per step at {steps:,} steps"
     results = rounds.play(title, workers, lambda worker: worker.ask("cpu", steps=steps))
-    floor, stock = results.get("floor"), results.get("stock")
+    baselines = ("floor", "stock", "create_agent")
     return table(
         title,
         "A scripted model, native calls of a trivial tool with two arguments, and each library's"
         " nearest guards. Every run's tool calls and answer are checked.",
-        ["", "µs", "× floor", "× stock", "Rounds"],
+        ["", "µs", *(f"× {baseline}" for baseline in baselines), "Rounds"],
         (
-            [name, s.figure("cpu", 1e6), s.ratio(floor, "cpu"), s.ratio(stock, "cpu"), s.rounds]
+            [
+                name,
+                s.figure("cpu", 1e6),
+                *(s.ratio(results.get(baseline), "cpu") for baseline in baselines),
+                s.rounds,
+            ]
             for name, s in results.items()
         ),
     )
