@@ -44,7 +44,9 @@ class AgentRun:
         # The way back to the model leads through the tools, or through hooks that may jump there.
         hooks = Counter(name.rpartition(".")[2] for name in lifetime.graph.node_names)
         to_the_end = hooks["after_model"] + hooks["after_agent"]
-        self._steps_to_act_and_close = to_the_end + hooks["before_model"] + 1 + to_the_end
+        to_close = hooks["before_model"] + 1 + to_the_end
+        self._steps_to_act_and_close = to_the_end + to_close
+        lifetime.graph.allow_steps(hooks["before_agent"] - 1 + to_close)
 
     def call_model(self, request: ModelRequest[Any], handler: Handler) -> Flow[ModelResponse[Any]]:
         """The model's reply. If the run has to stop, the response ends with its answer."""

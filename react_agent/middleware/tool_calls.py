@@ -6,6 +6,7 @@ from typing import Any
 
 from langchain.agents.middleware.types import ToolCallRequest
 from langchain_core.messages import BaseMessage, ToolMessage
+from langchain_core.tools import ToolException
 
 from react_agent.errors import FatalToolError
 from react_agent.execution.acting.observations import explain_failure
@@ -60,8 +61,9 @@ class ToolCalls:
             call.value = self._stopped(request, call)
         elif call.error is not None:
             call.value = self._failed(request, call.error)
-        if isinstance(call.value, ToolMessage):
-            self._results[call_id] = call.value
+        # The text of a `Command`'s result is found in the state, unless the graph ends first.
+        is_message = isinstance(call.value, ToolMessage)
+        self._results[call_id] = call.value if is_message else ToolMessage("", tool_call_id=call_id)
         return call.value
 
     def stop_for(self, stop: Stop) -> Stop:
@@ -135,12 +137,12 @@ class ToolCalls:
         return error_result(request.tool_call, text)
 
     def _failed(self, request: ToolCallRequest, error: BaseException) -> ToolMessage:
-        """As in `create_agent`, a tool's exception is raised. `FatalToolError` stops the run."""
+        """An error that is meant for the model goes to it. As in `create_agent`, others raise."""
         call = request.tool_call
-        if isinstance(error, FatalToolError) and request.tool:
+        if isinstance(error, ToolException | FatalToolError) and request.tool:
             text = explain_failure(request.tool, error, self._words)
-            details = {"tool": call["name"], "error": text}
-            self.stop_for(Stop(StopReason.TOOL_ERROR, details))
+            if isinstance(error, FatalToolError):
+                self.stop_for(Stop(StopReason.TOOL_ERROR, {"tool": call["name"], "error": text}))
             return error_result(call, text)
         if not is_interruption(error):
             self._run.error_reason = StopReason.TOOL_ERROR

@@ -76,7 +76,7 @@ class Condition(ABC):
         def __getattr__(self, name: str) -> Any:
             """Lets any condition stand among the callbacks of a run that is not ours, and warn."""
             if name in HANDLER_ATTRIBUTES:
-                return getattr(HandlerFor(self.name), name)
+                return getattr(HandlerFor(" | ".join(leaf.name for leaf in self.leaves())), name)
             return object.__getattribute__(self, name)
 
 

@@ -1,6 +1,7 @@
 """The private parts of LangGraph's loop that we rely on still do what we expect."""
 
 import asyncio
+import threading
 
 import pytest
 from langchain.agents import create_agent
@@ -12,7 +13,7 @@ from langgraph.errors import GraphInterrupt, GraphRecursionError
 
 from react_agent.execution.compat import graph_call
 from react_agent.runtime.effects import Do
-from react_agent.testing import ScriptedModel
+from react_agent.testing import ScriptedModel, tool_calls
 from tests.middleware.graphs import QUESTION, THREAD
 
 
@@ -69,3 +70,27 @@ def test_writes_are_saved_with_a_step_and_at_an_interrupt(is_async):
     texts = [message.text for message in graph.invoke(None, THREAD)["messages"]]
     assert texts == ["Why?", "With step", "At exit", "Hello"]
     assert causes == [(GraphInterrupt, is_async, True)]
+
+
+def test_the_innermost_handlers_and_the_tools_thread_are_known():
+    seen = []
+
+    class Wrapper(AgentMiddleware):
+        def wrap_model_call(self, request, handler):
+            seen.append(graph_call.is_innermost(handler))
+            return handler(request)
+
+        wrap_tool_call = wrap_model_call
+
+    def thread(text: str) -> str:
+        """Name the thread."""
+        return threading.current_thread().name
+
+    inline = Probe(lambda call: call.wrap_nodes({"tools": graph_call.without_thread_pool}))
+    others = [Wrapper(), type("Inner", (Wrapper,), {})()]
+    model = ScriptedModel([tool_calls(("thread", {"text": "x"})), "Done"])
+    result = create_agent(model, [thread], middleware=[inline, *others]).invoke(QUESTION)
+    assert (result["messages"][2].text, seen) == (
+        threading.current_thread().name,
+        [False, True] * 3,
+    )

@@ -17,6 +17,8 @@ from langchain.agents.structured_output import ProviderStrategy, ToolStrategy
 from langchain_classic.agents import AgentExecutor
 from langchain_core.messages import AIMessage
 from langchain_core.tools import tool
+from langgraph.graph import START, MessagesState, StateGraph
+from langgraph.types import Command
 from pydantic import BaseModel
 
 from react_agent import (
@@ -28,6 +30,7 @@ from react_agent import (
     TerminationMiddleware,
     TimeoutCallback,
     TokenBasedTermination,
+    calculator,
 )
 from react_agent.testing import ScriptedModel, answer, tool_calls
 from tests.agents import echo, own, stock
@@ -139,14 +142,14 @@ def test_a_users_condition_reads_the_context():
     assert agent.record.iterations == 2
 
 
-@pytest.mark.parametrize("limit", range(8, 14))
+@pytest.mark.parametrize("limit", [1, 2, 3, 4, 7, 8, 9, 12, 13])
 @pytest.mark.parametrize("hooks", [[], [before_model], [before_model, after_model, after_agent]])
 def test_a_run_closes_before_the_recursion_limit(limit, hooks):
     others = [hook(lambda state, runtime: None, name=hook.__name__) for hook in hooks]
     agent = agent_with(endless(), after=others)
     assert ending(agent.run(config={"recursion_limit": limit})) == ("max_iterations", "So far")
     assert agent.record.details == {"recursion_limit": limit}
-    assert hooks or agent.record.iterations == (limit - 4) // 2
+    assert hooks or agent.record.iterations == max(limit - 4, 0) // 2
 
 
 @pytest.mark.parametrize("hook", [after_model, after_agent])
@@ -228,6 +231,24 @@ def failing(error):
         raise error
 
     return fail
+
+
+def test_a_tool_exception_is_for_the_model():
+    model = ScriptedModel([tool_calls(("calculator", {"expression": "1/0"})), "Undefined"])
+    assert ending(agent_with(model, [calculator]).run()) == ("final_answer", "Undefined")
+    assert "Division by zero" in model.calls[1][-1].text
+
+
+def test_a_hand_over_to_another_agent_finishes_the_run():
+    def transfer(text: str) -> Command:
+        """Hand over."""
+        return Command(goto="other", graph=Command.PARENT)
+
+    agent = agent_with(endless(tool="transfer"), [transfer], max_execution_time=60)
+    team = StateGraph(MessagesState).add_node("first", agent.graph).add_edge(START, "first")
+    team.add_node("other", lambda state: {"messages": [AIMessage("Hello")]})
+    assert team.compile().invoke(QUESTION)["messages"][-1].text == "Hello"
+    assert (agent.record.reason, agent.record.steps[0].status) == ("final_answer", "ok")
 
 
 def test_a_fatal_tool_error_closes_the_run():

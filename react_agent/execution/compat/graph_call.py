@@ -89,6 +89,10 @@ class GraphCall:
         """How many steps may follow the current one before `GraphRecursionError` is raised."""
         return int(self._loop.stop - self._loop.step - 1)
 
+    def allow_steps(self, count: int) -> None:
+        """Raise this call's recursion limit, if it is too low for this many further steps."""
+        self._loop.stop += max(count - self.steps_left, 0)
+
     def wrap_nodes(self, wrappers: Mapping[str, Callable[[Node], Node]]) -> None:
         """From the next step on, run these nodes as their wrappers rebuild them."""
         nodes = self._loop.nodes = dict(self._loop.nodes)
