@@ -17,6 +17,7 @@ from react_agent import Chat, ReActExecutor, TerminationMonitor, Workflow, run_b
 PRELOADED = [
     *(name.__module__ for name in (Chat, ReActExecutor, TerminationMonitor, Workflow, run_batch)),
     "react_agent.cli",
+    "react_agent.middleware.middleware",
     "alembic.command",
     "langchain_openai",
     "psycopg",
