@@ -11,8 +11,8 @@ from react_agent.execution.compat.graph_call import (
     Node,
     has_async_method,
     middleware_of,
-    without_thread_pool,
 )
+from react_agent.execution.compat.tool_node import without_thread_pool
 from react_agent.middleware.agent_run import AgentRun, State
 from react_agent.providers.connections import ConnectionGuard
 from react_agent.providers.model import unwrap

@@ -1,8 +1,7 @@
 """Objects that take the place of a model or a tool in a request, and change how it is called.
 
 `create_agent` binds and calls the model itself, after all middleware has edited the request. So a
-reply's limit can be worked out only by the object that it calls. Other middleware inspects that
-object, which therefore has to pass for the original, even to `isinstance`.
+reply's limit can be worked out only by the object that it calls.
 """
 
 import asyncio
@@ -19,6 +18,7 @@ from langchain_core.runnables.config import var_child_runnable_config
 from react_agent.execution.acting.results import call_in_context
 from react_agent.execution.acting.tool_calls import ToolCaller
 from react_agent.execution.callbacks import is_unobserved
+from react_agent.execution.compat.stand_in import StandIn
 from react_agent.providers.guarded import GuardedModel
 from react_agent.providers.tools import tool_output
 from react_agent.runtime.cancellation import CancelScope, current_cancel_scope
@@ -26,27 +26,6 @@ from react_agent.runtime.drivers import result_of
 from react_agent.runtime.effects import Call, Flow, Perform
 from react_agent.runtime.threads import in_thread
 from react_agent.termination.halt import Halt
-
-
-class _StandIn:
-    def __init__(self, original: Any) -> None:
-        self._original = original
-
-    @property  # type: ignore[misc]
-    def __class__(self) -> type:
-        return type(self._original)
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._original, name)
-
-    def __eq__(self, other: object) -> bool:
-        return self is other or bool(self._original == other)
-
-    def __repr__(self) -> str:
-        return repr(self._original)
-
-    def __or__(self, other: Any) -> Any:
-        return self._original | other
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,7 +39,7 @@ class CallRules:
     """The request, if this is the closing call, which may use none of its tools."""
 
 
-class ModelStandIn(_StandIn):
+class ModelStandIn(StandIn):
     """Whatever is bound to it, it is called through a `GuardedModel`."""
 
     def __init__(self, model: Any, rules: CallRules) -> None:
@@ -133,7 +112,7 @@ class GuardedRequest(ModelRequest[Any]):
         return super().override(**overrides)
 
 
-class ToolStandIn(_StandIn):
+class ToolStandIn(StandIn):
     """Calls a tool from sync or async code, whichever kind of function it has.
 
     Like the executor, it skips LangChain's costly preparation of a call that nobody observes.

@@ -6,15 +6,12 @@ they cannot see the hooks of other middleware. The loop that runs one call of th
 
 import weakref
 from collections.abc import Callable, Iterable, Mapping
-from contextlib import AsyncExitStack, nullcontext
-from copy import copy
-from types import FunctionType, MethodType, SimpleNamespace
-from typing import Any, cast
+from contextlib import AsyncExitStack
+from typing import Any
 
 from langchain_core.runnables import Runnable, RunnableConfig
 from langgraph._internal._constants import CONFIG_KEY_CALL, CONFIG_KEY_SEND, INTERRUPT, NULL_TASK_ID
 from langgraph.errors import GraphDrained, GraphInterrupt, GraphRecursionError
-from langgraph.prebuilt import ToolNode
 
 from react_agent.runtime.drivers import aresult_of, result_of
 from react_agent.runtime.effects import Flow
@@ -22,11 +19,6 @@ from react_agent.runtime.effects import Flow
 Node = Runnable[Any, Any]
 
 _INNERMOST_HANDLERS = ("_execute_model_sync", "_execute_model_async", "execute")
-_run_tools_inline = FunctionType(
-    ToolNode._func.__code__,
-    ToolNode._func.__globals__
-    | {"get_executor_for_config": lambda config: nullcontext(SimpleNamespace(map=map))},
-)
 
 
 def current_loop(config: RunnableConfig) -> Any:
@@ -42,17 +34,6 @@ def is_innermost(handler: Callable[..., Any]) -> bool:
 def has_async_method(node: Node) -> bool:
     """False if LangGraph would run this node's sync function on the event loop."""
     return getattr(node, "afunc", True) is not None
-
-
-def without_thread_pool(node: Node) -> Node:
-    """A copy of a `ToolNode` that makes its sync call on the thread that it is run on.
-
-    `create_agent` gives each tool call a task of its own. The node would still start a new thread
-    pool for that one call, which costs more than all our guards, and which Ctrl-C has to wait for.
-    """
-    inline: Any = copy(node)
-    inline.func = MethodType(_run_tools_inline, node)
-    return cast(Node, inline)
 
 
 def middleware_of(node: Node) -> Any:
