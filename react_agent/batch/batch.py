@@ -32,8 +32,8 @@ from react_agent.errors import SetupError, require
 from react_agent.execution.executor import ReActExecutor
 from react_agent.execution.scope import Scope, open_scope
 from react_agent.metering.budget import Budget
-from react_agent.metering.meter import Unpriced
 from react_agent.metering.prices import find_tariff
+from react_agent.metering.pricing import Unpriced
 from react_agent.monitoring.monitor import TerminationMonitor
 from react_agent.records import RunRecord, Usage
 from react_agent.termination.conditions import any_of
@@ -167,7 +167,11 @@ def _row_cap(
     setup = executor._current_setup()
     model, others = setup.model_name, setup.model.request("").other_names if setup.model else ()
     is_capped = cap is not None or limits.shared or "max_cost" in scope.budget.caps
-    if is_capped and model and find_tariff(model, scope.meter.prices, other_names=others) is None:
+    if (
+        is_capped
+        and model
+        and find_tariff(model, scope.meter.pricer.prices, other_names=others) is None
+    ):
         raise SetupError(Unpriced(model).stop.details["error"])
     return cap
 

@@ -169,7 +169,7 @@ class Invocation:
             run_id=run_id,
         )
         if call.bounds:
-            scope.meter.bounds = call.bounds
+            scope.meter.pricer.bounds = call.bounds
         if durable is None:
             state = state_to_resume(call.resume, options.words)
             return Run(options, scope, state, is_async=self._is_async)

@@ -6,6 +6,7 @@ from decimal import Decimal
 
 from react_agent.metering.budget import Budget
 from react_agent.metering.prices import Tariff
+from react_agent.metering.pricing import Quote
 from react_agent.records import NO_USAGE, Usage
 
 SMALLEST_REPLY = 64
@@ -65,13 +66,25 @@ class RoomNeeded:
         spent = self._budget.spent
         return spent if self._unreported is NO_USAGE else spent + self._unreported
 
-    def keep_for_closing(
-        self, tariff: Tariff | None, tokens: tuple[int, int], ceiling: int
-    ) -> None:
-        """Note what a call keeps for closing. That stays kept while the tools it asks for run."""
-        self._closing, self._ceiling = (tariff, *tokens), ceiling
+    def for_closing(self, quote: Quote, reply: int, ceiling: int) -> tuple[int, int]:
+        """The input and output tokens to keep while this call is made with this reply limit."""
+        thinking, spent = quote.request.reserved_output, self.spent.total_tokens
+        return closing_tokens(quote.bound, reply, ceiling, thinking=thinking, spent=spent)
 
-    def add_call(self, cost: Decimal, tokens: int, *, is_own: bool) -> None:
+    def add_finished(self, quote: Quote, used: Usage, *, will_close: bool) -> None:
+        """Note the least that this finished call could have reserved, and still been whole."""
+        request, tariff, ceiling = quote.request, quote.tariff, quote.ceiling
+        reply = request.output_limit or used.output_tokens
+        if ceiling:
+            reply = reply_limit_for(used.output_tokens, ceiling, request.reserved_output)
+            if will_close:  # What it keeps for closing stays kept while its tools run.
+                self._closing = (tariff, *self.for_closing(quote, reply, ceiling))
+                self._ceiling = ceiling
+        reply *= request.choices
+        cost = tariff.highest_cost(quote.bound, reply) if tariff else _ZERO
+        self._add_call(cost, quote.bound + reply, is_own=bool(ceiling))
+
+    def _add_call(self, cost: Decimal, tokens: int, *, is_own: bool) -> None:
         """Note what a call reserves, before it is charged. A tool's call is not the run's own."""
         tariff, prompt, answer = self._closing
         cost += tariff.highest_cost(prompt, answer) if tariff else _ZERO
@@ -85,7 +98,7 @@ class RoomNeeded:
         self.cost = max(self.cost, spent.known_cost + cost)
         self.tokens = max(self.tokens, spent.total_tokens + tokens)
         if self._parent:
-            self._parent.add_call(cost, tokens, is_own=False)
+            self._parent._add_call(cost, tokens, is_own=False)
 
     def add_unreported(self, usage: Usage) -> None:
         """Note how much more a call that reported no usage would have been charged under a cap."""

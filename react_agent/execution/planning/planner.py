@@ -15,7 +15,7 @@ from react_agent.execution.callbacks import RunCallbacks
 from react_agent.execution.planning.model_calls import model_caller
 from react_agent.execution.run import Ending, Run
 from react_agent.execution.state import NoReply, Pair, Reply
-from react_agent.metering.meter import Unpriced
+from react_agent.metering.pricing import Unpriced
 from react_agent.parsing.faults import Fault, Language, UnusableReplyError, feedback_for
 from react_agent.providers.failures import error_details, is_interruption
 from react_agent.providers.guarded import GuardedModel
