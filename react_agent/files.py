@@ -18,8 +18,9 @@ MAX_TEXT_BYTES = 256 * 2**20
 # a rare one, and ASCII with "~{" or "+AB-" in it for HZ or UTF-7.
 _ENCODINGS = (
     *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
-    *(f"cp{page}" for page in (874, 932, 949, *range(1250, 1258))),
-    *("gb18030", "big5hkscs", "euc_jis_2004", "mac_roman"),
+    *(f"cp{page}" for page in (850, 866, 874, 932, 949, *range(1250, 1258))),
+    *(f"iso8859-{part}" for part in (2, 5, 7, 15)),
+    *("gb18030", "big5hkscs", "euc_jis_2004", "iso2022_jp_2", "koi8-r", "koi8-u", "mac_roman"),
 )
 _FORMULA_START = re.compile(r"[\t\r]|\s*[=+\-@＝＋－＠]")
 _NEGATIVE_NUMBER = re.compile(r"-\d+(\.\d+)?")

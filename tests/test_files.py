@@ -65,6 +65,8 @@ def test_ascii_is_never_taken_for_an_escaped_encoding(tmp_path, text):
         ("Is it 25 °C?", "cp1252"),
         ("What is El Niño?", "cp1252"),
         ("Какая столица?", "cp1251"),
+        ("Какая столица России? Сколько будет дважды два?", "koi8-r"),
+        ("Jaká je největší řeka? Kolik žije šneků v Česku?", "iso8859-2"),
         ("日本の首都は？", "cp932"),
         ("Quelle est la capitale préférée?", "mac_roman"),
     ],

@@ -68,7 +68,9 @@ class Prompt:
 
     def opening(self, inputs: Mapping[str, Any], extra: str | None) -> list[BaseMessage]:
         """The first messages. Instructions and `extra` join the system text; examples follow it."""
-        messages = self._from_template(inputs) if self.template else [self._system]
+        messages: list[BaseMessage] = [self._system]
+        if self.template:
+            messages = self._from_template(inputs)
         added = [text for text in (self.instructions, extra) if text]
         if added and isinstance(messages[0], SystemMessage):
             added.insert(0, messages.pop(0).text)

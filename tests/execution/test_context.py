@@ -192,3 +192,16 @@ def test_a_calls_time_limit_may_be_shorter_than_the_executors_closing_time():
     record = agent.invoke("Why?", max_execution_time=0.5).record
     release.set()
     assert (record.details, record.abandoned) == ({"max_execution_time": 0.5}, ("hang",))
+
+
+@pytest.mark.parametrize("build", [own, own_native, stock_native])
+def test_the_context_is_not_quoted_in_a_warning(build, recwarn):
+    @tool
+    def key_length(status: str, runtime: ToolRuntime) -> int:
+        """Measure the key."""
+        return len(runtime.context["key"])
+
+    agent = build(script(build, "key_length", {"status": "open"}), [key_length])
+    result = agent.invoke({"input": "How long?"}, context={"key": "SECRET"})
+    assert result.record.steps[0].observation == "6"
+    assert [warning for warning in recwarn if "SECRET" in str(warning.message)] == []

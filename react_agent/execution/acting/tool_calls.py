@@ -20,6 +20,7 @@ from react_agent.providers.tools import tool_methods
 from react_agent.runtime.effects import Call
 from react_agent.termination.halt import Halt
 from react_agent.termination.limits import check_limit
+from react_agent.tools.injection import with_opaque_runtime
 
 _Function = Callable[[], Any]
 
@@ -36,6 +37,7 @@ class ToolCaller:
     ) -> None:
         self.tool = in_worker_process(tool)
         self._is_remote = self.tool is not tool
+        self._runnable = with_opaque_runtime(self.tool)
         self.arguments = Arguments(tool)
         self._color = color
         self._stock_options = stock_options
@@ -99,7 +101,7 @@ class ToolCaller:
     def _through_langchain(
         self, run: Run, callbacks: RunCallbacks, given: Any, call_id: str | None, is_async: bool
     ) -> _Function:
-        tool, options = self.tool, dict(self._stock_options or {})
+        tool, options = self._runnable, dict(self._stock_options or {})
         if tool.return_direct:
             options["llm_prefix"] = ""
         # A tool that takes `config` can pass the meter on, even to a thread with no context.
