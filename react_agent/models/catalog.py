@@ -29,7 +29,6 @@ class HubModel:
     published_gguf: HubFile | None = None
     shards: int = 1
     """How many safetensors files it has. They are converted if the GGUF file is unavailable."""
-    quantization: str = "Q8_0"
     example_set: str | None = None
     """The set in `prompts/examples.toml` that it needs in order to follow the text protocol."""
 
@@ -59,9 +58,8 @@ DEFAULT = HubModel(
     "3B",
     "HuggingFaceTB/SmolLM3-3B",
     ("smollm3", "chatml"),
-    HubFile("ggml-org/SmolLM3-3B-GGUF", "SmolLM3-Q4_K_M.gguf"),
+    HubFile("ggml-org/SmolLM3-3B-GGUF", "SmolLM3-Q8_0.gguf"),
     shards=2,
-    quantization="Q4_0",
     example_set="multi_step",
 )
 CATALOG = (

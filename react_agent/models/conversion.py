@@ -25,13 +25,13 @@ _ARCHITECTURES = {
 }
 
 
-def convert(source: Path, target: Path, quantization: str, chat_template: str) -> None:
+def convert(source: Path, target: Path, chat_template: str) -> None:
     """Write the checkpoint in the folder `source` to `target`, holding one tensor at a time."""
     config = _read_json(source / "config.json")
     architecture, pre_tokenizer = _ARCHITECTURES[config["model_type"]]
     names = gguf.get_tensor_name_map(architecture, config["num_hidden_layers"])
     tensors = {names[name.removesuffix(".weight")]: tensor for name, tensor in _tensors(source)}
-    kinds = {name: _kind(name, tensor, quantization) for name, tensor in tensors.items()}
+    kinds = {name: _kind(tensor) for name, tensor in tensors.items()}
     with closing(gguf.GGUFWriter(target, gguf.MODEL_ARCH_NAMES[architecture])) as writer:
         _add_architecture(writer, config)
         _add_tokenizer(writer, source, config, pre_tokenizer)
@@ -58,11 +58,9 @@ def _tensors(source: Path) -> Iterator[tuple[str, LocalTensor]]:
         yield from SafetensorsLocal(shard).tensors.items()
 
 
-def _kind(name: str, tensor: LocalTensor, quantization: str) -> Quantization:
-    """Norms stay exact. The embeddings also produce the output, so they keep eight bits."""
-    if len(tensor.shape) == 1:
-        return Quantization.F32
-    return Quantization.Q8_0 if name == "token_embd" else Quantization[quantization]
+def _kind(tensor: LocalTensor) -> Quantization:
+    """Matrices are quantized to eight bits, and norms stay exact."""
+    return Quantization.F32 if len(tensor.shape) == 1 else Quantization.Q8_0
 
 
 def _add_architecture(writer: gguf.GGUFWriter, config: dict[str, Any]) -> None:

@@ -91,5 +91,5 @@ def _download_and_convert(model: HubModel, staging: Path) -> Path:
     for name in model.checkpoint_files:
         _fetch(HubFile(model.repo, name), staging)
     converted = staging / "converted.gguf"
-    convert(staging, converted, model.quantization, model.chat_template)
+    convert(staging, converted, model.chat_template)
     return converted

@@ -51,7 +51,7 @@ _FEEDBACK: dict[Language, dict[Fault, str]] = {
         Fault.BROKEN_INPUT: (
             'Your action was cut off or malformed. Write "Action: {tool}" '
             'and on the next line "Action Input: {input}". '
-            "JSON must be complete, with plain values."
+            "JSON must be complete, with one plain value for each key."
         ),
         Fault.SINGLE_BACKSLASH: (
             "A backslash in your input was read as an escape, such as a tab or a line break. "
@@ -72,7 +72,7 @@ _FEEDBACK: dict[Language, dict[Fault, str]] = {
         ),
         Fault.BROKEN_INPUT: (
             "你的行动不完整或格式有误。请写“Action: {tool}”，并在下一行写“Action Input: {input}”。"
-            "JSON 必须完整，且只含字面值。"
+            "JSON 必须完整，且每个键只有一个字面值。"
         ),
         Fault.SINGLE_BACKSLASH: (
             "输入中的反斜杠被当成了制表符、换行等转义字符。"

@@ -12,7 +12,6 @@ MAX_DEPTH = 50
 MAX_TOKENS = 2000
 """The limit for input that is not valid JSON, which goes through the much slower `_Reader`."""
 
-_JSON = json.JSONDecoder(strict=False)  # Models put raw newlines in strings.
 _TOKEN = re.compile(
     r"""\s*+(?:
         (?P<string> r? (?: "{3}.*?"{3} | '{3}.*?'{3}
@@ -31,6 +30,18 @@ _UNESCAPED_DRIVE = re.compile(rf"\b[A-Za-z]:(?:\\[\w.-]++){{0,20}}?{_UNKNOWN_ESC
 _SIMPLE_ESCAPES = {"n": "\n", "t": "\t", "r": "\r"}
 _CONSTANTS = {"true": True, "false": False, "null": None, "none": None}
 _FULL_WIDTH_MARKS = {"，": ",", "：": ":"}
+
+
+def _unambiguous(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """Make a dict. A key with two different values is refused, since choosing one is a guess."""
+    items = dict(pairs)
+    if len(items) < len(pairs) and any(items[key] != value for key, value in pairs):
+        raise ValueError("a key has two values")
+    return items
+
+
+# Not strict, because models put raw newlines in strings.
+_JSON = json.JSONDecoder(strict=False, object_pairs_hook=_unambiguous)
 
 
 def read_object(text: str, start: int) -> tuple[dict[str, Any], int] | None:
@@ -100,23 +111,23 @@ class _Reader:
 
     def arguments(self) -> tuple[list[Any], dict[str, Any]]:
         positional: list[Any] = []
-        named: dict[str, Any] = {}
+        named: list[tuple[str, Any]] = []
         while self._has_item(")", first=not (positional or named)):
             if keyword := _KEYWORD.match(self._text, self.position):
                 self.position = keyword.end()
-                named[keyword[1]] = self.value()
+                named.append((keyword[1], self.value()))
             else:
                 positional.append(self.value())
-        return positional, named
+        return positional, _unambiguous(named)
 
     def _object(self, depth: int) -> dict[str, Any]:
-        items: dict[str, Any] = {}
+        items: list[tuple[str, Any]] = []
         while self._has_item("}", first=not items):
             kind, key = self._take()
             if kind == "mark" or not self._skip(":"):
                 raise ValueError("not a key")
-            items[_string(key) if kind == "string" else key] = self.value(depth)
-        return items
+            items.append((_string(key) if kind == "string" else key, self.value(depth)))
+        return _unambiguous(items)
 
     def _sequence(self, closer: str, depth: int) -> list[Any]:
         items: list[Any] = []

@@ -39,7 +39,8 @@ def packaged_examples(name: str, language: str, tool_names: Collection[str]) -> 
     """A set from `examples.toml`, without the examples that need a tool that the agent lacks."""
     examples = _example_sets()[name][language]
     usable = [one for one in examples if "needs" not in one or one["needs"] in tool_names]
-    return as_examples([turn for example in usable for turn in example["turns"]])
+    turns = [turn for example in usable for turn in example["turns"]]
+    return as_examples([turn.replace("{tool_names}", ", ".join(tool_names)) for turn in turns])
 
 
 @cache

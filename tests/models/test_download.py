@@ -124,8 +124,8 @@ def test_the_default_is_converted_from_its_shards(hub, target):
     download(DEFAULT, target)
     reader = gguf.GGUFReader(target)
     assert [(tensor.name, tensor.tensor_type.name) for tensor in reader.tensors] == [
-        ("blk.0.attn_q.weight", DEFAULT.quantization),
-        ("blk.0.attn_v.weight", DEFAULT.quantization),
+        ("blk.0.attn_q.weight", "Q8_0"),
+        ("blk.0.attn_v.weight", "Q8_0"),
     ]
     assert reader.fields["general.architecture"].contents() == "smollm3"
     assert reader.fields["tokenizer.ggml.tokens"].contents() == ["a", "b", "<tool_call>"]

@@ -85,6 +85,13 @@ def test_a_fact_check_gives_a_verdict_and_evidence_for_each_claim():
     assert (values["score"], values["passed"]) == (50, False)
 
 
+def test_a_fact_check_with_no_tools_reads_a_verdict_that_is_labelled_as_the_final_answer():
+    graph = line({"id": "check", "type": "fact_check"})
+    workflow = Workflow(graph, model=ScriptedModel(["Final Answer: Refuted: it is 4."]))
+    (claim,) = workflow.run({"output": "Two and two is 5."}).values["claims"]
+    assert (claim["verdict"], claim["evidence"]) == ("refuted", "it is 4.")
+
+
 def test_registered_nodes_passthrough_and_conditional_edges():
     async def measure(values, *, times=1):
         return {"size": times * len(values["input"])}

@@ -29,7 +29,7 @@ _VERDICTS = {
     "supported": "supported|true|yes|属实",
 }
 _VERDICT = re.compile(
-    r"[\W_]{0,8}(?:verdict[\W_]{1,8}|the claim is[\W_]{1,4})?(?:"
+    r"[\W_]{0,8}(?:(?:verdict|final answer)[\W_]{1,8})?(?:the claim is[\W_]{1,4})?(?:"
     + "|".join(f"(?P<{verdict}>{words})" for verdict, words in _VERDICTS.items())
     + r")(?![a-z]| \w+ (?:was|is|could))[\W_]{0,8}(?:evidence[\W_]{1,8})?",
     re.IGNORECASE,
