@@ -15,7 +15,7 @@ def set_closing_time_aside(clock: Clock, chosen: float | None, slowest_reply: fl
         chosen = clock.limit * _LARGEST_SHARE
         if slowest_reply:
             chosen = min(chosen, _closing_call_time(slowest_reply))
-    clock.set_aside = chosen
+    clock.set_aside = float(chosen)
 
 
 def time_limit_for(work: float, chosen: float | None, slowest_reply: float) -> float:

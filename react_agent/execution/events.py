@@ -10,10 +10,10 @@ from langchain_core.agents import AgentAction
 
 from react_agent.execution.result import RunResult
 from react_agent.execution.state import Pair
-from react_agent.execution.text import answer_text
+from react_agent.execution.text import answer_text, sendable
 from react_agent.parsing import thought_of
 from react_agent.records import Step, StepStatus
-from react_agent.redaction import redact_result
+from react_agent.redaction import redact, redact_result
 from react_agent.serialising import jsonable
 
 
@@ -28,7 +28,7 @@ class Event:
     def to_dict(self) -> dict[str, Any]:
         """The type and the event's data, in values that JSON can hold."""
         data = {name: getattr(self, name) for name in self._fields}
-        return {"type": self.type, **jsonable(data, redact_result)}
+        return {"type": self.type, **jsonable(data, lambda text: sendable(redact_result(text)))}
 
 
 @dataclass(frozen=True, slots=True)
@@ -93,7 +93,7 @@ class AnswerDeltaEvent(Event):
     type = "answer_delta"
 
     def to_dict(self) -> dict[str, Any]:
-        return {"type": self.type, "text": self.text}
+        return {"type": self.type, "text": sendable(self.text)}
 
 
 @dataclass(frozen=True, slots=True)
@@ -127,4 +127,6 @@ class EndEvent(Event):
         summary = {
             name: getattr(record, name) for name in ("id", "reason", "answer_source", "pending")
         }
-        return {"type": self.type, "output": answer_text(self.result), **jsonable(summary)}
+        output = sendable(answer_text(self.result))
+        details = jsonable(summary, lambda text: sendable(redact(text)))
+        return {"type": self.type, "output": output, **details}

@@ -14,7 +14,7 @@ from react_agent.execution.callbacks import SilentHandler
 from react_agent.execution.compat.graph_call import is_innermost
 from react_agent.execution.run import Run
 from react_agent.execution.state import Advice, StepTaken
-from react_agent.execution.text import RECORDED_CHARACTERS, as_text
+from react_agent.execution.text import RECORDED_CHARACTERS, as_text, sendable
 from react_agent.middleware.descriptions import describe_tool
 from react_agent.middleware.history import error_result, latest_results
 from react_agent.middleware.stand_ins import ToolStandIn
@@ -61,6 +61,8 @@ class ToolCalls:
             call.value = self._stopped(request, call)
         elif call.error is not None:
             call.value = self._failed(request, call.error)
+        elif isinstance(call.value, ToolMessage) and isinstance(call.value.content, str):
+            call.value.content = sendable(call.value.content)
         # The text of a `Command`'s result is found in the state, unless the graph ends first.
         is_message = isinstance(call.value, ToolMessage)
         self._results[call_id] = call.value if is_message else ToolMessage("", tool_call_id=call_id)

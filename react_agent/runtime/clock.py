@@ -24,7 +24,7 @@ class Clock:
         """When it started, and when it was paused if it is. One value, so reading needs no lock."""
         self._pauses = 0
         self._lock = threading.Lock()
-        self._own_limit = math.inf if limit is None else limit
+        self._own_limit = math.inf if limit is None else float(limit)
         self.limit: float = min(self._own_limit, parent.remaining() if parent else math.inf)
         self.set_aside = 0.0
         """Seconds at the end that are kept for the closing call, and not counted as remaining."""

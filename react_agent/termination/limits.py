@@ -61,6 +61,8 @@ class Limits:
             check_limit(name, getattr(self, name))
         if self.max_cost is not None:
             object.__setattr__(self, "max_cost", dollars("max_cost", self.max_cost))
+        if isinstance(self.max_execution_time, Decimal):
+            object.__setattr__(self, "max_execution_time", float(self.max_execution_time))
 
     def __and__(self, other: Limits) -> Limits:
         """The tighter of each limit."""

@@ -26,6 +26,7 @@ from tests.middleware.graphs import (
     agent_with,
     ending,
     endless,
+    endless_script,
 )
 
 entries = pytest.mark.parametrize("entry", SYNC_AND_ASYNC)
@@ -158,3 +159,12 @@ def test_nothing_of_a_run_is_kept_after_it(entry):
     del context, result
     gc.collect()
     assert kept() is None
+
+
+def test_a_lone_surrogate_in_a_result_does_not_fail_the_next_call(server):
+    def read(text: str) -> str:
+        """Read a badly encoded file."""
+        return "a\ud800"
+
+    server.script = endless_script(tool="read")
+    assert ending(agent_with(server.model(), [read], max_iterations=1).run())[1] == "So far"

@@ -2,14 +2,16 @@
 
 import threading
 import time
+from decimal import Decimal
 
 import pytest
 from langchain.agents.middleware import ModelRetryMiddleware, before_model
 from langchain_core.language_models import SimpleChatModel
 from langchain_core.tools import BaseTool, tool
 
-from react_agent.testing import ScriptedModel, tool_calls
-from tests.agents import echo
+from react_agent import TimeoutCallback
+from react_agent.testing import ScriptedModel, answer, tool_calls
+from tests.agents import echo, own
 from tests.middleware.graphs import ENTRY_POINTS, SYNC_AND_ASYNC, agent_with, ending, endless
 from tests.server import Reply
 from tests.stalls import STALLS, stalled
@@ -99,3 +101,14 @@ def test_a_retry_that_is_waiting_is_cut_short_and_makes_no_further_call(server):
     assert ending(agent.run())[0] == "timeout"
     time.sleep(0.8)
     assert len(server.requests) <= 1
+
+
+def test_seconds_may_be_decimals():
+    seconds = {
+        "max_execution_time": Decimal(60),
+        "closing_time": Decimal(1),
+        "tool_timeout": Decimal(9),
+    }
+    assert ending(agent_with(endless(), max_iterations=1, **seconds).run())[1] == "So far"
+    executor = own(ScriptedModel(answer("Because")), [], termination=TimeoutCallback(Decimal(90)))
+    assert executor.invoke("Why?", max_execution_time=Decimal(60))["output"] == "Because"
