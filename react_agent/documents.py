@@ -9,7 +9,7 @@ from typing import Any
 from pydantic import TypeAdapter, ValidationError
 
 from react_agent.errors import SetupError, explain_invalid
-from react_agent.records import RunRecord, Step
+from react_agent.records import RunRecord, Step, details_of
 
 FORMAT = 1
 
@@ -54,7 +54,7 @@ def without_text(record: RunRecord) -> RunRecord:
             traceback=None,
         )
 
-    details = record.details if isinstance(record.details, dict) else {}
+    details = details_of(record)
     return replace(
         record,
         input=None,

@@ -298,4 +298,9 @@ class RunRecord(_WithState):
         return self.finished or self.answer_source not in (None, AnswerSource.FORCED)
 
 
+def details_of(record: RunRecord) -> dict[Any, Any]:
+    """The record's details if they are a dict, which those of a user's condition need not be."""
+    return record.details if isinstance(record.details, dict) else {}
+
+
 _KNOWN_REASONS: dict[str, str] = {reason: reason for reason in StopReason}

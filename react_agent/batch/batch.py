@@ -35,7 +35,7 @@ from react_agent.metering.budget import Budget
 from react_agent.metering.prices import find_tariff
 from react_agent.metering.pricing import Unpriced
 from react_agent.monitoring.monitor import TerminationMonitor
-from react_agent.records import RunRecord, Usage
+from react_agent.records import RunRecord, Usage, details_of
 from react_agent.termination.conditions import any_of
 from react_agent.termination.limits import Limits, check_limit
 from react_agent.views.text import plain
@@ -193,7 +193,7 @@ def _outer_limit(scope: Scope, executor: ReActExecutor, record: RunRecord) -> st
     """The limit that stopped this row, if it belongs to an enclosing run or a shared budget."""
     if stop := scope.interruption():
         return str(stop.reason)
-    reached = record.details if isinstance(record.details, dict) else {}
+    reached = details_of(record)
     if "budget" in reached:  # Only a shared budget puts this key in the details.
         return "budget"
     # If the row's own cap is the same size as an outer one, the outer one has run out too.

@@ -2,7 +2,7 @@
 
 from react_agent.chat.turns import Turn
 from react_agent.models import explain_model_error
-from react_agent.records import StopReason, Usage
+from react_agent.records import StopReason, Usage, details_of
 from react_agent.redaction import describe_error
 from react_agent.termination.limits import Limits
 from react_agent.views.stops import cap_text, explain_stop
@@ -55,7 +55,7 @@ def advice_on(turn: Turn) -> str | None:
 def continuing_may_help(turn: Turn, limits: Limits, spent: Usage) -> bool:
     """`limits` are the conversation's caps as they are now, and `spent` is what it has used."""
     record = turn.record
-    details = record.details if isinstance(record.details, dict) else {}
+    details = details_of(record)
     if record.finished or record.reason == StopReason.REFUSAL:
         return False
     if limits.passed_by(spent + _SMALLEST_CALL):

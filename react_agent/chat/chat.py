@@ -23,7 +23,7 @@ from react_agent.errors import MissingExtraError, SetupError, require
 from react_agent.execution.acting.approval import Approver
 from react_agent.execution.events import Event
 from react_agent.execution.executor import ReActExecutor
-from react_agent.execution.images import media_blocks
+from react_agent.execution.images import is_text_block, media_blocks
 from react_agent.execution.result import RunResult
 from react_agent.execution.scope import open_scope
 from react_agent.execution.text import as_text
@@ -262,11 +262,8 @@ class Chat:
 
 
 def _checked(message: Any) -> Message:
-    is_text = isinstance(message, str) or (
-        isinstance(message, list)
-        and bool(message)
-        and all(isinstance(block, dict) and block.get("type") == "text" for block in message)
-    )
+    is_blocks = isinstance(message, list) and bool(message) and all(map(is_text_block, message))
+    is_text = isinstance(message, str) or is_blocks
     if not (as_text(message).strip() if is_text else media_blocks(message)):
         raise SetupError(f"A message must be some text, or content blocks, not {message!r:.200}.")
     return message if isinstance(message, str) else list(message)

@@ -10,7 +10,7 @@ from react_agent.execution.executor import ReActExecutor
 from react_agent.execution.state import Summary
 from react_agent.forking import fork_safe_lock
 from react_agent.metering.budget import Budget
-from react_agent.records import NO_USAGE, RunRecord, Usage
+from react_agent.records import NO_USAGE, RunRecord, Usage, details_of
 from react_agent.termination.limits import Limits
 
 Outcome = str | BaseException
@@ -123,6 +123,6 @@ def _charged(turn: Turn, record: RunRecord) -> Turn:
 
 
 def _cap_reached(record: RunRecord, limits: Limits) -> str | None:
-    details = record.details if isinstance(record.details, dict) else {}
+    details = details_of(record)
     reached = (name for name, cap in limits.caps.items() if details.get(name) == float(cap))
     return None if "budget" in details else next(reached, None)

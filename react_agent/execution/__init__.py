@@ -1,1 +1,1 @@
-"""The loop, the drivers that run it, and `ReActExecutor`."""
+"""A run's scope, state and loop, and `ReActExecutor`."""

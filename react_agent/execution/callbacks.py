@@ -2,7 +2,6 @@
 
 import asyncio
 import inspect
-from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -21,6 +20,7 @@ from react_agent.providers.callback import WaitingCallback
 from react_agent.providers.direct import has_handlers_in_context
 from react_agent.runtime.cancellation import current_cancel_scope
 from react_agent.runtime.effects import Do, Flow
+from react_agent.runtime.stalls import running_loop
 
 _EVENTS = [name for name in dir(BaseCallbackHandler) if name.startswith("on_")]
 _IGNORING_TOKENS = {
@@ -128,9 +128,8 @@ class _OnLoop:
         return partial(self._relay, found) if inspect.iscoroutinefunction(found) else found
 
     def _relay(self, method: Any, *args: Any, **kwargs: Any) -> Any:
-        with suppress(RuntimeError):
-            if asyncio.get_running_loop() is self._loop:  # An inline tool, so we cannot wait.
-                return method(*args, **kwargs)
+        if running_loop() is self._loop:  # An inline tool, so we cannot wait.
+            return method(*args, **kwargs)
         scope = current_cancel_scope.get()
         if self._loop.is_closed() or (scope and scope.cancelled):
             return None

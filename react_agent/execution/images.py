@@ -42,9 +42,12 @@ def with_text(value: Any, text: str) -> Any:
     )
 
 
+def is_text_block(item: Any) -> bool:
+    return isinstance(item, dict) and item.get("type") == "text" and "text" in item
+
+
 def _is_block(item: Any) -> bool:
-    is_text = isinstance(item, dict) and item.get("type") == "text" and "text" in item
-    return is_text or isinstance(item, str) or _is_media(item)
+    return is_text_block(item) or isinstance(item, str) or _is_media(item)
 
 
 def _is_media(item: Any) -> bool:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import asyncio
 import logging
 import threading
 from collections.abc import Callable
@@ -18,6 +17,7 @@ from react_agent.monitoring.lease import Lease, LeaseLostError
 from react_agent.records import RunRecord, Stop, StopReason, Usage
 from react_agent.redaction import describe_error, redact_result
 from react_agent.runtime.effects import Call, Flow
+from react_agent.runtime.stalls import running_loop
 from react_agent.runtime.threads import in_thread
 from react_agent.serialising import jsonable
 from react_agent.termination.halt import Halt
@@ -118,9 +118,7 @@ class Journal:
         """A call that is in flight when the process dies must still count against the cap."""
         if committed != self._scope.budget.spent:
             write = in_thread(self._writer(0, committed))
-            try:
-                asyncio.get_running_loop()  # An event loop must not be blocked.
-            except RuntimeError:
+            if running_loop() is None:  # An event loop must not be blocked.
                 futures.wait([write], self._wait())
 
     def _progress(self, usage: Usage | None = None) -> dict[str, Any]:

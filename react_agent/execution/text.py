@@ -8,7 +8,7 @@ from typing import Any
 
 from langchain_core.messages import BaseMessage
 
-from react_agent.execution.images import media_blocks
+from react_agent.execution.images import is_text_block, media_blocks
 from react_agent.execution.tables import array_items, table_text
 from react_agent.redaction import describe_error
 
@@ -21,7 +21,7 @@ def as_text(value: Any, room: int | None = None) -> str:
         return value
     if isinstance(value, BaseMessage):
         return as_text(value.content, room)
-    if isinstance(value, list) and value and all(map(_is_text_block, value)):
+    if isinstance(value, list) and value and all(map(is_text_block, value)):
         return "\n".join(block["text"] for block in value)
     if blocks := media_blocks(value):
         return "\n".join(block.get("text") or f"[{block['type']}]" for block in blocks)
@@ -66,10 +66,6 @@ def _head(value: Any, room: int) -> tuple[Any, int]:
             break
         kept[key], room = _head(item, room - 2 - (len(str(key)) if is_dict else 0))
     return kept if is_dict else [*kept.values()], room
-
-
-def _is_text_block(block: Any) -> bool:
-    return isinstance(block, dict) and block.get("type") == "text" and "text" in block
 
 
 def answer_text(values: dict[str, Any]) -> str:

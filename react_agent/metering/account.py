@@ -12,7 +12,6 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from decimal import Decimal
-from multiprocessing.util import Finalize
 from uuid import uuid4
 from weakref import WeakValueDictionary
 
@@ -22,6 +21,7 @@ from react_agent.metering.ledger import ZERO, Balance, BudgetId, Holding, Ledger
 from react_agent.metering.queue import WaitQueue
 from react_agent.records import Usage
 from react_agent.redaction import describe_error
+from react_agent.runtime.exiting import at_exit
 
 logger = logging.getLogger("react_agent")
 
@@ -146,7 +146,7 @@ class Account:
         self._requested += 1
         self._changed.notify_all()
         if not self._has_thread:
-            _flush_at_exit()
+            at_exit(flush_accounts)
             try:
                 threading.Thread(None, self._serve, "react-agent-budget", daemon=True).start()
                 self._has_thread = True
@@ -225,7 +225,6 @@ class Account:
 
 _accounts: WeakValueDictionary[tuple[str, BudgetId], Account] = WeakValueDictionary()
 _lock = fork_safe_lock()
-_exit_hooks: list[object] = []
 
 
 def open_account(ledger: Ledger, location: str, budget: BudgetId) -> Account:
@@ -245,14 +244,8 @@ def flush_accounts(location: str | None = None) -> None:
         account.flush_finally(deadline)
 
 
-def _flush_at_exit() -> None:
-    if not _exit_hooks:  # Unlike `atexit`, this also runs when a multiprocessing worker ends.
-        _exit_hooks.append(Finalize(None, flush_accounts, exitpriority=0))
-
-
 def _start_afresh() -> None:
     """A forked child holds none of its parent's reservations."""
-    _exit_hooks.clear()
     for account in list(_accounts.values()):
         account._reset()
 

@@ -21,8 +21,8 @@ _NAME_FORMS = "local, local:NAME, openai:NAME or PROVIDER:NAME"
 def load_model(name: str | None = None, **kwargs: Any) -> BaseChatModel:
     """The chat model of this name, or else the one that `REACT_AGENT_MODEL` names.
 
-    - `local`: the embedded model, downloaded on first use. `local:1.7B`, `local:360M` and
-      `local:135M` are smaller. `local:org/repo:file.gguf` is any GGUF file on the Hugging Face
+    - `local`: the embedded model, downloaded on first use. `local:2B`, `local:1.7B`, `local:360M`
+      and `local:135M` are smaller. `local:org/repo:file.gguf` is any GGUF file on the Hugging Face
       hub, and `local:path/to/model.gguf` one on disk.
     - `openai:NAME`: OpenAI, or the compatible server at `OPENAI_BASE_URL`.
     - Anything else goes to LangChain's `init_chat_model`.

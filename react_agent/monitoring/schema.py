@@ -59,11 +59,12 @@ tags = sa.Table(
     sa.Column("tag", sa.Text, primary_key=True),
 )
 
+# Only release 0.1 wrote to this table. A batch is now held by a lease.
 batches = sa.Table(
     "react_agent_batches",
     metadata,
     sa.Column("id", sa.Text, primary_key=True),
-    sa.Column("process", sa.Text),  # The process that is running the batch, as JSON.
+    sa.Column("process", sa.Text),
 )
 
 batch_rows = sa.Table(

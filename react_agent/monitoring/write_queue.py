@@ -3,20 +3,20 @@
 from __future__ import annotations
 
 import logging
-import os
 import threading
 import time
 from collections.abc import Callable, Collection, Sequence
 from itertools import islice
-from multiprocessing.util import Finalize
 from weakref import WeakSet
 
 import sqlalchemy as sa
 
+from react_agent.forking import after_fork
 from react_agent.monitoring.database import PROGRAM_LIMIT_EXCEEDED, READ_ONLY, cause, sqlstate
 from react_agent.monitoring.store import DUPLICATE_ID, log_not_stored, supersedes
 from react_agent.records import RunRecord
 from react_agent.runtime.cancellation import CancelScope
+from react_agent.runtime.exiting import at_exit
 
 logger = logging.getLogger("react_agent")
 
@@ -112,7 +112,7 @@ class WriteQueue:
             if self._has_writer:
                 return
             self._has_writer = True
-        _registry.flush_at_exit()
+        at_exit(_registry.flush)
         try:
             threading.Thread(None, self._serve, "react-agent-store", daemon=True).start()
         except RuntimeError:  # The process is out of threads, or is shutting down.
@@ -170,13 +170,10 @@ def _is_temporary(error: Exception) -> bool:
 class _Registry:
     """All the queues of this process."""
 
-    _exit_hook: object
-
     def __init__(self) -> None:
         self._queues: WeakSet[WriteQueue] = WeakSet()
         self._reset()
-        if hasattr(os, "register_at_fork"):
-            os.register_at_fork(after_in_child=self._reset)
+        after_fork(self._reset)
 
     def add(self, queue: WriteQueue) -> None:
         with self._lock:
@@ -186,24 +183,19 @@ class _Registry:
         with self._lock:
             return list(self._queues)
 
-    def flush_at_exit(self) -> None:
-        with self._lock:
-            # Unlike `atexit`, this also runs when a multiprocessing worker ends.
-            self._exit_hook = self._exit_hook or Finalize(None, self._flush, exitpriority=0)
-
-    def _reset(self) -> None:
-        """A forked child starts with empty queues, since its parent writes what was waiting."""
-        self._lock = threading.RLock()
-        self._exit_hook = None
-        for queue in self._queues:
-            queue._reset()
-
-    def _flush(self) -> None:
+    def flush(self) -> None:
+        """Wait a few seconds for all queues, and log each record that is lost."""
         deadline = time.monotonic() + FLUSH_WAIT
         for queue in self.all():
             if not queue.flush(deadline):
                 for record in queue.pending():
                     log_not_stored(record.id, queue.problem)
+
+    def _reset(self) -> None:
+        """A forked child starts with empty queues, since its parent writes what was waiting."""
+        self._lock = threading.RLock()
+        for queue in self._queues:
+            queue._reset()
 
 
 _registry = _Registry()

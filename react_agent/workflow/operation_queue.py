@@ -1,15 +1,15 @@
 """Runs one workflow run's database operations in the background, in order, with retries."""
 
 import logging
-import os
 import threading
 import time
 from collections import deque
 from collections.abc import Callable, Hashable
-from multiprocessing.util import Finalize
 
+from react_agent.forking import after_fork
 from react_agent.monitoring.lease import LeaseHeldError, LeaseLostError
 from react_agent.runtime.cancellation import CancelScope
+from react_agent.runtime.exiting import at_exit
 from react_agent.runtime.threads import in_thread
 
 logger = logging.getLogger("react_agent")
@@ -34,7 +34,6 @@ class OperationQueue:
         self._operations: deque[Callable[[], object]] = deque()
         self._is_draining = self._is_closed = self._gave_up = False
         self._cleanup: Callable[[], object] | None = None
-        self._exit_hook: Finalize | None = None
         self.error: Exception | None = None
         """Why the current operation last failed."""
 
@@ -74,8 +73,7 @@ class OperationQueue:
             self._is_closed, self._cleanup = True, cleanup
             self._start()
             _closing[self] = self._key
-            # Unlike `atexit`, this also runs when a multiprocessing worker ends.
-            self._exit_hook = Finalize(None, _finish_writes, exitpriority=0)
+            at_exit(_finish_writes)
 
     def _start(self) -> None:
         if not self._is_draining:
@@ -96,8 +94,6 @@ class OperationQueue:
                 else:
                     self._is_draining = False
                     _closing.pop(self, None)
-                    if self._exit_hook:
-                        self._exit_hook.cancel()
                     self._changed.notify_all()
                     return
             self._retry(operation)
@@ -137,5 +133,4 @@ def _finish_writes() -> None:
             queue.give_up()
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_closing.clear)
+after_fork(_closing.clear)

@@ -1,1 +1,1 @@
-"""All that LangChain's `AgentExecutor` needs of us, with every use of its private names."""
+"""All that `AgentExecutor` and `create_agent` need of us, with each use of their private names."""

@@ -1,4 +1,4 @@
-"""Alembic's entry point. It migrates inside the transaction that `database.py` has opened."""
+"""Alembic's entry point. It migrates inside the transaction that `upgrading.py` has opened."""
 
 from alembic import context
 
