@@ -7,7 +7,7 @@ PROGRAM = """
 import sys
 for name in (
     "xllamacpp gguf huggingface_hub pandas matplotlib ipywidgets fastmcp mcp ddgs distributed "
-    "anywidget cloudpickle psycopg langchain_community "
+    "anywidget psycopg langchain_community "
     "langchain_anthropic langchain_aws langchain_google_genai langchain_ollama"
 ).split():
     sys.modules[name] = None

@@ -21,7 +21,7 @@ def set_closing_time_aside(clock: Clock, chosen: float | None, slowest_reply: fl
 def time_limit_for(work: float, chosen: float | None, slowest_reply: float) -> float:
     """The lowest time limit that leaves `work` seconds once the closing time is set aside."""
     if chosen is not None:
-        return work + chosen
+        return work + float(chosen)
     limit = work / (1 - _LARGEST_SHARE)
     return min(limit, work + _closing_call_time(slowest_reply)) if slowest_reply else limit
 

@@ -26,7 +26,7 @@ def test_typing_a_reply_erases_no_earlier_step(capsys, monkeypatch):
 
     def typed():
         for event in events:
-            if event.type != "observation":
+            if event.type in ("action", "end"):
                 terminal.show_token(replies.pop(0))
             yield event
 

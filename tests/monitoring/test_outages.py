@@ -99,7 +99,7 @@ def test_queued_runs_are_read_like_stored_ones(file, caplog):
             monitor.get_termination_summary(group_by="tag"),
             monitor.get_termination_summary(reason="timeout"),
             monitor.calibration(),
-            monitor._store.timeline(monitor._analysis({})._all_runs),
+            monitor._store.timeline(monitor._analysis({}).selection),
         )
 
     first = RunRecord(reason="final_answer", confidence=0.9, correct=True)

@@ -50,7 +50,7 @@ def one_at_a_time(agent):
 
 
 @pytest.mark.parametrize(
-    "cap", [CostBasedTermination(0.004), TokenBasedTermination(1500), CallBasedTermination(4)]
+    "cap", [CostBasedTermination(0.002), TokenBasedTermination(800), CallBasedTermination(4)]
 )
 def test_rows_stopped_by_a_cap_from_above_are_left_to_resume(server, agent, cap):
     server.script = parrot
@@ -84,13 +84,13 @@ def test_rows_stopped_by_a_deadline_from_above_are_left_to_resume(server, agent)
     assert_resumes(server, agent, result, done=2)
 
 
-@pytest.mark.parametrize("row_cap", [0.004, 0.005])
+@pytest.mark.parametrize("row_cap", [0.002, 0.003])
 def test_a_rows_own_cap_is_not_blamed_when_the_cap_above_runs_out(server, monitor, row_cap):
     server.script = parrot
     agent = own(
         model_on(server), [], monitor=monitor, termination=CostBasedTermination(row_cap), **FORCE
     )
-    _, result = inside_a_run(one_at_a_time(agent), termination=CostBasedTermination(0.004))
+    _, result = inside_a_run(one_at_a_time(agent), termination=CostBasedTermination(0.002))
     assert result.stopped == "budget"
     assert_resumes(server, agent, result, done=len(server.requests))
 
