@@ -8,10 +8,17 @@ import nbformat
 import pytest
 from nbclient import NotebookClient
 
+from react_agent.testing import answer
+from tests.server import prompt_of
+
 FOLDER = Path(__file__).parents[1] / "notebooks"
-each_notebook = pytest.mark.parametrize(
-    "path", sorted(FOLDER.glob("*.ipynb")), ids=lambda path: path.stem
-)
+NOTEBOOKS, LOOPS = sorted(FOLDER.glob("*.ipynb")), FOLDER / "05_loops.ipynb"
+each_notebook = pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
+
+
+def run(path):
+    notebook = nbformat.read(path, 4)
+    return NotebookClient(notebook, resources={"metadata": {"path": FOLDER}}).execute()
 
 
 def complaints(notebook):
@@ -20,10 +27,25 @@ def complaints(notebook):
 
 
 @pytest.mark.real_model
-@each_notebook
+@pytest.mark.parametrize("path", [p for p in NOTEBOOKS if p != LOOPS], ids=lambda path: path.stem)
 def test_it_runs(path, monkeypatch):
     monkeypatch.setenv("REACT_AGENT_MODEL", "local:135M")
-    NotebookClient(nbformat.read(path, 4), resources={"metadata": {"path": FOLDER}}).execute()
+    run(path)
+
+
+def test_the_loops_notebook_runs_to_a_persons_edit(server, monkeypatch):
+    """The small model cannot give a score, so its workflow would end before the review."""
+
+    def script(request):
+        prompt = prompt_of(request)
+        if "Review an answer" in prompt:
+            return "Score: 95"
+        return answer("Supported." if "Is this claim true?" in prompt else "They cost 84 euros.")
+
+    server.script = script
+    monkeypatch.setenv("REACT_AGENT_MODEL", "openai:gpt-4o")
+    monkeypatch.setenv("OPENAI_BASE_URL", server.url)
+    assert "Seven books cost 84 euros." in json.dumps(run(LOOPS).cells[-1].outputs)
 
 
 @each_notebook
