@@ -5,8 +5,8 @@ from functools import partial, wraps
 from typing import Any, Literal
 
 from langchain.agents import create_agent
-from langchain_classic.agents import AgentExecutor, create_react_agent
-from langchain_core.prompts import PromptTemplate
+from langchain_classic.agents import AgentExecutor, create_tool_calling_agent
+from langchain_core.prompts import ChatPromptTemplate
 from langchain_core.tools import StructuredTool
 from langgraph.errors import GraphRecursionError
 
@@ -14,26 +14,6 @@ from react_agent import ReActExecutor
 
 MAX_STEPS = 5
 Functions = Sequence[Callable[..., Any]]
-
-CLASSIC_PROMPT = """Answer the question as well as you can. These tools are available:
-
-{tools}
-
-Write in this format:
-
-Question: the question to answer
-Thought: what to do next
-Action: the tool to use, one of [{tool_names}]
-Action Input: the tool's input
-Observation: the tool's result
-... (Thought, Action, Action Input and Observation may repeat)
-Thought: I know the final answer now
-Final Answer: the answer to the question
-
-Begin!
-
-Question: {input}
-Thought:{agent_scratchpad}"""
 
 
 def ours(protocol: Literal["text", "tools"], llm: Any, tools: Functions, question: str) -> str:
@@ -46,11 +26,12 @@ def ours(protocol: Literal["text", "tools"], llm: Any, tools: Functions, questio
 
 
 def stock(llm: Any, tools: Functions, question: str) -> str:
-    """LangChain's `AgentExecutor` and `create_react_agent`, with parsing errors handled."""
+    """LangChain's `AgentExecutor` with native calls. Its ReAct agent passes only one argument."""
     made = [StructuredTool.from_function(_returning_errors(tool)) for tool in tools]
     for tool in made:
         tool.handle_validation_error = str
-    agent = create_react_agent(llm, made, PromptTemplate.from_template(CLASSIC_PROMPT))
+    prompt = ChatPromptTemplate([("human", "{input}"), ("placeholder", "{agent_scratchpad}")])
+    agent = create_tool_calling_agent(llm, made, prompt)
     executor = AgentExecutor(
         agent=agent, tools=made, handle_parsing_errors=True, max_iterations=MAX_STEPS
     )
