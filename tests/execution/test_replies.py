@@ -127,6 +127,12 @@ def test_markup_that_cannot_be_read_goes_back(text):
     assert "could not be used" in model.calls[1][-1].text
 
 
+def test_native_prose_that_shows_a_call_to_a_real_tool_goes_back():
+    result, model = run([f"You can check it like this:\n\n{TEA}\n\nThat gives the price.", "done"])
+    assert (result["output"], observations(result)) == ("done", [])
+    assert "could not be used" in model.calls[1][-1].text
+
+
 def test_unread_markup_is_no_closing_answer():
     result, _ = run([MARKUP[0], '<invoke name="look"></invoke>'], max_iterations=1)
     assert result.record.answer_source == "forced"
