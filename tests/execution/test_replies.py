@@ -118,17 +118,12 @@ def test_a_call_in_a_chat_templates_markup_is_run(text, protocol):
         '[look(query="tea"',
         "<think>Let me see.",
         f"<tool_call>{TEA}</tool_call>" * 129,
+        f"You can check it like this:\n\n{TEA}\n\nThat gives the price.",
     ],
     ids=lambda text: text[:40],
 )
 def test_markup_that_cannot_be_read_goes_back(text):
     result, model = run([text, "done"])
-    assert (result["output"], observations(result)) == ("done", [])
-    assert "could not be used" in model.calls[1][-1].text
-
-
-def test_native_prose_that_shows_a_call_to_a_real_tool_goes_back():
-    result, model = run([f"You can check it like this:\n\n{TEA}\n\nThat gives the price.", "done"])
     assert (result["output"], observations(result)) == ("done", [])
     assert "could not be used" in model.calls[1][-1].text
 
