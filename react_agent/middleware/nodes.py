@@ -12,7 +12,6 @@ from react_agent.execution.compat.graph_call import (
     has_async_method,
     middleware_of,
 )
-from react_agent.execution.compat.tool_node import without_thread_pool
 from react_agent.middleware.agent_run import AgentRun, State
 from react_agent.providers.connections import ConnectionGuard
 from react_agent.providers.model import unwrap
@@ -44,7 +43,7 @@ class _MainNode(Runnable[Any, Any]):
     def __init__(self, agent: AgentRun, name: str, node: Node) -> None:
         self._agent, self._lifetime, self._run = agent, agent.lifetime, agent.lifetime.run
         self._calls_tools = name == "tools"
-        self._node = without_thread_pool(node) if self._calls_tools else node
+        self._node = node
 
     def invoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Any:
         try:

@@ -16,7 +16,6 @@ from react_agent.execution.compat.graph_call import is_innermost
 from react_agent.execution.planning.planner import Planner
 from react_agent.execution.run import Ending, Run
 from react_agent.execution.state import Reply, with_note
-from react_agent.middleware.descriptions import describe_model
 from react_agent.middleware.history import latest_reply, with_shorter_results
 from react_agent.middleware.stand_ins import CallRules, GuardedRequest, ModelStandIn
 from react_agent.parsing import split_confidence
@@ -108,7 +107,7 @@ class RequestPlanner(Planner):
 
     def _call(self) -> Call:
         run, request = self.run, self._request
-        model = describe_model(request.model)
+        model = Model(request.model)
         run.connections, self._caller.model = model.connections, None
         if self._messages is not request.messages:
             request = request.override(messages=self._messages)

@@ -11,16 +11,10 @@ from functools import cached_property, partial
 from typing import Any
 
 from langchain.agents.middleware.types import ModelRequest
-from langchain_core.messages import BaseMessage, ToolCall
-from langchain_core.runnables import RunnableConfig
-from langchain_core.runnables.config import var_child_runnable_config
 
-from react_agent.execution.acting.results import call_in_context
 from react_agent.execution.acting.tool_calls import ToolCaller
-from react_agent.execution.callbacks import is_unobserved
 from react_agent.execution.compat.stand_in import StandIn
 from react_agent.providers.guarded import GuardedModel
-from react_agent.providers.tools import tool_output
 from react_agent.runtime.cancellation import CancelScope, current_cancel_scope
 from react_agent.runtime.drivers import result_of
 from react_agent.runtime.effects import Call, Flow, Perform
@@ -68,8 +62,6 @@ class ModelStandIn(StandIn):
         guarded = self._guarded
         self._rules.on_call(guarded)
         with guarded.model.connections:
-            if not (config or arguments) and (parent := self._direct_parent(input)):
-                return guarded.call_directly(input, parent)
             return guarded.invoke(input, config, **arguments)
 
     async def ainvoke(self, input: Any, config: Any = None, **arguments: Any) -> Any:
@@ -78,16 +70,7 @@ class ModelStandIn(StandIn):
             return await _on_own_thread(partial(self.invoke, input, config, **arguments))
         self._rules.on_call(guarded)
         with guarded.model.connections:
-            if not (config or arguments) and (parent := self._direct_parent(input)):
-                return await guarded.acall_directly(input, parent)
             return await guarded.ainvoke(input, config, **arguments)
-
-    def _direct_parent(self, input: Any) -> Any:
-        """The node's callback manager, if the call can do without LangChain's callbacks."""
-        config = var_child_runnable_config.get() or {}
-        has_messages = type(input) is list and all(map(_is_message_class, set(map(type, input))))
-        is_direct = has_messages and self._guarded.allows_direct_calls and is_unobserved(config)
-        return config["callbacks"] if is_direct else None
 
     @cached_property
     def _guarded(self) -> GuardedModel:
@@ -113,43 +96,21 @@ class GuardedRequest(ModelRequest[Any]):
 
 
 class ToolStandIn(StandIn):
-    """Calls a tool from sync or async code, whichever kind of function it has.
+    """Calls a tool from sync or async code, whichever kind of function it has."""
 
-    Like the executor, it skips LangChain's costly preparation of a call that nobody observes.
-    """
-
-    def __init__(self, caller: ToolCaller, count: Callable[[], object]) -> None:
+    def __init__(self, caller: ToolCaller) -> None:
         super().__init__(caller.tool)
-        self._caller, self._count = caller, count
+        self._caller = caller
 
     def invoke(self, input: Any, config: Any = None) -> Any:
         if self._caller.has_sync is False:
             return result_of(_awaited(partial(self.ainvoke, input, config)))
-        if not self._can_skip_langchain(input, config):
-            return self._original.invoke(input, config)
-        return tool_output(self._call(input, config, False), self._original.name, input["id"])
+        return self._original.invoke(input, config)
 
     async def ainvoke(self, input: Any, config: Any = None) -> Any:
         if not self._caller.has_async:
             return await _on_own_thread(partial(self.invoke, input, config))
-        if not self._can_skip_langchain(input, config):
-            return await self._original.ainvoke(input, config)
-        return tool_output(await self._call(input, config, True), self._original.name, input["id"])
-
-    def _can_skip_langchain(self, input: Any, config: Any) -> bool:
-        is_tool_call = isinstance(input, dict) and input.get("type") == "tool_call"
-        return bool(
-            is_tool_call and config and self._caller.needs_no_langchain and is_unobserved(config)
-        )
-
-    def _call(self, call: ToolCall, config: RunnableConfig, is_async: bool) -> Any:
-        self._count()
-        function = partial(self._caller.call_directly, call["args"], is_async)
-        return call_in_context(function, config, collect=False)
-
-
-def _is_message_class(kind: type) -> bool:
-    return BaseMessage in kind.__mro__
+        return await self._original.ainvoke(input, config)
 
 
 async def _on_own_thread(function: Callable[[], Any]) -> Any:

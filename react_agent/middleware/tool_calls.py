@@ -5,23 +5,21 @@ from functools import partial
 from typing import Any
 
 from langchain.agents.middleware.types import ToolCallRequest
+from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.messages import BaseMessage, ToolMessage
 from langchain_core.tools import ToolException
 
 from react_agent.errors import FatalToolError
 from react_agent.execution.acting.observations import explain_failure
-from react_agent.execution.callbacks import SilentHandler
-from react_agent.execution.compat.graph_call import is_innermost
+from react_agent.execution.acting.tool_calls import ToolCaller
 from react_agent.execution.run import Run
 from react_agent.execution.state import Advice, StepTaken
 from react_agent.execution.text import RECORDED_CHARACTERS, as_text, sendable
-from react_agent.middleware.descriptions import describe_tool
 from react_agent.middleware.history import error_result, latest_results
 from react_agent.middleware.stand_ins import ToolStandIn
 from react_agent.providers.failures import is_interruption
 from react_agent.records import StepStatus, Stop, StopReason
 from react_agent.redaction import describe_error
-from react_agent.runtime.cancellation import halt_if_abandoned
 from react_agent.runtime.effects import Call, Flow
 from react_agent.termination.halt import Halt
 
@@ -46,7 +44,7 @@ class ToolCalls:
         if self.stop:
             return self.leave_unfinished(request.tool_call)
         start = _StartListener()
-        call = self._prepare(request, handler, start)
+        call = self._prepare(request, handler)
         may_be_refused = bool(run.scope.budget.caps)
         if may_be_refused:
             request.runtime.config["callbacks"].add_handler(start, inherit=False)  # type: ignore[union-attr]
@@ -105,31 +103,23 @@ class ToolCalls:
                 notes[call_id] = entry.text
         return notes
 
-    def _prepare(
-        self, request: ToolCallRequest, handler: Callable[[Any], Any], start: "_StartListener"
-    ) -> Call:
+    def _prepare(self, request: ToolCallRequest, handler: Callable[[Any], Any]) -> Call:
         run, timeout = self._run, self._run.options.tool_timeout
         if request.tool is None:
             self._unknown.add(request.tool_call["id"] or "")
         else:
-            caller = describe_tool(request.tool)
+            caller = ToolCaller(request.tool, None, None)
             timeout = timeout if caller.timeout is None else caller.timeout
             may_be_abandoned = run.scope.cancellation.bounded or timeout is not None
             # Later middleware gets the tool itself, unless the call needs to be made another way.
             needs_thread = run.is_async and may_be_abandoned and not caller.has_async
             needs_loop = not run.is_async and caller.has_sync is False
             is_remote = caller.tool is not request.tool
-            if is_innermost(handler) or needs_thread or needs_loop or is_remote:
-                stand_in: Any = ToolStandIn(caller, partial(self._count, start))
+            if needs_thread or needs_loop or is_remote:
+                stand_in: Any = ToolStandIn(caller)
                 request = request.override(tool=stand_in)
         name = request.tool_call["name"]
         return Call(name, partial(handler, request), run.is_async, timeout=timeout)
-
-    def _count(self, start: "_StartListener") -> None:
-        """Do for a call that skips LangChain's callbacks what they would have done."""
-        halt_if_abandoned()
-        self._run.scope.meter.open_tool_call()
-        start.has_started = True
 
     def _stopped(self, request: ToolCallRequest, call: Call) -> ToolMessage:
         if stop := self._run.stop_behind(call):
@@ -159,7 +149,7 @@ class ToolCalls:
         return StepStatus.FAILED if result.tool_call_id in self.started else StepStatus.REFUSED
 
 
-class _StartListener(SilentHandler):
+class _StartListener(BaseCallbackHandler):
     """Comes after the meter, and so tells a tool that a cap refused from one that it cut short."""
 
     run_inline = True

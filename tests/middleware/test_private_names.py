@@ -1,27 +1,19 @@
 """The private parts of LangGraph's loop that we rely on still do what we expect."""
 
 import asyncio
-import threading
 
 import pytest
 from langchain.agents import create_agent
 from langchain.agents.middleware import AgentMiddleware
-from langchain.tools import ToolRuntime, tool
-from langchain_core.callbacks import get_usage_metadata_callback
 from langchain_core.runnables import RunnableLambda
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.config import get_config
 from langgraph.errors import GraphDrained, GraphInterrupt, GraphRecursionError
 from langgraph.runtime import RunControl
-from langgraph.store.memory import InMemoryStore
-from langsmith import tracing_context
 
 from react_agent.execution.compat import graph_call
-from react_agent.execution.compat.tool_node import without_thread_pool
-from react_agent.providers.direct import has_handlers_in_context
-from react_agent.providers.tools import tool_output
 from react_agent.runtime.effects import Do
-from react_agent.testing import ScriptedModel, tool_calls
+from react_agent.testing import ScriptedModel
 from tests.middleware.graphs import QUESTION, THREAD
 
 
@@ -80,47 +72,6 @@ def test_writes_are_saved_with_a_step_and_at_an_interrupt(is_async):
     assert causes == [(GraphInterrupt, is_async, True)]
 
 
-def test_the_innermost_handlers_and_the_tools_thread_are_known():
-    seen = []
-
-    class Wrapper(AgentMiddleware):
-        def wrap_model_call(self, request, handler):
-            seen.append(graph_call.is_innermost(handler))
-            return handler(request)
-
-        wrap_tool_call = wrap_model_call
-
-    def thread(text: str) -> str:
-        """Name the thread."""
-        return threading.current_thread().name
-
-    inline = Probe(lambda call: call.wrap_nodes({"tools": without_thread_pool}))
-    others = [Wrapper(), type("Inner", (Wrapper,), {})()]
-    model = ScriptedModel([tool_calls(("thread", {"text": "x"})), "Done"])
-    result = create_agent(model, [thread], middleware=[inline, *others]).invoke(QUESTION)
-    assert (result["messages"][2].text, seen) == (
-        threading.current_thread().name,
-        [False, True] * 3,
-    )
-
-
-def test_a_tool_gets_the_same_runtime_without_the_thread_pool():
-    seen = []
-
-    def look(runtime: ToolRuntime) -> str:
-        """Look."""
-        kinds = {name: type(value) for name, value in vars(runtime).items()}
-        seen.append((kinds, runtime.config["metadata"].keys(), runtime.state.keys()))
-        return runtime.tool_call_id
-
-    for wrappers in ({}, {"tools": without_thread_pool}):
-        probe = Probe(lambda call, wrappers=wrappers: call.wrap_nodes(wrappers))
-        model = ScriptedModel([tool_calls(("look", {})), "Done"])
-        graph = create_agent(model, [look], middleware=[probe], store=InMemoryStore())
-        graph.invoke(QUESTION, context={"user": "Ann"})
-    assert seen[0] == seen[1]
-
-
 def test_the_recursion_limit_can_be_raised_for_one_call():
     graph = probed(lambda call: call.allow_steps(2))
     assert graph.invoke(QUESTION, {"recursion_limit": 1})["messages"][-1].text == "Hello"
@@ -151,17 +102,3 @@ def test_going_back_to_an_earlier_checkpoint_is_known():
     (start,) = (s for s in graph.get_state_history(THREAD) if s.next == ("Probe.before_agent",))
     graph.invoke(None, start.config)
     assert replays == [False, True]
-
-
-def test_handlers_that_are_set_by_context_are_found():
-    assert not has_handlers_in_context()
-    for block in (get_usage_metadata_callback(), tracing_context(enabled=True)):
-        with block:
-            assert has_handlers_in_context()
-
-
-@pytest.mark.parametrize("value", ["text", {"a": 1}, None, [{"type": "text", "text": "a"}]])
-def test_a_tools_value_becomes_the_message_that_langchain_makes(value):
-    made = tool("give", description="Give.")(lambda: value)
-    call = {"type": "tool_call", "name": "give", "args": {}, "id": "1"}
-    assert tool_output(value, "give", "1") == made.invoke(call)
