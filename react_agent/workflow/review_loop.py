@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from functools import cache, partial
-from typing import Any, Self, TypedDict
+from functools import partial
+from typing import Any, Self
 from uuid import uuid4
 
-from langchain_core.runnables import Runnable, RunnableConfig, RunnableLambda
-from langgraph.graph import END, START, StateGraph
+from langchain_core.runnables import Runnable, RunnableConfig, RunnableLambda, ensure_config
+from langchain_core.runnables.config import merge_configs
+from langgraph.runtime import Runtime
 
 from react_agent.analysis import plotting
-from react_agent.execution.compat.private import NO_CHECKPOINT_WAIT
 from react_agent.execution.text import as_text
 from react_agent.metering.prices import Price
 from react_agent.monitoring.monitor import TerminationMonitor
@@ -38,6 +37,9 @@ from react_agent.workflow.reviews import Review, read_review
 from react_agent.workflow.rules import Round
 from react_agent.workflow.stage_runner import StageRunner, record_fields, stage_error
 from react_agent.workflow.stages import Stage, content_of
+
+_RUNTIME_KEY = "__pregel_runtime"
+"""Where a graph looks in its config for the context to inherit. A test pins it."""
 
 
 @dataclass(frozen=True)
@@ -92,7 +94,6 @@ class ReviewLoop:
         if (resources := (config.max_memory_mb, config.max_cpu_seconds)) != (None, None):
             conditions.append(ResourceBasedTermination(*resources))
         self._condition = any_of(conditions)
-        self._graph = _graph()
 
     @classmethod
     def from_llm(cls, llm: Runnable[Any, Any], **options: Any) -> Self:
@@ -107,22 +108,26 @@ class ReviewLoop:
         `context` is your own data for the stages' tools and conditions. It is never stored.
         """
         run = _ReviewRun(self, task, cancel, context, is_async=False)
-        with run.recording_errors():
-            self._graph.invoke({"run": run}, run.graph_config, context=run.context)
-        return result_of(run.finish())
+
+        def loop(_: str) -> ReviewResult:
+            return result_of(run.flow())
+
+        return RunnableLambda(loop, name="ReviewLoop").invoke(task, run.stage_config())
 
     async def arun(
         self, task: str, *, cancel: CancelToken | None = None, context: Any = None
     ) -> ReviewResult:
         """`run`, for async code."""
         run = _ReviewRun(self, task, cancel, context, is_async=True)
-        with run.recording_errors():
-            await self._graph.ainvoke({"run": run}, run.graph_config, context=run.context)
-        return await aresult_of(run.finish())
+
+        async def loop(_: str) -> ReviewResult:
+            return await aresult_of(run.flow())
+
+        return await RunnableLambda(loop, name="ReviewLoop").ainvoke(task, run.stage_config())
 
 
 class _ReviewRun:
-    """The state of one run of a `ReviewLoop`, with a method for each node of the graph."""
+    """One run of a `ReviewLoop`. Its stages go through a `StageRunner`, as a workflow's do."""
 
     def __init__(
         self,
@@ -148,24 +153,41 @@ class _ReviewRun:
             cancel=cancel,
             context=context,
         )
-        self.context = self._runner.scope.context
-        """Also given to LangGraph, so that a stage that is itself a graph inherits it."""
-        self.graph_config: RunnableConfig = {
-            "callbacks": self._runner.callback.handlers(),
-            "configurable": dict(NO_CHECKPOINT_WAIT),
-            "recursion_limit": 2 * config.max_reviews + 2,
-        }
-        self.stop: Stop | None = None
         self._phase: Phase = "initial"
         self._drafts: list[str] = []
         self._reviews: list[Review] = []
         self._rounds: list[Round] = []
 
-    def draft(self) -> Flow[None]:
-        self._update_status("initial")
-        yield from self._add_draft(self._call("draft", {"task": self._task}))
+    def stage_config(self) -> RunnableConfig:
+        """What the stages inherit: their models are metered, and their graphs get the context."""
+        inherited = ensure_config()
+        runtime = inherited["configurable"].get(_RUNTIME_KEY) or Runtime()
+        runtime = runtime.merge(Runtime(context=self._runner.scope.context))
+        callbacks = self._runner.callback.handlers()
+        return merge_configs(
+            inherited, {"callbacks": callbacks, "configurable": {_RUNTIME_KEY: runtime}}
+        )
 
-    def review(self) -> Flow[None]:
+    def flow(self) -> Flow[ReviewResult]:
+        """Draft, and then review and rewrite until something says to stop."""
+        try:
+            self._update_status("initial")
+            yield from self._add_draft("draft", {"task": self._task})
+            while (stop := (yield from self._review())) is None:
+                self._runner.check_conditions(self._rounds, self._drafts[-1])
+                self._update_status("rewrite_cycle")
+                given = {"task": self._task, "text": self._drafts[-1], "review": self._reviews[-1]}
+                yield from self._add_draft("rewrite", given)
+        except Halt as halt:
+            stop = halt.stop
+        except BaseException as error:
+            self._update_status(self._phase, ended=True)
+            close = self._runner.scope.close_with_error
+            yield from close(error, "condition_error", is_async=self._is_async, **self._fields())
+            raise
+        return (yield from self._finish(stop))
+
+    def _review(self) -> Flow[Stop | None]:
         self._update_status("rewrite_cycle" if self._rounds else "first_review")
         text = self._drafts[-1]
         self._runner.check_conditions(self._rounds, text)
@@ -177,37 +199,11 @@ class _ReviewRun:
             raise review
         self._reviews.append(review)
         self._rounds.append(review.as_round(text))
-        self.stop = self._rules.stop_after(self._rounds)
-        if self.stop is None:
-            self._runner.check_conditions(self._rounds, text)
+        return self._rules.stop_after(self._rounds)
 
-    def rewrite(self) -> Flow[None]:
-        self._update_status("rewrite_cycle")
-        given = {"task": self._task, "text": self._drafts[-1], "review": self._reviews[-1]}
-        yield from self._add_draft(self._call("rewrite", given))
-
-    def run_node(self, stage: Callable[[_ReviewRun], Flow[None]]) -> Flow[dict[str, Any]]:
-        try:
-            yield from stage(self)
-        except Halt as halt:
-            self.stop = halt.stop
-        return {}
-
-    @contextmanager
-    def recording_errors(self) -> Iterator[None]:
-        try:
-            yield
-        except BaseException as error:
-            close = self._runner.scope.close_with_error
-            record = result_of(close(error, "condition_error", is_async=False, **self._fields()))
-            self.stop = Stop(record.reason)
-            self._update_status(self._phase)
-            raise
-
-    def finish(self) -> Flow[ReviewResult]:
-        assert self.stop is not None
+    def _finish(self, stop: Stop) -> Flow[ReviewResult]:
         best, fields = self._rules.best(self._rounds), self._fields()
-        record = yield from self._runner.scope.close(self.stop, is_async=self._is_async, **fields)
+        record = yield from self._runner.scope.close(stop, is_async=self._is_async, **fields)
         return ReviewResult(
             reason=record.reason,
             best=fields["output"],
@@ -215,7 +211,7 @@ class _ReviewRun:
             drafts=tuple(self._drafts),
             reviews=tuple(self._reviews),
             thresholds=tuple(self._rules.threshold(n + 1) for n in range(len(self._rounds))),
-            status=self._update_status(self._phase),
+            status=self._update_status(self._phase, ended=True),
             record=record,
         )
 
@@ -225,10 +221,10 @@ class _ReviewRun:
         fields = {"kind": "review_loop", "input": as_text(self._task), "tags": self._loop._tags}
         return fields | record_fields(self._rounds, text)
 
-    def _add_draft(self, call: Call) -> Flow[None]:
-        text = content_of((yield from self._runner.run_stage(call)))
+    def _add_draft(self, stage: str, given: dict[str, Any]) -> Flow[None]:
+        text = content_of((yield from self._runner.run_stage(self._call(stage, given))))
         if text is None:
-            raise stage_error(f"The {call.name} stage returned None, not a text.")
+            raise stage_error(f"The {stage} stage returned None, not a text.")
         self._drafts.append(as_text(text))
 
     def _call(self, stage: str, given: dict[str, Any], note: str = "") -> Call:
@@ -236,38 +232,8 @@ class _ReviewRun:
         prompt = self._runner.words.say(stage, **given, feedback=feedback, scale=self._scale)
         return self._loop._stages[stage].call(prompt + note, given, is_async=self._is_async)
 
-    def _update_status(self, phase: Phase) -> LoopStatus:
+    def _update_status(self, phase: Phase, *, ended: bool = False) -> LoopStatus:
         self._phase, rewrites = phase, max(len(self._drafts) - 1, 0)
-        status = status_of(self._loop.config, phase, self._rounds, rewrites, ended=bool(self.stop))
+        status = status_of(self._loop.config, phase, self._rounds, rewrites, ended=ended)
         self._loop.status = status
         return status
-
-
-class _State(TypedDict):
-    run: _ReviewRun
-
-
-@cache
-def _graph() -> Any:
-    def node(stage: Callable[[_ReviewRun], Flow[None]]) -> Runnable[_State, Any]:
-        async def arun(state: _State) -> Any:
-            return await aresult_of(state["run"].run_node(stage))
-
-        return RunnableLambda(lambda state: result_of(state["run"].run_node(stage)), arun)
-
-    def unless_stopped(following: str) -> Runnable[_State, str]:
-        def route(state: _State) -> str:
-            return END if state["run"].stop else following
-
-        # Without an async version, LangGraph would route in the event loop's thread pool.
-        async def aroute(state: _State) -> str:
-            return route(state)
-
-        return RunnableLambda(route, aroute)
-
-    graph = StateGraph(_State)
-    for name, following in (("draft", "review"), ("review", "rewrite"), ("rewrite", "review")):
-        graph.add_node(name, node(getattr(_ReviewRun, name)))
-        graph.add_conditional_edges(name, unless_stopped(following), [following, END])
-    graph.add_edge(START, "draft")
-    return graph.compile(checkpointer=False, name="ReviewLoop")

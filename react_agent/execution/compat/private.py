@@ -7,13 +7,6 @@ from langchain_classic.agents import AgentExecutor
 
 from react_agent.execution.state import Pair
 
-NO_CHECKPOINT_WAIT = {"__pregel_durability": "async"}
-"""The `configurable` of a graph that has no checkpointer and may run inside another graph.
-
-Otherwise it inherits `durability="sync"` and crashes, waiting for a checkpoint that it never began.
-Passing `durability=` instead would warn on every run.
-"""
-
 
 def output_key(executor: AgentExecutor) -> str:
     return next(iter(executor._action_agent.return_values), "output")
