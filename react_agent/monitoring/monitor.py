@@ -176,16 +176,8 @@ class TerminationMonitor:
         """Add the runs of a `.jsonl` export in one transaction, and return how many were new."""
         return self._store.add(map(self._for_storage, exports.read_jsonl(Path(path))))
 
-    def plot(self, plot: str | None = None, /, **filters: Unpack[Filters]) -> Figure:
-        """A figure: `reasons` (the default), `timeline`, `iterations`, or a limit's curve by name.
-
-        If no plot is given, `name=` may choose one, as in `plot(name="timeline")`. Any other
-        `name=` is the filter on the agent's name.
-        """
-        from react_agent.monitoring.run_analysis import PLOTS
-
-        if plot is None:
-            plot = str(filters.pop("name")) if filters.get("name") in PLOTS else "reasons"
+    def plot(self, plot: str = "reasons", /, **filters: Unpack[Filters]) -> Figure:
+        """A figure: `reasons`, `timeline`, `iterations`, or a limit's curve by its name."""
         figure: Figure = self._analysis(filters).plot(plot)
         return figure
 

@@ -89,7 +89,7 @@ def test_old_runs_that_arrive_late_do_not_evict_newer_ones(caplog):
     assert "latest 2 runs only" in caplog.text
 
 
-def test_name_chooses_a_plot_or_filters_by_agent():
+def test_name_filters_a_plot_by_agent():
     monitor = TerminationMonitor()
     monitor.add(RunRecord(reason="timeout", name="shop"))
     monitor.add(RunRecord(reason="cost", name="timeline"))
@@ -97,8 +97,8 @@ def test_name_chooses_a_plot_or_filters_by_agent():
     def reasons(figure):
         return [label.get_text() for label in figure.axes[0].get_yticklabels()]
 
-    assert "over time" in monitor.plot(name="timeline").axes[0].get_title("left")
+    assert "over time" in monitor.plot("timeline").axes[0].get_title("left")
     assert reasons(monitor.plot(name="shop")) == ["timeout"]
-    assert reasons(monitor.plot("reasons", name="timeline")) == ["cost"]
+    assert reasons(monitor.plot(name="timeline")) == ["cost"]
     with pytest.raises(SetupError, match="Choose from: reasons"):
         monitor.plot("pie")
