@@ -12,8 +12,6 @@ from react_agent.parsing.signatures import Signature
 Schema = Mapping[str, Any]
 
 _CONTAINERS: dict[type, str] = {dict: "object", list: "array"}
-_JSON_START = re.compile(r'\s*+[{\["]')
-_CONTROL_CHARACTER = re.compile(r"[\t\n\r\x08\f]")
 # What is left of a path such as C:\temp\new.txt after JSON has read `\t` and `\n` as escapes.
 _MISREAD_BACKSLASH = re.compile(
     r"""[\x08\f] [a-z]                                              # \bin, \files, \frac
@@ -32,14 +30,10 @@ def fit_arguments(arguments: Any, tool: Signature, reply: str) -> Any:
     Raises `UnusableReplyError` if a string looks like a path whose backslashes were read as
     escapes. A string that stands in `reply` exactly as it is had no escapes, so it is not checked.
     """
-    texts = list(_strings(arguments))
-    may_hold_json = any(map(_JSON_START.match, texts))
-    if may_hold_json and isinstance(arguments, dict) and tool.schema and not tool.takes_text:
+    if isinstance(arguments, dict) and tool.schema and not tool.takes_text:
         arguments = _decoded(arguments, tool.schema, tool.schema)
-        texts = list(_strings(arguments))
-    for text in texts:
-        is_suspect = _CONTROL_CHARACTER.search(text) and _MISREAD_BACKSLASH.search(text)
-        if is_suspect and text not in reply:
+    for text in _strings(arguments):
+        if _MISREAD_BACKSLASH.search(text) and text not in reply:
             raise UnusableReplyError(Fault.SINGLE_BACKSLASH, tool)
     return arguments
 

@@ -18,7 +18,7 @@ from react_agent.parsing.faults import (
     format_instructions,
 )
 from react_agent.parsing.signatures import ToolIndex, ToolLike
-from react_agent.parsing.steps import Answer, read_canonical_step, read_step
+from react_agent.parsing.steps import Answer, read_step
 from react_agent.parsing.wrapping import has_reasoning, unwrap
 
 
@@ -55,18 +55,15 @@ class ReActOutputParser(AgentOutputParser):
         Raises:
             OutputParserException: The reply is unusable. `observation` tells the model why.
         """
-        body, tools = text, self.tool_index
+        body, tools = unwrap(text), self.tool_index
         try:
-            if (step := read_canonical_step(text, tools)) is None:
-                if not (body := unwrap(text)):
-                    fault = Fault.ONLY_REASONING if has_reasoning(text) else Fault.EMPTY
-                    raise UnusableReplyError(fault)
-                step = read_step(body, tools)
+            if not body:
+                fault = Fault.ONLY_REASONING if has_reasoning(text) else Fault.EMPTY
+                raise UnusableReplyError(fault)
+            step = read_step(body, tools)
             if isinstance(step, Answer):
                 return AgentFinish({"output": step.text}, body[: step.end].rstrip())
-            given = step.input
-            if not isinstance(given, str) or not given.isprintable():
-                given = fit_arguments(given, tools.resolve(step.tool), body)
+            given = fit_arguments(step.input, tools.resolve(step.tool), body)
         except UnusableReplyError as error:
             raise self._parser_exception(error, text) from None
         return AgentAction(step.tool, given, body[: step.end].rstrip())

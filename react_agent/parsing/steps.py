@@ -31,12 +31,6 @@ _INLINE_INPUT = re.compile(r"(?:[ ,;，](?:action[ _])?|\n)(?:input|输入|参�
 _WORD = re.compile(r"\w(?:[\w.-]*\w)?")
 _ONE_WORD = re.compile(r"[\w.-]*+", re.ASCII)
 
-# Most replies use exactly the labels that the prompt asks for, each with one line of plain text.
-_CANONICAL = re.compile(
-    r"""(?:Thought: \w(?:[^\n\r:：`<{\["'“~]|(?<=\w)'(?=\w))*+\n)?"""
-    r"(?:Action: (?P<tool>\w++)\nAction Input: |Final Answer: )(?P<rest>[\w{][^\n\r`<]*+)"
-)
-
 
 class Action(NamedTuple):
     """A tool call, and where it ends in the reply."""
@@ -51,19 +45,6 @@ class Answer(NamedTuple):
 
     text: str
     end: int
-
-
-def read_canonical_step(reply: str, tools: ToolIndex) -> Action | Answer | None:
-    """A fast path for `read_step`, about five times quicker. None if it does not apply."""
-    found = _CANONICAL.fullmatch(reply)
-    if found is None or reply[-1].isspace():
-        return None
-    if found["tool"] is None:
-        return Answer(found["rest"], len(reply))
-    if found["tool"] not in tools.names:
-        return None
-    value, unread = read_input(found["rest"], tools.resolve(found["tool"]))
-    return Action(found["tool"], value, len(reply) - unread)
 
 
 def read_step(body: str, tools: ToolIndex) -> Action | Answer:
