@@ -92,6 +92,8 @@ def read_token_counts(
 @lru_cache(maxsize=256)
 def largest_output(model: str | None) -> int | None:
     """The longest reply that a model of OpenAI's can give. Callbacks are not told its profile."""
-    from langchain_openai.chat_models.base import _get_default_model_profile
+    from langchain_openai import ChatOpenAI
 
-    return _get_default_model_profile(model or "").get("max_output_tokens")
+    # It is never called, so the placeholders spare it from needing a key and building clients.
+    unused: Any = {"api_key": "unused", "client": object(), "async_client": object()}
+    return (ChatOpenAI(model=model or "", **unused).profile or {}).get("max_output_tokens")

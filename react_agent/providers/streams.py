@@ -7,7 +7,6 @@ from typing import Any
 from langchain_core.messages import AIMessageChunk, message_chunk_to_message
 from langchain_core.messages.ai import UsageMetadata, add_ai_message_chunks, add_usage
 from langchain_core.outputs import Generation
-from langchain_core.utils._merge import merge_lists
 
 from react_agent.providers.replies import has_finish_reason, metadata_of
 from react_agent.providers.table import Provider
@@ -22,13 +21,13 @@ class StreamWatcher:
         """The usage, counted once even if every chunk repeated it."""
         self._provider, self._checks_end = provider, checks_end
         self._usage_came_early = provider.streams_usage_early
-        self._tool_calls: list[list[Any]] = []
+        self._tool_calls: list[AIMessageChunk] = []
 
     def add(self, chunk: Any) -> None:
         self.has_begun = True
         message = getattr(chunk, "message", None)
-        if calls := getattr(message, "tool_call_chunks", None):
-            self._tool_calls.append(calls)
+        if isinstance(message, AIMessageChunk) and message.tool_call_chunks:
+            self._tool_calls.append(message)
         if not (usage := getattr(message, "usage_metadata", None)):
             return
         # A chunk that counts the whole prompt again holds a running total, and not an increment.
@@ -54,7 +53,7 @@ class StreamWatcher:
         if not self._tool_calls:
             return False
         try:
-            for call in merge_lists(*self._tool_calls) or ():
+            for call in add_ai_message_chunks(*self._tool_calls).tool_call_chunks:
                 json.loads(call["args"] or "{}", strict=False)
         except (ValueError, RecursionError):
             return True

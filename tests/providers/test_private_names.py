@@ -10,7 +10,6 @@ import pytest
 from langchain.chat_models import init_chat_model
 from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.language_models import LLM, BaseChatModel, BaseLLM, SimpleChatModel
-from langchain_core.utils._merge import merge_lists
 from langchain_openai import AzureChatOpenAI, OpenAI
 
 from react_agent.providers.model import _BASE_MODULES, Model
@@ -102,7 +101,6 @@ def test_the_methods_that_a_custom_model_implements(base, required, async_defaul
 
 
 def test_an_openai_models_longest_reply_is_found_by_its_name():
-    """`largest_output` calls `_get_default_model_profile`."""
     assert largest_output("gpt-4o") == 16_384
     assert largest_output("no-such-model") is None
 
@@ -128,9 +126,3 @@ def test_an_openai_model_says_which_api_it_will_call(server):
     """`OpenAI.with_schema` calls `_use_responses_api`."""
     assert server.model(use_responses_api=True)._use_responses_api({}) is True
     assert server.model()._use_responses_api({}) is False
-
-
-def test_the_chunks_of_a_tool_call_are_merged_by_index():
-    """`StreamWatcher` calls `merge_lists`."""
-    chunks = [[{"index": 0, "args": part}] for part in ('{"a"', ": 1}")]
-    assert merge_lists(*chunks) == [{"index": 0, "args": '{"a": 1}'}]
