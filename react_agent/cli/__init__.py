@@ -23,14 +23,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,  # Importing Typer's Rich formatting would double the time of --help.
 )
-app.command(cls=GroupedHelpCommand)(ask)
-app.command(cls=GroupedHelpCommand)(chat)
-app.command(cls=GroupedHelpCommand)(pending)
-app.command(cls=GroupedHelpCommand)(approve)
-app.command(cls=GroupedHelpCommand)(deny)
-app.command(cls=GroupedHelpCommand)(report)
-app.command(cls=GroupedHelpCommand)(batch)
-app.command(cls=GroupedHelpCommand)(compare)
+for command in (ask, chat, pending, approve, deny, report, batch, compare):
+    app.command(cls=GroupedHelpCommand)(command)
 app.add_typer(workflow, name="workflow")
 
 

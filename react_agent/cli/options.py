@@ -3,10 +3,9 @@
 import inspect
 from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
-from enum import StrEnum
 from functools import wraps
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
@@ -18,16 +17,6 @@ if TYPE_CHECKING:
 
 
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object only.")]
-
-
-class Method(StrEnum):
-    GENERATE = "generate"
-    FORCE = "force"
-
-
-class Protocol(StrEnum):
-    TEXT = "text"
-    TOOLS = "tools"
 
 
 def _agent_option(help: str, *names: str, **options: Any) -> Any:
@@ -54,9 +43,9 @@ class AgentOptions:
     prompt: Annotated[Path | None, _agent_option("A template for the prompt.", metavar="PATH")] = (
         None
     )
-    protocol: Annotated[Protocol, _agent_option("Text replies, or native tool calls.")] = (
-        Protocol.TEXT
-    )
+    protocol: Annotated[
+        Literal["text", "tools"], _agent_option("Text replies, or native tool calls.")
+    ] = "text"
     language: Annotated[str, _agent_option("The prompt's language: en or zh.")] = "en"
     instructions: Annotated[str | None, _agent_option("Text to add to the prompt.")] = None
     price: Annotated[
@@ -93,7 +82,7 @@ class AgentOptions:
     max_calls: Annotated[int | None, _limit_option("Model and tool calls for a run.")] = None
     confidence: Annotated[float | None, _limit_option("Stop above this confidence, 0 to 1.")] = None
     early_stopping_method: Annotated[
-        Method | None,
+        Literal["generate", "force"] | None,
         _limit_option(
             "When a limit is hit, generate (the default) asks the model for a final answer."
         ),
@@ -145,7 +134,7 @@ class AgentOptions:
             "max_execution_time": self.max_execution_time,
             "closing_time": self.closing_time,
             "tool_timeout": self.tool_timeout,
-            "early_stopping_method": self.early_stopping_method and str(self.early_stopping_method),
+            "early_stopping_method": self.early_stopping_method,
             "termination": [
                 condition(value) for condition, value in conditions if value is not None
             ],
@@ -166,7 +155,7 @@ class AgentOptions:
         return ra.ReActExecutor.from_llm(
             llm,
             tools,
-            protocol=self.protocol.value,
+            protocol=self.protocol,
             language=self.language,
             **{name: value for name, value in options.items() if value is not None},
             **more,

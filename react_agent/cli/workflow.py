@@ -4,7 +4,6 @@ import runpy
 import shlex
 import sys
 from contextlib import closing, nullcontext, redirect_stdout
-from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 from uuid import uuid4
@@ -19,6 +18,7 @@ from react_agent.records import FINISHED
 from react_agent.redaction import redact_result
 from react_agent.serialising import dump
 from react_agent.views.text import money, plain
+from react_agent.workflow.rules import Decision
 
 if TYPE_CHECKING:
     from react_agent.workflow.workflow import Workflow
@@ -30,13 +30,6 @@ RunId = Annotated[str, typer.Argument(help="The id that `run` printed.")]
 Model = Annotated[str | None, typer.Option(help="The model for nodes that do not name one.")]
 Tools = Annotated[list[Path] | None, typer.Option(help="Tools that nodes may name.")]
 Nodes = Annotated[Path | None, typer.Option(help="A Python file that calls register_node.")]
-
-
-class Decision(StrEnum):
-    APPROVE = "approve"
-    EDIT = "edit"
-    SEND_BACK = "send_back"
-    STOP = "stop"
 
 
 @workflow.command()
@@ -99,9 +92,8 @@ def resume(
         if source is None:
             raise SetupError("This run was defined in Python. Give its definition with --file.")
         with _open(Path(source), db, model, tools, nodes) as opened:
-            chosen = decision and decision.value
             status = _run_and_print(
-                opened.resume, run_id, chosen, text, node=node, review=review, json=json
+                opened.resume, run_id, decision, text, node=node, review=review, json=json
             )
     raise typer.Exit(status)
 
