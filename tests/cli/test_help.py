@@ -20,8 +20,8 @@ def imported_by(*arguments):
     return set(done.stderr.split())
 
 
-def test_help_imports_no_library_but_typer():
-    assert imported_by("--help") <= {"react_agent", "typer"}
+def test_help_imports_no_library_but_typer_and_the_loader():
+    assert imported_by("--help") <= {"react_agent", "lazy_loader", "typer"}
 
 
 @pytest.mark.parametrize("command", ["ask", "workflow run"])
