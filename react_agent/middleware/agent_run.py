@@ -1,5 +1,6 @@
 """One run of a `create_agent` graph. The graph has the loop, and calls in here at each step."""
 
+import math
 from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import replace
@@ -7,6 +8,7 @@ from typing import Any
 
 from langchain.agents.middleware.types import ModelRequest, ModelResponse, ToolCallRequest
 from langchain_core.messages import AIMessage, BaseMessage, RemoveMessage
+from langgraph.config import get_config
 from langgraph.errors import GraphInterrupt
 
 from react_agent.execution.answer_format import AnswerFormat
@@ -14,7 +16,7 @@ from react_agent.execution.loop import close_stopped_run
 from react_agent.execution.run import Ending
 from react_agent.execution.state import Advice
 from react_agent.execution.text import answer_text, as_text
-from react_agent.middleware.graph_state import SUSPENDED
+from react_agent.middleware.graph_state import STEPS_LEFT, SUSPENDED
 from react_agent.middleware.history import latest_reply, missing_results, with_notes
 from react_agent.middleware.lifetime import RunLifetime
 from react_agent.middleware.planner import Handler, RequestPlanner
@@ -42,7 +44,7 @@ class AgentRun:
         """The other middleware that sent the graph to its end, if one did."""
 
         # The way back to the model leads through the tools, or through hooks that may jump there.
-        hooks = Counter(name.rpartition(".")[2] for name in lifetime.graph.node_names)
+        hooks = Counter(name.rpartition(".")[2] for name in lifetime.graph.hooks)
         to_the_end = hooks["after_model"] + hooks["after_agent"]
         to_close = hooks["before_model"] + 1 + to_the_end
         self._steps_to_act_and_close = to_the_end + to_close
@@ -109,15 +111,16 @@ class AgentRun:
         return {"messages": response.result, "structured_response": response.structured_response}
 
     def _check_before_planning(self, state: State) -> None:
-        run, tools, graph = self._run, self._tools, self.lifetime.graph
+        run, tools = self._run, self._tools
         tools.add_steps(state["messages"])
         if stop := tools.stop or (run.check_observations() if run.state.steps else None):
             raise Halt(stop)
         if isinstance(run.state.latest, Advice):
             self._notes = tools.advice()
         run.check_limits()
-        if graph.steps_left < self._steps_to_act_and_close:
-            raise Halt(Stop(StopReason.MAX_ITERATIONS, {"recursion_limit": graph.recursion_limit}))
+        if state.get(STEPS_LEFT, math.inf) <= self._steps_to_act_and_close:
+            limit = get_config()["recursion_limit"]
+            raise Halt(Stop(StopReason.MAX_ITERATIONS, {"recursion_limit": limit}))
 
     def _prompt(self, request: ModelRequest[Any]) -> list[Any]:
         return with_notes(request.messages, self._notes) if self._notes else request.messages

@@ -5,6 +5,7 @@ from functools import cache
 from typing import Annotated, Any, NotRequired, Self
 
 from langchain.agents.middleware.types import AgentState, OmitFromInput, PrivateStateAttr
+from langgraph.managed.is_last_step import RemainingStepsManager
 from pydantic import TypeAdapter
 
 from react_agent.documents import check_format
@@ -12,6 +13,7 @@ from react_agent.records import AnswerSource, Stop, Usage
 from react_agent.serialising import jsonable
 
 SUSPENDED = "react_agent_suspended_run"
+STEPS_LEFT = "react_agent_steps_left"
 _FORMAT = 1
 
 
@@ -23,6 +25,7 @@ def _latest(earlier: Any, later: Any) -> Any:
 class TerminationState(AgentState[Any]):
     stop_reason: NotRequired[Annotated[str | None, OmitFromInput, _latest]]
     react_agent_suspended_run: NotRequired[Annotated[Any, PrivateStateAttr, _latest]]
+    react_agent_steps_left: NotRequired[Annotated[int, PrivateStateAttr, RemainingStepsManager]]
 
 
 @dataclass(frozen=True)

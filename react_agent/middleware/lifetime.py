@@ -2,15 +2,15 @@
 
 from asyncio import CancelledError
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from langchain.agents.middleware import HumanInTheLoopMiddleware
 from langchain_core.agents import AgentFinish
 from langchain_core.callbacks import BaseCallbackManager
 from langgraph.config import get_config
 from langgraph.errors import GraphDrained, GraphInterrupt, GraphRecursionError, ParentCommand
 
 from react_agent.execution.callbacks import RunCallbacks
-from react_agent.execution.compat.graph_call import GraphCall, write_with_step
 from react_agent.execution.fields import is_condition
 from react_agent.execution.options import RunOptions
 from react_agent.execution.run import Ending, Run
@@ -27,7 +27,8 @@ from react_agent.runtime.cancellation import PassiveToken
 from react_agent.runtime.effects import Flow
 from react_agent.termination.conditions import any_of
 
-_REVIEW = "HumanInTheLoopMiddleware.after_model"
+if TYPE_CHECKING:
+    from react_agent.middleware.private import GraphCall
 
 
 class RunLifetime:
@@ -36,7 +37,7 @@ class RunLifetime:
     def __init__(
         self,
         options: RunOptions,
-        graph: GraphCall,
+        graph: "GraphCall",
         context: Any,
         question: str | None,
         earlier: SuspendedRun | None,
@@ -47,7 +48,8 @@ class RunLifetime:
         if earlier and not graph.is_replay:  # A replay is a second run, with the same beginning.
             self._id, self._resumed_id = earlier.id, earlier.resumed_id
         self._token = PassiveToken()
-        options = _for_call(options, graph)
+        options = _for_call(options, graph.manager.handlers)
+        self._tags = tuple(get_config().get("tags") or ())
         scope = open_scope(
             options.limits,
             handlers=graph.manager.handlers,
@@ -72,13 +74,13 @@ class RunLifetime:
         state = RunState(from_documents(self._saved_entries))
         self.run = Run(options, scope, state, is_async=graph.is_async, continued=True)
         self.tools = ToolCalls(self.run)
-        configurable = graph.config["configurable"]
         self.callbacks = RunCallbacks(
-            graph.manager, scope, configurable, is_async=graph.is_async, is_chat=True
+            graph.manager, scope, {}, is_async=graph.is_async, is_chat=True
         )
         self._meters = self.callbacks.meter.handlers()
         self._is_reviewed = graph.can_be_resumed and (
-            graph.has_static_interrupts or _REVIEW in graph.node_names
+            graph.has_static_interrupts
+            or any(isinstance(one, HumanInTheLoopMiddleware) for one in graph.hooks.values())
         )
         self.ending: Ending | None = None
         """The answer so far. Other middleware may still send the model back to work."""
@@ -86,14 +88,8 @@ class RunLifetime:
         if earlier:
             self._restore(earlier)
 
-    def begin(self) -> None:
-        """Meter all of the graph's later nodes, and have the run closed when the call ends."""
-        manager = self.graph.manager
-        manager.inheritable_handlers = [*self._meters, *manager.inheritable_handlers]
-        self.graph.on_exit(self._on_exit)
-
     def meter(self, manager: Any) -> None:
-        """Meter a node that was prepared before `begin`, as the first ones are on resuming."""
+        """Meter the calls of the node that has this callback manager."""
         if isinstance(manager, BaseCallbackManager) and self._meters[-1] not in manager.handlers:
             manager.handlers = [*self._meters, *manager.handlers]
             manager.inheritable_handlers = [*self._meters, *manager.inheritable_handlers]
@@ -103,10 +99,9 @@ class RunLifetime:
         if self.graph.can_be_resumed:
             self.graph.write_for_next_call(SUSPENDED, self._suspended())
 
-    def save_with_step(self) -> None:
-        """Where a person reviews steps, keep the run in the state, so that they may edit that."""
-        if self._is_reviewed:
-            write_with_step(get_config(), SUSPENDED, self._suspended())
+    def step_update(self) -> dict[str, Any]:
+        """Where a person reviews steps, the run is kept in the state, which they may then edit."""
+        return {SUSPENDED: self._suspended()} if self._is_reviewed else {}
 
     def record(self) -> Flow[None]:
         """Record the run with its `ending`, which becomes the fallback if it was forced."""
@@ -157,7 +152,7 @@ class RunLifetime:
             if earlier.stop:
                 self.run.begin_closing()
 
-    def _on_exit(self, error: BaseException | None) -> Flow[None]:
+    def on_exit(self, error: BaseException | None) -> Flow[None]:
         self.run.scope.meter.seal()  # This frees what it has reserved in budgets above it.
         if isinstance(error, GraphInterrupt | GraphDrained) and self.graph.can_be_resumed:
             self.save()
@@ -189,15 +184,14 @@ class RunLifetime:
         yield from self.run.record_error(error, **self._fields())
 
     def _fields(self) -> dict[str, Any]:
-        tags = tuple(self.graph.config.get("tags") or ())
-        return {"input": self._question, "tags": tags, "resumed_id": self._resumed_id}
+        return {"input": self._question, "tags": self._tags, "resumed_id": self._resumed_id}
 
 
-def _for_call(options: RunOptions, graph: GraphCall) -> RunOptions:
+def _for_call(options: RunOptions, handlers: list[Any]) -> RunOptions:
     """The middleware's settings, with the agent's name and any conditions among the callbacks."""
-    if name := graph.config.get("metadata", {}).get("lc_agent_name"):
+    if name := get_config().get("metadata", {}).get("lc_agent_name"):
         options = replace(options, name=name)
-    if conditions := list(filter(is_condition, graph.manager.handlers)):
+    if conditions := list(filter(is_condition, handlers)):
         added = any_of(conditions)
         condition, limits = options.condition | added, options.limits & added.limits
         options = replace(options, condition=condition, limits=limits)

@@ -1,6 +1,8 @@
 """`TerminationMiddleware`: its settings, and the hooks that lead to the current run."""
 
 from collections.abc import Awaitable, Callable, Coroutine, Mapping
+from functools import partial
+from importlib import import_module
 from typing import Any, Literal
 from weakref import WeakKeyDictionary
 
@@ -18,7 +20,6 @@ from langgraph.runtime import Runtime
 from langgraph.types import TracePolicy
 from pydantic import TypeAdapter
 
-from react_agent.execution.compat.graph_call import GraphCall, current_loop
 from react_agent.execution.fields import as_preset
 from react_agent.execution.options import RunOptions
 from react_agent.forking import fork_safe_lock
@@ -27,7 +28,7 @@ from react_agent.middleware.agent_run import AgentRun, State
 from react_agent.middleware.graph_state import SUSPENDED, SuspendedRun, TerminationState
 from react_agent.middleware.history import question_in, with_every_result
 from react_agent.middleware.lifetime import RunLifetime
-from react_agent.middleware.nodes import guard_nodes
+from react_agent.middleware.nodes import guarded_node
 from react_agent.monitoring.monitor import TerminationMonitor
 from react_agent.prompts.wording import wording
 from react_agent.redaction import remember_secrets
@@ -71,6 +72,7 @@ class TerminationMiddleware(AgentMiddleware[TerminationState, Any, Any]):
         repetition_guard: bool = True,
         output_ceiling: int = 4096,
     ) -> None:
+        import_module("react_agent.middleware.private")  # This raises if LangGraph does not fit.
         preset = as_preset(preset)
         defaults = preset.options() if preset else {}
 
@@ -155,8 +157,7 @@ class TerminationMiddleware(AgentMiddleware[TerminationState, Any, Any]):
     def _begin_turn(self, state: State, context: Any) -> Flow[dict[str, Any]]:
         update: dict[str, Any] = {"stop_reason": None} if state.get("stop_reason") else {}
         if state.get(SUSPENDED):
-            graph = GraphCall(current_loop(get_config()))
-            yield from self._lifetime(graph, state, context).record_as_abandoned()
+            yield from self._lifetime(state, context).record_as_abandoned()
             update[SUSPENDED] = None
         self._run({**state, **update}, context)
         messages = with_every_result(state["messages"], self._options.words.say("no_result"))
@@ -166,19 +167,22 @@ class TerminationMiddleware(AgentMiddleware[TerminationState, Any, Any]):
 
     def _run(self, state: State, context: Any) -> AgentRun:
         """The run of the graph's current call. After an interrupt, any hook may be its first."""
-        config = get_config()
-        loop = current_loop(config)
+        from react_agent.middleware.private import current_loop
+
+        loop = current_loop(get_config())
         if (run := self._runs.get(loop)) is None:
             with _lock:
                 if (run := self._runs.get(loop)) is None:
-                    lifetime = self._lifetime(GraphCall(loop), state, context)
-                    run = AgentRun(lifetime)
-                    guard_nodes(run, self.name)
-                    lifetime.begin()
-                    self._runs[loop] = run
-        run.lifetime.meter(config.get("callbacks"))
+                    lifetime = self._lifetime(state, context)
+                    run = self._runs[loop] = AgentRun(lifetime)
+                    lifetime.graph.on_exit(lifetime.on_exit)
+                    lifetime.graph.wrap_nodes(partial(guarded_node, run, self))
+        run.lifetime.meter(get_config().get("callbacks"))
         return run
 
-    def _lifetime(self, graph: GraphCall, state: State, context: Any) -> RunLifetime:
+    def _lifetime(self, state: State, context: Any) -> RunLifetime:
+        from react_agent.middleware.private import GraphCall, current_loop
+
+        graph = GraphCall(current_loop(get_config()))
         earlier = SuspendedRun.from_document(state[SUSPENDED]) if state.get(SUSPENDED) else None
         return RunLifetime(self._options, graph, context, question_in(state["messages"]), earlier)

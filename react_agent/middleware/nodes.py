@@ -4,97 +4,87 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+from langchain.agents.middleware import AgentMiddleware, SummarizationMiddleware
 from langchain_core.runnables import Runnable, RunnableConfig
 from langgraph.errors import GraphInterrupt
+from langgraph.types import Command
 
-from react_agent.execution.compat.graph_call import (
-    Node,
-    has_async_method,
-    middleware_of,
-)
 from react_agent.middleware.agent_run import AgentRun, State
 from react_agent.providers.connections import ConnectionGuard
 from react_agent.providers.model import unwrap
 from react_agent.records import Stop, StopReason
 from react_agent.runtime.cancellation import CancelScope, PassiveToken
 from react_agent.runtime.drivers import aresult_of, result_of
-from react_agent.runtime.effects import Call, Flow, Perform
+from react_agent.runtime.effects import Call, Do, Flow, Perform
 from react_agent.termination.halt import Halt
+
+Node = Runnable[Any, Any]
 
 _NO_MODEL_CALLS = CancelScope(tokens=(PassiveToken(),))
 _NO_MODEL_CALLS.tokens[0].cancel()
 
 
-def guard_nodes(agent: AgentRun, own_name: str) -> None:
-    """Wrap the model's node, the tools' node and the hooks of all middleware but `own_name`."""
-    graph = agent.lifetime.graph
-    wrappers: dict[str, Callable[[Node], Node]] = {}
-    for name in graph.node_names:
-        if name in ("model", "tools"):
-            wrappers[name] = partial(_MainNode, agent, name)
-        elif name.rpartition(".")[0] not in ("", own_name):
-            wrappers[name] = partial(_HookNode, agent, name)
-    graph.wrap_nodes(wrappers)
+def guarded_node(agent: AgentRun, ours: object, name: str, node: Node) -> Node:
+    """The node within the run's limits, unless it is a hook of `ours`."""
+    if name in ("model", "tools"):
+        return _MainNode(agent, name, node)
+    owner = agent.lifetime.graph.hooks.get(name, ours)
+    return node if owner is ours else _HookNode(agent, name, node, owner)
 
 
 class _MainNode(Runnable[Any, Any]):
     """Meters the `wrap_` hooks that stand before ours, and stops the run if a cap refuses one."""
 
     def __init__(self, agent: AgentRun, name: str, node: Node) -> None:
-        self._agent, self._lifetime, self._run = agent, agent.lifetime, agent.lifetime.run
-        self._calls_tools = name == "tools"
-        self._node = node
+        self._agent, self._name, self._node = agent, name, node
 
-    def invoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Any:
+    def invoke(self, input: Any, config: Any = None, **kwargs: Any) -> Any:
+        return result_of(self._call(partial(self._node.invoke, **kwargs), input, config))
+
+    async def ainvoke(self, input: Any, config: Any = None, **kwargs: Any) -> Any:
+        return await aresult_of(self._call(partial(self._node.ainvoke, **kwargs), input, config))
+
+    def _call(self, method: Callable[..., Any], given: Any, config: RunnableConfig) -> Flow[Any]:
+        lifetime = self._agent.lifetime
+        lifetime.meter(config.get("callbacks"))
         try:
-            with self._run.scope.entered(), self._run.connections:
-                update = self._node.invoke(input, config, **kwargs)
+            with lifetime.run.scope.entered(), lifetime.run.connections:
+                update = yield Do(partial(method, given, config))
         except Halt as halt:
-            update = result_of(self._stopped(halt.stop, input))
-        self._lifetime.save_with_step()
-        return update
-
-    async def ainvoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Any:
-        try:
-            with self._run.scope.entered(), self._run.connections:
-                update = await self._node.ainvoke(input, config, **kwargs)
-        except Halt as halt:
-            update = await aresult_of(self._stopped(halt.stop, input))
-        self._lifetime.save_with_step()
-        return update
-
-    def _stopped(self, stop: Stop, given: Any) -> Flow[dict[str, Any]]:
-        tools = self._lifetime.tools
-        tools.stop_for(stop)
-        if self._calls_tools:
-            return {"messages": [tools.leave_unfinished(call) for call in given]}
-        return (yield from self._agent.forced_update(given))
+            lifetime.tools.stop_for(halt.stop)
+            if self._name == "tools":
+                update = {"messages": [lifetime.tools.leave_unfinished(call) for call in given]}
+            else:
+                update = yield from self._agent.forced_update(given)
+        if not (saved := lifetime.step_update()):
+            return update
+        return [*(update if isinstance(update, list) else [update]), Command(update=saved)]
 
 
 class _HookNode(Runnable[Any, Any]):
     """Runs a `before_` or `after_` hook of other middleware within the run's limits."""
 
-    def __init__(self, agent: AgentRun, name: str, node: Node) -> None:
-        self._agent, self._name, self._node = agent, name, node
-        self._owner, _, self._hook = name.rpartition(".")
+    def __init__(self, agent: AgentRun, name: str, node: Node, owner: Any) -> None:
+        self._agent, self._name, self._node, self._owner = agent, name, node, owner
+        self._hook = name.rpartition(".")[2]
         # Middleware may have a model of its own, whose client must not retry unmetered.
-        parts = getattr(middleware_of(node), "__dict__", {}).values()
+        parts = vars(owner).values()
         models = (unwrap(part)[0] for part in parts if isinstance(part, Runnable))
         self._connections = ConnectionGuard(model for model in models if model is not None)
 
-    def invoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Any:
-        function = partial(self._node.invoke, input, config, **kwargs)
-        return result_of(self._call(function, input, is_async=False))
+    def invoke(self, input: Any, config: Any = None, **kwargs: Any) -> Any:
+        return result_of(self._call(input, config, is_async=False))
 
-    async def ainvoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Any:
-        is_async = has_async_method(self._node)
-        method = self._node.ainvoke if is_async else self._node.invoke
-        function = partial(method, input, config, **kwargs)
-        return await aresult_of(self._call(function, input, is_async=is_async))
+    async def ainvoke(self, input: Any, config: Any = None, **kwargs: Any) -> Any:
+        # LangGraph would run a hook that has no async twin on the event loop.
+        twin = f"a{self._hook}"
+        is_async = getattr(type(self._owner), twin) is not getattr(AgentMiddleware, twin)
+        return await aresult_of(self._call(input, config, is_async=is_async))
 
-    def _call(self, function: Callable[[], Any], state: State, *, is_async: bool) -> Flow[Any]:
-        lifetime = self._agent.lifetime
-        run = lifetime.run
+    def _call(self, state: State, config: RunnableConfig, *, is_async: bool) -> Flow[Any]:
+        lifetime, run = self._agent.lifetime, self._agent.lifetime.run
+        lifetime.meter(config.get("callbacks"))
+        function = partial(self._node.ainvoke if is_async else self._node.invoke, state, config)
         call = Call(self._name, self._connections.wrap(function, is_async=is_async), is_async)
         # With nothing to abandon it for, a sync hook stays on the thread that LangGraph chose.
         call.inline = not (is_async or run.scope.cancellation.bounded)
@@ -122,14 +112,14 @@ class _HookNode(Runnable[Any, Any]):
         """The hook's update, less any jump that would put a stopped run back to work."""
         jump = update.get("jump_to") if isinstance(update, dict) else None
         if jump == "end":
-            self._agent.ended_by = self._owner
+            self._agent.ended_by = self._owner.name
         elif jump and self._agent.lifetime.run.closing:
             return update | {"jump_to": None}
         return update
 
     def _skip(self, stop: Stop, state: State) -> Flow[Any]:
         """The hook may be a guardrail, so what it did not check is neither sent nor given out."""
-        if self._owner == "SummarizationMiddleware" and "error" not in stop.details:
+        if isinstance(self._owner, SummarizationMiddleware) and "error" not in stop.details:
             return None  # The model's own call may still fit, without the summary.
         self._agent.stop_unchecked(stop)
         return (yield from self._agent.finish(state)) if self._hook == "after_agent" else None

@@ -12,15 +12,14 @@ from langchain_core.messages import AIMessage, HumanMessage, SystemMessage, Tool
 from pydantic_core import to_json
 
 from react_agent.execution.callbacks import RunCallbacks
-from react_agent.execution.compat.graph_call import is_innermost
 from react_agent.execution.planning.planner import Planner
 from react_agent.execution.run import Ending, Run
 from react_agent.execution.state import Reply, with_note
 from react_agent.middleware.history import latest_reply, with_shorter_results
-from react_agent.middleware.stand_ins import CallRules, GuardedRequest, ModelStandIn
+from react_agent.middleware.models import ModelGuard, describe
 from react_agent.parsing import split_confidence
 from react_agent.providers.failures import is_cut_off, is_overflow
-from react_agent.providers.guarded import GuardedModel
+from react_agent.providers.messages import has_images
 from react_agent.providers.model import Model
 from react_agent.records import AnswerSource, Stop, StopReason
 from react_agent.runtime.effects import Call, Flow
@@ -38,7 +37,7 @@ class RequestPlanner(Planner):
         self._handler: Handler
         self._messages: list[Any] = []
         self._earlier_calls = 0
-        self._stand_in: tuple[Any, ModelStandIn] | None = None
+        self._guard = ModelGuard(run, callbacks.meter, self._caller)
         self.response: ModelResponse[Any] = ModelResponse([])
 
     def prepare(self, request: ModelRequest[Any], handler: Handler, messages: list[Any]) -> None:
@@ -66,7 +65,6 @@ class RequestPlanner(Planner):
         return self._read(self.response)
 
     def _close(self) -> Flow[AgentFinish | None]:
-        self._stand_in = None
         instruction = HumanMessage(self.run.options.words.say("native_closing"))
         self._messages = [*self._messages, instruction]
         self.response = yield from self._ask(self._call)
@@ -107,15 +105,14 @@ class RequestPlanner(Planner):
 
     def _call(self) -> Call:
         run, request = self.run, self._request
-        model = Model(request.model)
+        model = describe(request.model)
         run.connections, self._caller.model = model.connections, None
         if self._messages is not request.messages:
             request = request.override(messages=self._messages)
         if run.confidence_source == "stated" and not request.response_format:
             request = request.override(system_message=self._asking_for_confidence(request))
-        if is_innermost(self._handler) or self._needs_stand_in(model):
-            fields: dict[str, Any] = vars(request) | {"model": self._stand_in_for(request)}
-            request = GuardedRequest(**fields)
+        if self._needs_guard(model):
+            request = self._guard.request(request, model)
         else:  # Under a cap this reply would be limited, and advice on caps must allow for that.
             run.scope.meter.next_ceiling = run.options.output_ceiling
         return Call("model", partial(self._handler, request), run.is_async)
@@ -124,35 +121,14 @@ class RequestPlanner(Planner):
         text, system = self.run.options.words.say("confidence"), request.system_message
         return SystemMessage(with_note(system.content, text) if system else text)
 
-    def _needs_stand_in(self, model: Model) -> bool:
+    def _needs_guard(self, model: Model) -> bool:
         """False if later middleware can be given the model itself, at no cost to the guards."""
         run, scope = self.run, self.run.scope
-        if scope.budget.caps or scope.throttle or run.closing:
+        if scope.budget.caps or scope.throttle or run.closing or has_images(self._messages):
             return True
         streams = self.callbacks.wants_tokens or model.parameters.get("stream")
         may_hang_the_loop = run.is_async and not model.is_async and scope.cancellation.bounded
         return bool(streams or may_hang_the_loop or run.confidence_source == "logprobs")
-
-    def _stand_in_for(self, request: ModelRequest[Any]) -> ModelStandIn:
-        if self._stand_in is None or self._stand_in[0] is not request.model:
-            on_call = partial(setattr, self._caller, "model")
-            rules = CallRules(self._guard, on_call, request if self.run.closing else None)
-            self._stand_in = request.model, ModelStandIn(request.model, rules)
-        return self._stand_in[1]
-
-    def _guard(self, bound: Any, forbids_tools: bool) -> GuardedModel:
-        run = self.run
-        model = Model(bound).configured(self.callbacks.configurable)
-        guarded = GuardedModel(
-            model,
-            self.callbacks.meter,
-            ceiling=run.options.output_ceiling,
-            report_usage=True,
-            **({"logprobs": True} if run.confidence_source == "logprobs" else {}),
-        )
-        if forbids_tools:
-            guarded.forbid_tools()
-        return guarded
 
 
 def _action(call: ToolCall) -> AgentAction:

@@ -16,11 +16,13 @@ from react_agent.execution.run import Run
 from react_agent.execution.state import Advice, StepTaken
 from react_agent.execution.text import RECORDED_CHARACTERS, as_text, sendable
 from react_agent.middleware.history import error_result, latest_results
-from react_agent.middleware.stand_ins import ToolStandIn
+from react_agent.middleware.overriding import on_own_thread, with_methods
 from react_agent.providers.failures import is_interruption
 from react_agent.records import StepStatus, Stop, StopReason
 from react_agent.redaction import describe_error
-from react_agent.runtime.effects import Call, Flow
+from react_agent.runtime.cancellation import CancelScope, current_cancel_scope
+from react_agent.runtime.drivers import result_of
+from react_agent.runtime.effects import Call, Flow, Perform
 from react_agent.termination.halt import Halt
 
 
@@ -111,13 +113,12 @@ class ToolCalls:
             caller = ToolCaller(request.tool, None, None)
             timeout = timeout if caller.timeout is None else caller.timeout
             may_be_abandoned = run.scope.cancellation.bounded or timeout is not None
-            # Later middleware gets the tool itself, unless the call needs to be made another way.
-            needs_thread = run.is_async and may_be_abandoned and not caller.has_async
-            needs_loop = not run.is_async and caller.has_sync is False
-            is_remote = caller.tool is not request.tool
-            if needs_thread or needs_loop or is_remote:
-                stand_in: Any = ToolStandIn(caller)
-                request = request.override(tool=stand_in)
+            tool = caller.tool
+            if run.is_async and may_be_abandoned and not caller.has_async:
+                tool = with_methods(tool, ainvoke=partial(on_own_thread, tool.invoke))
+            elif not run.is_async and caller.has_sync is False:
+                tool = with_methods(tool, invoke=partial(_awaited, tool.ainvoke))
+            request = request.override(tool=tool)
         name = request.tool_call["name"]
         return Call(name, partial(handler, request), run.is_async, timeout=timeout)
 
@@ -147,6 +148,18 @@ class ToolCalls:
         if result.status != "error":
             return StepStatus.OK
         return StepStatus.FAILED if result.tool_call_id in self.started else StepStatus.REFUSED
+
+
+def _awaited(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    """This has no deadline of its own, since the call around it is cancelled at its deadline."""
+    scope = CancelScope(tokens=(current_cancel_scope.get() or CancelScope()).tokens)
+    call = Call("", partial(function, *args, **kwargs), is_async=True)
+    result_of(effect for effect in [Perform([call], scope)])
+    if call.abandoned:
+        raise Halt(Stop(StopReason.CANCELLED))
+    if call.error:
+        raise call.error
+    return call.value
 
 
 class _StartListener(BaseCallbackHandler):

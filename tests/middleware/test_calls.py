@@ -1,22 +1,28 @@
 """The middleware changes how calls are made only in ways that nobody else can notice."""
 
 import asyncio
+import copy
 import gc
 import os
+import pickle
 import weakref
+from unittest import mock
 
 import pytest
 from langchain.agents import create_agent
-from langchain.agents.middleware import wrap_model_call, wrap_tool_call
+from langchain.agents.middleware import AgentMiddleware, wrap_model_call, wrap_tool_call
 from langchain.tools import ToolRuntime
 from langchain_core.callbacks import get_usage_metadata_callback
+from langchain_core.language_models import FakeListChatModel
 from langchain_core.messages import AIMessage
 from langchain_core.runnables import ensure_config
-from langchain_core.tools import tool
+from langchain_core.tools import BaseTool, StructuredTool, tool
 from langchain_core.tracers.run_collector import RunCollectorCallbackHandler
+from langchain_openai import ChatOpenAI
 from langgraph.types import Command
+from pydantic import BaseModel, Field
 
-from react_agent import CostBasedTermination, Price, TerminationMonitor
+from react_agent import CallBasedTermination, CostBasedTermination, Price, TerminationMonitor
 from react_agent.testing import ScriptedModel, tool_calls
 from tests.agents import echo
 from tests.middleware.graphs import (
@@ -120,6 +126,97 @@ def test_later_middleware_gets_the_same_model_and_tool_objects():
     options = {"max_iterations": 1, "early_stopping_method": "force", "max_execution_time": 60}
     agent_with(model, [echo_tool], after=[see_model, see_tool], **options).run()
     assert seen == [True, True]
+
+
+class Later(AgentMiddleware):
+    """Shows `use` each model, and calls the one that it returns, if any."""
+
+    def __init__(self, use):
+        self.use = use
+
+    def wrap_model_call(self, request, handler):
+        chosen = self.use(request.model)
+        return handler(request.override(model=chosen) if chosen else request)
+
+    async def awrap_model_call(self, request, handler):
+        return await self.wrap_model_call(request, handler)
+
+
+@entries
+def test_what_later_middleware_writes_to_a_capped_model_reaches_it(server, entry):
+    server.script, model, temperatures = endless_script(), server.model(), iter([0.1, 0.2, 0.3])
+    later = Later(lambda given: setattr(given, "temperature", next(temperatures)))
+    agent_with(model, after=[later], max_iterations=2, **LIMITS).run(entry)
+    sent = [(one["temperature"], one["max_completion_tokens"]) for one in server.requests]
+    assert (sent, model.temperature) == ([(0.1, 4096), (0.2, 4096), (0.3, 4096)], 0.3)
+
+
+@entries
+@pytest.mark.parametrize("copied", [copy.copy, lambda model: model.model_copy()])
+def test_later_middleware_can_call_its_own_copy_of_a_capped_model(server, entry, copied):
+    server.script, model = ["Because"], server.model()
+
+    def warmer(given):
+        own = copied(given)
+        assert (given, type(own)) == (model, ChatOpenAI)
+        own.temperature = 0.9
+        return own
+
+    assert ending(agent_with(model, after=[Later(warmer)], **LIMITS).run(entry))[1] == "Because"
+    (sent,) = server.requests
+    assert (sent["temperature"], sent["max_completion_tokens"]) == (0.9, 4096)
+    assert model.temperature is None
+
+
+@entries
+def test_a_capped_model_keeps_its_own_state_and_can_be_stored(entry):
+    model, kept = FakeListChatModel(responses=["One", "Two", "Three"]), []
+    later = Later(
+        lambda given: kept.extend([copy.deepcopy(given), pickle.loads(pickle.dumps(given))])
+    )
+    agent = agent_with(model, [], after=[later], termination=CallBasedTermination(5))
+    assert [ending(agent.run(entry))[1] for _ in range(2)] == ["One", "Two"]
+    assert [(type(one), one.i) for one in kept] == [(FakeListChatModel, i) for i in (0, 0, 1, 1)]
+
+
+async def test_later_middleware_gets_a_real_tool_where_the_call_needs_a_thread():
+    original = tool(echo)
+
+    @wrap_tool_call
+    async def shout(request, handler):
+        assert (request.tool, type(copy.copy(request.tool))) == (original, StructuredTool)
+        request.tool.func = lambda text: "Changed"
+        return await handler(request)
+
+    agent = agent_with(endless(), [original], after=[shout], max_iterations=1, **LIMITS)
+    await agent.graph.ainvoke(QUESTION)
+    assert agent.record.steps[0].observation == original.func("x") == "Changed"
+
+
+def observation(entry, called, listens):
+    agent = agent_with(endless(tool=called.name), [called], max_iterations=1, **LIMITS)
+    agent.run(entry, config={"callbacks": [RunCollectorCallbackHandler()] if listens else []})
+    return agent.record.steps[0].observation
+
+
+@entries
+@pytest.mark.parametrize("listens", [False, True])
+class TestWhetherOrNotAnyoneListens:
+    def test_a_mocked_tool_does_not_run(self, entry, listens):
+        with mock.patch.object(StructuredTool, "_run", lambda self, text: "Mocked"):
+            assert observation(entry, tool(echo), listens) == "Mocked"
+
+    def test_instrumentation_sees_the_call(self, entry, listens):
+        with mock.patch.object(BaseTool, "run", autospec=True, side_effect=BaseTool.run) as run:
+            observation(entry, tool(echo), listens)
+        assert run.call_count == 1
+
+    def test_an_excluded_argument_has_the_value_that_langchain_gives_it(self, entry, listens):
+        class Arguments(BaseModel):
+            text: str = Field("unset", exclude=True)
+
+        show = tool("show", args_schema=Arguments, description="Show.")(lambda text="default": text)
+        assert observation(entry, show, listens) == show.invoke({"text": "0"})
 
 
 @entries

@@ -133,6 +133,17 @@ def test_summaries_count_against_the_cap(server, place, entry):
     assert server.bill == agent.record.usage.cost <= cap
 
 
+@pytest.mark.parametrize(
+    "kind", [SummarizationMiddleware, type("Own", (SummarizationMiddleware,), {})]
+)
+def test_a_run_goes_on_without_a_summary_that_the_cap_refuses(server, kind):
+    server.script = endless_script()
+    summaries = kind(server.model(), trigger=("messages", 3), keep=("messages", 2))
+    agent = agent_with(server.model(), after=[summaries], max_iterations=3, **CAPPED)
+    assert ending(agent.run()) == ("max_iterations", "So far")
+    assert ["tools" in request for request in server.requests] == [True] * 4
+
+
 @places
 def test_a_call_from_another_wrapper_is_refused_without_an_exception(server, place):
     server.script = endless_script(padding=PADDING)

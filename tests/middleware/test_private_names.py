@@ -11,10 +11,12 @@ from langgraph.config import get_config
 from langgraph.errors import GraphDrained, GraphInterrupt, GraphRecursionError
 from langgraph.runtime import RunControl
 
-from react_agent.execution.compat import graph_call
+from react_agent import SetupError
+from react_agent.middleware import private
 from react_agent.runtime.effects import Do
 from react_agent.testing import ScriptedModel
-from tests.middleware.graphs import QUESTION, THREAD
+from tests.forks import output_of
+from tests.middleware.graphs import QUESTION, THREAD, agent_with
 
 
 class Probe(AgentMiddleware):
@@ -22,7 +24,7 @@ class Probe(AgentMiddleware):
         self.use = use
 
     def before_agent(self, state, runtime):
-        self.use(graph_call.GraphCall(graph_call.current_loop(get_config())))
+        self.use(private.GraphCall(private.current_loop(get_config())))
 
     def before_model(self, state, runtime):
         return None
@@ -32,29 +34,25 @@ def probed(use, **options):
     return create_agent(ScriptedModel("Hello"), middleware=[Probe(use)], **options)
 
 
-def test_the_steps_that_are_left_are_counted_exactly():
-    left = []
-    graph = probed(lambda call: left.append(call.steps_left))
-    graph.invoke(QUESTION, {"recursion_limit": 4})
-    with pytest.raises(GraphRecursionError):
-        graph.invoke(QUESTION, {"recursion_limit": 3})
-    assert left == [2, 1]
-
-
 def test_a_node_can_be_replaced_for_one_call():
     seen = []
 
-    def replace(node):
-        seen.append((type(graph_call.middleware_of(node)), graph_call.has_async_method(node)))
-        return RunnableLambda(lambda state: {"messages": [("user", "Added")]})
+    def replace(name, node):
+        added = RunnableLambda(lambda state: {"messages": [("user", "Added")]})
+        return added if name == "Probe.before_model" else node
 
-    graph = probed(lambda call: seen or call.wrap_nodes({"Probe.before_model": replace}))
+    def use(call):
+        if not seen:
+            seen.extend(map(type, call.hooks.values()))
+            call.wrap_nodes(replace)
+
+    graph = probed(use)
     assert [len(graph.invoke(QUESTION)["messages"]) for _ in range(2)] == [3, 2]
-    assert seen == [(Probe, False)]
+    assert seen == [Probe, Probe]
 
 
 @pytest.mark.parametrize("is_async", [False, True])
-def test_writes_are_saved_with_a_step_and_at_an_interrupt(is_async):
+def test_writes_are_saved_at_an_interrupt(is_async):
     causes = []
 
     def use(call):
@@ -63,12 +61,11 @@ def test_writes_are_saved_with_a_step_and_at_an_interrupt(is_async):
             yield Do(lambda: call.write_for_next_call("messages", [("user", "At exit")]))
 
         call.on_exit(finish)
-        graph_call.write_with_step(get_config(), "messages", [("user", "With step")])
 
     graph = probed(use, checkpointer=InMemorySaver(), interrupt_before=["model"])
     asyncio.run(graph.ainvoke(QUESTION, THREAD)) if is_async else graph.invoke(QUESTION, THREAD)
     texts = [message.text for message in graph.invoke(None, THREAD)["messages"]]
-    assert texts == ["Why?", "With step", "At exit", "Hello"]
+    assert texts == ["Why?", "At exit", "Hello"]
     assert causes == [(GraphInterrupt, is_async, True)]
 
 
@@ -102,3 +99,35 @@ def test_going_back_to_an_earlier_checkpoint_is_known():
     (start,) = (s for s in graph.get_state_history(THREAD) if s.next == ("Probe.before_agent",))
     graph.invoke(None, start.config)
     assert replays == [False, True]
+
+
+WITHOUT_A_NAME = """
+import sys
+from langgraph.pregel._loop import PregelLoop
+from react_agent import ReActExecutor, SetupError, TerminationMiddleware
+from react_agent.testing import ScriptedModel, answer
+
+print("react_agent.middleware.private" in sys.modules)
+del PregelLoop.put_writes
+print(ReActExecutor.from_llm(ScriptedModel(answer("Hello")), []).invoke("Hi")["output"])
+try:
+    TerminationMiddleware()
+except SetupError as error:
+    print(error)
+"""
+
+
+def test_a_version_that_does_not_fit_stops_only_the_making_of_a_middleware():
+    was_loaded, output, error = output_of("-c", WITHOUT_A_NAME).splitlines()
+    assert (was_loaded, output) == ("False", "Hello")
+    assert "does not fit langgraph" in error
+    assert "put_writes" in error
+
+
+def test_a_loop_that_does_not_fit_is_refused_before_any_call(monkeypatch):
+    model = ScriptedModel("Hello")
+    agent = agent_with(model)
+    monkeypatch.setattr(private, "CONFIG_KEY_CALL", "renamed")
+    with pytest.raises(SetupError, match=r"does not fit .*\[middleware\]"):
+        agent.run()
+    assert model.calls == []

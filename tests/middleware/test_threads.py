@@ -2,8 +2,11 @@
 
 import asyncio
 import json
+import sqlite3
 import time
+from contextlib import closing
 from decimal import Decimal
+from pathlib import Path
 
 import pytest
 from langchain.agents.middleware import HumanInTheLoopMiddleware, after_model
@@ -23,6 +26,7 @@ from tests.middleware.graphs import (
     endless,
     endless_script,
 )
+from tests.middleware.suspended import payer
 
 entries = pytest.mark.parametrize("entry", SYNC_AND_ASYNC)
 APPROVE = Command(resume={"decisions": [{"type": "approve"}]})
@@ -32,8 +36,8 @@ def saved(**more):
     return {"checkpointer": InMemorySaver(), **more}
 
 
-def reviewed(model, place="after", mode="batched", **options):
-    review = HumanInTheLoopMiddleware({"echo": True}, interrupt_mode=mode)
+def reviewed(model, place="after", mode="batched", kind=HumanInTheLoopMiddleware, **options):
+    review = kind({"echo": True}, interrupt_mode=mode)
     return agent_with(model, **{place: [review]}, graph=saved(), **options)
 
 
@@ -73,8 +77,11 @@ def test_the_wait_is_free_and_the_time_before_it_is_not():
     assert 0.2 <= agent.record.elapsed < 1
 
 
-def test_a_reviewer_may_edit_the_state_before_approving():
-    agent = reviewed(endless(), max_iterations=1)
+@pytest.mark.parametrize(
+    "kind", [HumanInTheLoopMiddleware, type("Own", (HumanInTheLoopMiddleware,), {})]
+)
+def test_a_reviewer_may_edit_the_state_before_approving(kind):
+    agent = reviewed(endless(), kind=kind, max_iterations=1)
     last = agent.run(config=THREAD)["messages"][-1]
     last.tool_calls[0]["args"] = {"text": "edited"}
     agent.graph.update_state(THREAD, {"messages": [last]})
@@ -211,6 +218,24 @@ def test_a_sub_agent_that_interrupts_is_counted_once():
     assert (child.parent_id, child.usage.model_calls, parent.usage.model_calls) == (parent.id, 3, 5)
     total = monitor.get_termination_summary()["total_cost"]
     assert total == pytest.approx(float(parent.usage.cost))
+
+
+@pytest.mark.parametrize(
+    ("thread", "given"), [("review", APPROVE), ("tool", Command(resume="Yes"))]
+)
+def test_a_thread_that_an_earlier_release_suspended_goes_on(tmp_path, thread, given):
+    paid = []
+    with closing(sqlite3.connect(tmp_path / "threads.db", check_same_thread=False)) as database:
+        database.executescript(Path(__file__).with_name("threads_a88a088.sql").read_text())
+        graph, model, monitor = payer(database, thread, paid)
+        result = graph.invoke(given, {"configurable": {"thread_id": thread}})
+    assert ending(result) == ("max_iterations", "So far")
+    assert (paid, len(model.calls)) == ([5], 2)
+    (record,) = monitor.runs()
+    assert [step.observation for step in record.steps] == ["Paid 1", "Yes", "Paid 5"]
+    assert (record.input, record.usage.model_calls) == ("Pay up", 4)
+    assert record.usage.cost == Decimal(record.usage.total_tokens) / 1000
+    assert record.steps[0].usage.cost > 0
 
 
 PROGRAM = """

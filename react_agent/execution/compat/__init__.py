@@ -1,1 +1,1 @@
-"""All that `AgentExecutor` and `create_agent` need of us, with each use of their private names."""
+"""Stock `AgentExecutor`'s quirks, with each use of its private names."""
