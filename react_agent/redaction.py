@@ -8,7 +8,6 @@ from dataclasses import replace
 from itertools import filterfalse
 from typing import Any
 
-from react_agent.forking import fork_safe_lock
 from react_agent.records import RunRecord, Step
 
 _SECRET_NAMES = ("_KEY", "_TOKEN", "_SECRET", "_PASSWORD")
@@ -16,23 +15,20 @@ _SHORTEST_SECRET = 8  # Shorter values, such as "none", would blank out ordinary
 _KEY_SHAPE = re.compile(r"sk-(?<![\w-]sk-)[\w*-]{16,}")
 _PLAIN_WORD = re.compile(r"[A-Z]?[a-z]{1,14}|[A-Z]{1,14}|\d{1,14}")
 _MASK = "[redacted]"
+_STEP_TEXTS = ("reply", "observation", "error", "note", "traceback")
 
-_secrets: tuple[str, ...] = ()
-_lock = fork_safe_lock()
+_secrets: set[str] = set()
 
 
 def remember_secrets(*values: str) -> None:
     """Add these values, and those of the environment's secret variables, to what is redacted."""
-    global _secrets
     named = [os.environ[name] for name in os.environ if name.endswith(_SECRET_NAMES)]
-    found = {value for value in (*values, *named) if len(value) >= _SHORTEST_SECRET}
-    with _lock:  # Longest first, or one that is part of another would leave the rest showing.
-        _secrets = tuple(sorted(found.union(_secrets), key=len, reverse=True))
+    _secrets.update([value for value in (*values, *named) if len(value) >= _SHORTEST_SECRET])
 
 
 def redact(text: str) -> str:
     """Mask every remembered secret, and anything shaped like an API key. For records and logs."""
-    return _mask(text, _secrets)
+    return _mask(text, _secrets.copy())
 
 
 def redact_result(text: str) -> str:
@@ -41,21 +37,11 @@ def redact_result(text: str) -> str:
     A password that is a plain word or number, such as "postgres", is left alone here: it is far
     more likely to be the answer than a leak, and masking it would change the result.
     """
-    return _mask(text, filterfalse(_PLAIN_WORD.fullmatch, _secrets))
+    return _mask(text, filterfalse(_PLAIN_WORD.fullmatch, _secrets.copy()))
 
 
 def redact_record(record: RunRecord) -> RunRecord:
     """The record with keys masked in its input, output, details and steps."""
-    texts = [
-        record.input,
-        record.output,
-        record.details,
-        [call.tool_input for call in record.pending],
-    ]
-    for step in record.steps:
-        texts += _texts_of(step)
-    if not _may_hold_a_key(texts):
-        return record
     return replace(
         record,
         input=record.input and redact(record.input),
@@ -74,38 +60,16 @@ def describe_error(error: BaseException) -> str:
 
 
 def _mask(text: str, secrets: Iterable[str]) -> str:
-    for secret in secrets:
+    # Longest first, or one that is part of another would leave the rest showing.
+    for secret in sorted(secrets, key=len, reverse=True):
         text = text.replace(secret, _MASK)
     return _KEY_SHAPE.sub(_MASK, text)
 
 
-def _may_hold_a_key(values: list[Any]) -> bool:
-    """One look at all of the text, since nearly no record holds one."""
-    text = "\n".join([value for value in values if isinstance(value, str)])
-    data = [value for value in values if value and not isinstance(value, str)]
-    return redact(text) != text or _redact_data(data) is not data
-
-
-def _texts_of(step: Step) -> tuple[Any, ...]:
-    tool_input = step.action and step.action.tool_input
-    return step.reply, step.observation, step.error, step.note, step.traceback, tool_input
-
-
 def _redact_step(step: Step) -> Step:
-    texts = _texts_of(step)
-    if (masked := _redact_data(texts)) is texts:
-        return step
-    reply, observation, error, note, traceback, tool_input = masked
-    action = step.action and replace(step.action, tool_input=tool_input)
-    return replace(
-        step,
-        reply=reply,
-        observation=observation,
-        error=error,
-        note=note,
-        traceback=traceback,
-        action=action,
-    )
+    texts = {name: _redact_data(getattr(step, name)) for name in _STEP_TEXTS}
+    action = step.action and replace(step.action, tool_input=_redact_data(step.action.tool_input))
+    return replace(step, action=action, **texts)
 
 
 def _redact_data(value: Any) -> Any:

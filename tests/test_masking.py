@@ -17,7 +17,7 @@ SECRETS = pytest.mark.parametrize(("secret", "written"), [(WORD, WORD), (KEY, MA
 
 @pytest.fixture(autouse=True)
 def _secrets(monkeypatch):
-    monkeypatch.setattr(redaction, "_secrets", ())
+    monkeypatch.setattr(redaction, "_secrets", set())
     monkeypatch.setenv("POSTGRES_PASSWORD", WORD)
     monkeypatch.setenv("SERVICE_TOKEN", KEY)
 

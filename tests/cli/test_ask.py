@@ -69,7 +69,7 @@ def test_escape_codes_and_markup_stay_text(cli, server, flags):
 
 
 def test_json_masks_a_key_but_not_a_password_that_is_a_plain_word(cli, server, monkeypatch):
-    monkeypatch.setattr("react_agent.redaction._secrets", ())
+    monkeypatch.setattr("react_agent.redaction._secrets", set())
     monkeypatch.setenv("POSTGRES_PASSWORD", "postgres")
     monkeypatch.setenv("SERVICE_TOKEN", "tok_9fK2mQ7xLp41ZzR8")
     server.script = [answer("postgres tok_9fK2mQ7xLp41ZzR8")]

@@ -18,7 +18,7 @@ STORED = [(WORD, WORD), (PASSWORD, MASK), (KEY, MASK)]
 
 @pytest.fixture(autouse=True)
 def _secrets(monkeypatch):
-    monkeypatch.setattr(redaction, "_secrets", ())
+    monkeypatch.setattr(redaction, "_secrets", set())
     monkeypatch.setenv("POSTGRES_PASSWORD", WORD)
     monkeypatch.setenv("SHOP_PASSWORD", PASSWORD)
     register_node("copy", lambda values: {"output": values["input"]})
