@@ -4,8 +4,6 @@ import os
 import threading
 from collections.abc import Callable
 
-_inherited: list[object] = []
-
 
 def after_fork(function: Callable[[], object]) -> None:
     """Have `function` called in every forked child."""
@@ -21,8 +19,3 @@ def fork_safe_lock() -> threading.RLock:
             before=lock.acquire, after_in_parent=lock.release, after_in_child=lock.release
         )
     return lock
-
-
-def leave_to_parent(*resources: object) -> None:
-    """Keep these from being collected in a child, where closing them could disturb the parent."""
-    _inherited.extend(resources)

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import re
+import threading
 import time
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from itertools import groupby
@@ -19,14 +20,13 @@ from langchain_core.utils.function_calling import convert_to_openai_tool
 from pydantic import Field
 
 from react_agent.execution.resuming import reply_message
-from react_agent.forking import fork_safe_lock
 from react_agent.records import AnswerSource, RunRecord, StopReason
 
 __all__ = ["ScriptedModel", "action", "answer", "tool_calls"]
 
 Line = str | AIMessage | BaseException | Callable[[list[BaseMessage]], "Line"]
 
-_LOCK = fork_safe_lock()
+_LOCK = threading.Lock()
 
 
 def action(tool: str, tool_input: Any = "", thought: str = "I need a tool.") -> str:

@@ -1,5 +1,6 @@
 """What a chat remembers between turns: the turns, their history and what they have spent."""
 
+import threading
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
@@ -8,15 +9,12 @@ from react_agent.chat.history import ChatHistory
 from react_agent.chat.turns import Message, Turn, TurnFacts, calls_made
 from react_agent.execution.executor import ReActExecutor
 from react_agent.execution.state import Summary
-from react_agent.forking import fork_safe_lock
 from react_agent.metering.budget import Budget
 from react_agent.records import NO_USAGE, RunRecord, Usage, details_of
 from react_agent.termination.limits import Limits
 
 Outcome = str | BaseException
 """A run's answer, or what it raised."""
-
-_lock = fork_safe_lock()
 
 
 @dataclass(slots=True)
@@ -46,6 +44,7 @@ class Conversation:
         self.account = Budget(spent=spent)
         """All that was spent. It has no caps, so it outlasts a change of them."""
         self._capped = self.account
+        self._lock = threading.RLock()
         self._history: ChatHistory | None = None
         """`None` while a turn is using it."""
 
@@ -57,7 +56,7 @@ class Conversation:
         self, message: Message | None, executor: ReActExecutor, limits: Limits, history_limit: int
     ) -> OpenTurn:
         """Begin a turn, or with no message resume the last one."""
-        with _lock:
+        with self._lock:
             history, self._history = self._history, None
             if limits != self._capped.limits:
                 self._capped = Budget(limits, self.account, spent=self.account.committed())
@@ -83,7 +82,7 @@ class Conversation:
         """Keep the turn. One that raised before taking a step leaves the turns as they were."""
         turn, blocks = _ended(opened, record, outcome), opened.history.blocks
         opened.is_kept = isinstance(outcome, str) or turn.facts.took_step
-        with _lock:
+        with self._lock:
             self._history = opened.history
             if blocks.summarized > (self.summary.count if self.summary else 0):
                 self.summary = Summary("turns", blocks.summarized, blocks.written_summary)

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from typing import Any
 from weakref import WeakSet
 
-from react_agent.forking import after_fork, leave_to_parent
+from react_agent.forking import after_fork
 
 # The attributes that lead from a model, through its SDK's client, to a connection pool.
 _WAYS_DOWN = (
@@ -44,14 +44,12 @@ def _private_fields(owner: Any) -> dict[str, Any]:
 
 
 def _empty_pools() -> None:
-    """Another thread may have held a pool's lock at the fork, so the locks are replaced too."""
+    """The public `close` would hang the child if another thread held a pool's lock at the fork."""
     for pool in list(_pools):
         if hasattr(pool, "_connections"):  # httpcore's, behind httpx.
-            leave_to_parent(pool._connections, pool._requests)
             pool._connections, pool._requests = [], []
             pool._optional_thread_lock = type(pool._optional_thread_lock)()
         elif hasattr(pool, "pools"):  # urllib3's, behind boto3.
-            leave_to_parent(pool.pools)
             pool.pools = type(pool.pools)(pool.pools._maxsize)
 
 

@@ -15,7 +15,7 @@ from contextvars import copy_context
 from functools import partial
 from typing import Any, TypeVar
 
-from react_agent.forking import after_fork, fork_safe_lock, leave_to_parent
+from react_agent.forking import after_fork
 from react_agent.runtime.stalls import running_loop, stalled_for
 from react_agent.runtime.stdio import unfinished_calls
 from react_agent.runtime.threads import in_thread
@@ -26,7 +26,7 @@ _LONGEST_STALL = 1.0
 _LONGEST_STALL_AFTER_ABANDONING = 0.1
 _CHECK_EVERY = 0.05
 
-_lock = fork_safe_lock()
+_lock = threading.RLock()
 _shared: _Loop | None = None
 
 
@@ -159,9 +159,9 @@ def _working_loop() -> _Loop:
 
 
 def _forget_shared_loop() -> None:
-    global _shared
-    leave_to_parent(_shared)
-    _shared = None
+    """The loop's thread is not in the child, and nor is any thread that held the lock."""
+    global _shared, _lock
+    _shared, _lock = None, threading.RLock()
 
 
 after_fork(_forget_shared_loop)

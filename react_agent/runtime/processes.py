@@ -20,7 +20,7 @@ from typing import Any
 
 import cloudpickle
 
-from react_agent.forking import after_fork, fork_safe_lock, leave_to_parent
+from react_agent.forking import after_fork, fork_safe_lock
 from react_agent.runtime.cancellation import CancelScope, current_cancel_scope, halt_if_abandoned
 
 MAX_WORKERS, MAX_IDLE_WORKERS = 64, 8
@@ -116,7 +116,6 @@ class _Pool:
         """A forked child must not keep its parent's workers alive by holding their lifelines."""
         for worker in self._all:
             worker.disconnect()
-        leave_to_parent(self._all)
         self._all = set()
         self._idle: list[_Worker] = []
         self._slots = threading.Semaphore(MAX_WORKERS)

@@ -10,12 +10,13 @@ from tests.forks import output_of
 from tests.server import Reply, parrot
 
 IN_CHILDREN = """
-import json, os, sys
+import gc, json, os, sys
 
 def in_children(work):
     children = []
     for number in range(3):
         if not (pid := os.fork()):
+            gc.collect()  # Collecting what it inherited must not disturb the parent.
             os.write(1, json.dumps(work(number)).encode() + b"\\n")
             os._exit(0)
         children.append(pid)
@@ -58,14 +59,68 @@ monitor.close()
 
 def test_children_run_async_tools_on_loops_of_their_own():
     program = f"""{IN_CHILDREN}
+from react_agent.runtime import loops
 from tests.runtime.test_threads import calling, quick
 
+loops._LONGEST_STALL = 1000  # A child must not have to wait to find that its loop is dead.
 agent = calling(quick, max_execution_time=20)
 agent.invoke("Before")
 in_children(lambda child: agent.invoke("Go").record.reason)
 print(json.dumps(agent.invoke("After").record.reason))
 """
     assert output_of("-c", program).split() == ['"final_answer"'] * 4
+
+
+@pytest.mark.parametrize(
+    "lock",
+    [
+        "connections._lock",
+        "loops._lock",
+        "model.root_client._client._transport._pool._optional_thread_lock",
+        "embedded_server._servers_lock",
+    ],
+)
+def test_a_child_does_not_inherit_a_lock_that_another_thread_holds(server, lock):
+    server.script = parrot
+    program = f"""{IN_CHILDREN}
+import signal, threading, time
+from langchain_openai import ChatOpenAI
+from react_agent import ReActExecutor
+from react_agent.models import server as embedded_server
+from react_agent.providers import connections
+from react_agent.runtime import loops
+from tests.runtime.test_threads import calling, quick
+
+model = ChatOpenAI(model="gpt-4o", base_url=sys.argv[1], api_key="test-key-123456")
+agent, held = ReActExecutor.from_llm(model), threading.Event()
+agent.invoke("Before")
+
+def hold():
+    with {lock}:
+        held.set()
+        time.sleep(0.2)
+
+def work(child):
+    signal.alarm(20)
+    with embedded_server._servers_lock:
+        return agent.invoke(calling(quick).invoke("Go")["output"])["output"]
+
+threading.Thread(target=hold).start()
+held.wait()
+in_children(work)
+"""
+    assert output_of("-c", program, server.url).split() == ['"Done"'] * 3
+
+
+def test_children_run_process_tools_in_workers_of_their_own():
+    program = f"""{IN_CHILDREN}
+from react_agent.runtime.processes import in_process
+
+before = in_process(os.getpid, 100)
+in_children(lambda child: in_process(os.getpid, 100) != before)
+print(json.dumps(in_process(os.getpid, 100) == before))
+"""
+    assert output_of("-c", program).split() == ["true"] * 4
 
 
 def test_a_child_starts_its_own_mcp_server_and_leaves_the_parents_alone():

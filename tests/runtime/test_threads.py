@@ -1,6 +1,7 @@
 """A failed thread, a blocked event loop or a hung call harms no later run, nor the exit."""
 
 import asyncio
+import os
 import subprocess
 import sys
 import threading
@@ -138,6 +139,21 @@ for tool in (hang, block, chatter, chatter):
     agent = ReActExecutor.from_llm(model, [tool], tool_timeout=0.1, max_iterations=1)
     sys.stdout.write(f"<{agent.invoke('Go').record.abandoned[0]}>")
 '''
-    done = subprocess.run([sys.executable, "-c", program], capture_output=True, timeout=120)
+    buffered = os.environ | {"PYTHONUNBUFFERED": ""}
+    done = subprocess.run(
+        [sys.executable, "-c", program], capture_output=True, timeout=120, env=buffered
+    )
     assert (done.returncode, done.stderr) == (0, b"")
     assert done.stdout.translate(None, b".\n") == b"<hang><block><chatter><chatter>"
+
+
+def test_the_process_exits_cleanly_with_a_call_that_waits_for_input():
+    program = """
+import sys, time
+from react_agent.runtime.threads import in_thread
+
+in_thread(sys.stdin.readline)
+time.sleep(0.2)
+"""
+    with subprocess.Popen([sys.executable, "-c", program], stdin=subprocess.PIPE) as process:
+        assert process.wait(60) == 0

@@ -14,7 +14,6 @@ from typing import TYPE_CHECKING, Any, Self
 from langchain_core.tools import BaseTool, ToolException
 
 from react_agent.errors import require
-from react_agent.forking import leave_to_parent
 from react_agent.redaction import remember_secrets
 from react_agent.tools.adapt import ALIAS
 from react_agent.tools.mcp.config import read_servers
@@ -102,10 +101,7 @@ class MCPTools:
         from react_agent.tools.mcp.host import Host
 
         with self._lock:
-            if self._host and self._host.pid != os.getpid():  # This is a forked child.
-                leave_to_parent(self._host)
-                self._host = None
-            if self._host is None:
+            if self._host is None or self._host.pid != os.getpid():  # A fork needs its own.
                 connections = [Connection(*entry) for entry in self._servers.items()]
                 self._host = Host(connections, self._start_timeout)
                 weakref.finalize(self, self._host.stop)
