@@ -85,7 +85,7 @@ def run_batch(
     executor = agent if isinstance(agent, ReActExecutor) else agent()
     monitor = monitor or executor.monitor
     scope = open_scope(prices=executor.prices, throttled=True, rate=rate, context=context)
-    executor._current_setup().toolbox.require_context(scope.context)
+    executor._parts().toolbox.require_context(scope.context)
     row_cap = _row_cap(executor, scope, budget)
     expected = expected_column(table, expected)
     rows = build_rows(table, executor, expected)
@@ -164,8 +164,8 @@ def _row_cap(
             "A total budget reserves a cap for each row. "
             "Set one with --max-cost, or with CostBasedTermination on the agent."
         )
-    setup = executor._current_setup()
-    model, others = setup.model_name, setup.model.request("").other_names if setup.model else ()
+    found = executor._parts().model
+    model, others = (found.fixed_name, found.request("").other_names) if found else (None, ())
     is_capped = cap is not None or limits.shared or "max_cost" in scope.budget.caps
     if (
         is_capped
@@ -200,7 +200,7 @@ def _outer_limit(scope: Scope, executor: ReActExecutor, record: RunRecord) -> st
     if any(scope.budget.has_cap(name, reached[name]) for name in scope.budget.caps & {*reached}):
         return "budget"
     if (seconds := reached.get("max_execution_time")) is not None and scope.clock.limit < math.inf:
-        own = executor._current_setup().options(executor, ()).limits.max_execution_time
+        own = executor.limits.max_execution_time
         if own is None or seconds < round(own, 3):
             return "timeout"
     return None

@@ -158,7 +158,7 @@ def _as_lists(value: Any) -> Any:
 
 def fingerprint(executor: ReActExecutor) -> str:
     """A hash of the agent's model, tools and prompt. Its limits are left out."""
-    agent, model = executor.agent, executor._current_setup().model
+    agent, model = executor.agent, executor._parts().model
     parameters = model.parameters if model else {}
     prompt: Any
     if isinstance(agent, ReActAgent):

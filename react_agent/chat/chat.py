@@ -172,7 +172,7 @@ class Chat:
 
     @property
     def _words(self) -> Wording:
-        return self.executor._current_setup().words
+        return self.executor.words
 
     def _continuable(self) -> str | None:
         """The id of the last turn's run, if continuing it could help."""

@@ -28,7 +28,7 @@ class ChatHistory:
 
     def __init__(self, executor: ReActExecutor, limit: int) -> None:
         self.agent, self._limit = executor.agent, limit
-        self._words = executor._current_setup().words
+        self._words = executor.words
         self._writer = self.agent.writer if isinstance(self.agent, ReActAgent) else None
         self.blocks = History(summary_limit=limit // 2)
         """A block for each turn that the model is shown, as the agent's protocol writes it."""

@@ -5,6 +5,7 @@ import inspect
 from functools import partial
 from typing import Any
 
+from langchain_core.agents import AgentAction, AgentFinish
 from langchain_core.callbacks import (
     AsyncCallbackHandler,
     AsyncCallbackManager,
@@ -17,23 +18,16 @@ from langchain_core.tracers.base import AsyncBaseTracer, BaseTracer
 
 from react_agent.execution.scope import Scope, ScopeCallback
 from react_agent.providers.callback import WaitingCallback
-from react_agent.providers.direct import has_handlers_in_context
 from react_agent.runtime.cancellation import current_cancel_scope
 from react_agent.runtime.effects import Do, Flow
 from react_agent.runtime.stalls import running_loop
 
+_METERS = (ScopeCallback, WaitingCallback)
 _EVENTS = [name for name in dir(BaseCallbackHandler) if name.startswith("on_")]
 _IGNORING_TOKENS = {
     kind.on_llm_new_token
     for kind in (BaseCallbackHandler, AsyncCallbackHandler, BaseTracer, AsyncBaseTracer)
 }
-
-
-class SilentHandler(BaseCallbackHandler):
-    """A handler of our own, which a call that skips LangChain's callbacks may skip too."""
-
-
-_OURS = (ScopeCallback, WaitingCallback, SilentHandler)
 
 
 class RunCallbacks:
@@ -47,25 +41,28 @@ class RunCallbacks:
         *,
         is_async: bool,
         is_chat: bool,
+        verbose: bool = False,
     ) -> None:
-        self.manager = manager
+        self.manager, self.verbose = manager, verbose
         self.configurable = configurable
         self.meter = ScopeCallback(scope)
         self._loop = asyncio.get_running_loop() if is_async else None
-        handlers = [h for h in manager.inheritable_handlers if not isinstance(h, _OURS)]
+        handlers = [h for h in manager.inheritable_handlers if not isinstance(h, _METERS)]
         self._handlers = handlers
         # In async code, if any handler is inline, LangChain reports a plain LLM's start to the
         # inline ones alone. So the meter is inline only where that keeps it from nobody.
         self.meter.run_inline = any(h.run_inline for h in handlers) or (is_chat and not handlers)
         self._children: dict[tuple[bool, bool], BaseCallbackManager] = {}
-        self.is_silent = not (manager.handlers or handlers)
-        """Whether nobody listens: no handler of the user's, and no tracer."""
         self.wants_tokens = any(map(_listens_to_tokens, handlers))
 
     def notify(self, event: str, *args: Any, **kwargs: Any) -> Flow[None]:
         """Call this method of the run's own manager."""
         if self.manager.handlers:
             yield Do(partial(getattr(self.manager, event), *args, **kwargs))
+
+    def announce(self, event: str, step: AgentAction | AgentFinish) -> Flow[None]:
+        """`notify` of an action or an answer."""
+        return self.notify(event, step, color="green", verbose=self.verbose)
 
     def config(self, *, is_async: bool) -> RunnableConfig:
         return {"callbacks": self.child(is_async=is_async), "configurable": self.configurable}
@@ -93,14 +90,6 @@ class RunCallbacks:
                 inheritable_metadata=parent.inheritable_metadata,
             )
         return self._children[key]
-
-
-def is_unobserved(config: RunnableConfig) -> bool:
-    """Whether only meters would hear of a call that is made here and now with this config."""
-    handlers = getattr(config.get("callbacks"), "handlers", None)
-    if handlers is None or not all(isinstance(handler, _OURS) for handler in handlers):
-        return False
-    return not has_handlers_in_context()
 
 
 def _on_loop(handler: BaseCallbackHandler, loop: asyncio.AbstractEventLoop) -> Any:

@@ -14,7 +14,7 @@ from pydantic import TypeAdapter
 
 from react_agent.errors import SetupError
 from react_agent.execution.acting.approval import as_approval
-from react_agent.execution.acting.toolbox import Toolbox
+from react_agent.execution.acting.tool_calls import Toolbox
 from react_agent.execution.durable_start import Start
 from react_agent.execution.journal import Journal
 from react_agent.execution.scope import Scope

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any
 
@@ -15,11 +15,12 @@ from langchain_core.messages import (
 )
 
 from react_agent.documents import check_format
-from react_agent.execution.options import RunOptions
+from react_agent.execution.settings import RunSettings
 from react_agent.execution.state_format import FORMAT
 from react_agent.metering.ledger import BudgetId
 from react_agent.metering.shared import stored_caps
 from react_agent.monitoring.monitor import TerminationMonitor
+from react_agent.termination.caps import Cap
 from react_agent.termination.limits import Limits
 
 
@@ -34,18 +35,19 @@ class Start:
     tags: list[str]
     caller_data: Any
 
-    def applied_to(self, options: RunOptions) -> RunOptions:
-        """A later call's options, with the first call's guards added.
+    def applied_to(self, settings: RunSettings) -> RunSettings:
+        """A later call's settings, with the first call's guards added.
 
         A budget that the later call names again has the new cap, which may have been raised.
         """
-        limits, monitor = options.limits & self.limits, options.monitor
-        named_again = budgets_in(monitor, options.limits)
+        limits, monitor = self.limits, settings.monitor
+        named_again = budgets_in(monitor, settings.limits)
         for (name, per), cap in self.budgets.items():
             if (name, per) not in named_again:
                 limits &= monitor.budget(name, cap, per).limits  # type: ignore[arg-type]
-        guarded = {*options.require_approval, *self.require_approval}
-        return replace(options, limits=limits, require_approval=guarded)
+        joined = settings.joined([Cap(limits)])
+        joined.require_approval = list({*settings.require_approval, *self.require_approval})
+        return joined
 
     def to_document(self) -> dict[str, Any]:
         limits = self.limits

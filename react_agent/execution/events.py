@@ -1,6 +1,6 @@
 """The events that a run gives out as it goes.
 
-Stock's `stream` and `iter` chunks, the chat widget and the terminal are all made from them.
+The chunks of `stream` and `iter`, the chat widget and the terminal are all made from them.
 """
 
 from dataclasses import dataclass, field
@@ -105,7 +105,7 @@ class AnswerResetEvent(Event):
 
 @dataclass(frozen=True, slots=True)
 class IterationEvent(Event):
-    """An iteration ended. Only stock's `iter` needs this one, so `events` leaves it out."""
+    """An iteration ended. Only `iter` needs this one, so `events` leaves it out."""
 
     steps: list[Pair]
     iterations: int

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import warnings
+from collections import Counter
 from collections.abc import (
     AsyncGenerator,
     AsyncIterator,
@@ -11,49 +13,47 @@ from collections.abc import (
     Sequence,
 )
 from contextlib import aclosing, closing
+from dataclasses import fields
 from typing import Any, Literal, Self
 
+from langchain_classic.agents import AgentExecutor
 from langchain_core.callbacks import Callbacks
 from langchain_core.runnables import Runnable, RunnableConfig, ensure_config
 from langchain_core.runnables.utils import AddableDict
-from pydantic import PrivateAttr, model_validator
+from langchain_core.tools import BaseTool
+from pydantic import Field, model_validator
 
 from react_agent.errors import SetupError
-from react_agent.execution.call_options import CallOptions
+from react_agent.execution.agents import OwnAgent
+from react_agent.execution.compat.chain import ChainCall, refuse_graph
 from react_agent.execution.compat.iterator import RunIterator
+from react_agent.execution.compat.private import step_trimmer
+from react_agent.execution.compat.stock_agent import StockAgent
 from react_agent.execution.events import EndEvent, Event, IterationEvent
-from react_agent.execution.fields import ExecutorFields, as_preset, name_clash
 from react_agent.execution.invocation import Invocation
+from react_agent.execution.judge import Judge
 from react_agent.execution.planning.agent import ReActAgent
 from react_agent.execution.result import RunResult
-from react_agent.execution.setup import Setup
+from react_agent.execution.settings import RunSettings
 from react_agent.prompts.examples import Examples
 from react_agent.prompts.template import UserPrompt
+from react_agent.prompts.wording import Wording
 from react_agent.records import Approval
 from react_agent.runtime.drivers import adrive, afinish, drive, finish
 from react_agent.runtime.effects import Flow
 from react_agent.termination.limits import check_limit
-from react_agent.termination.repetition import with_repetition_guard
-from react_agent.tools.adapt import as_tools
+from react_agent.tools.adapt import as_tools, by_name
 
 Decision = bool | Approval | Sequence[bool | Approval]
 
 _AS_EVENTS = {"has_consumer": True, "answer_deltas": True}
-_FROM_LLM_DEFAULTS: dict[str, Any] = {
-    "max_iterations": 10,
-    "early_stopping_method": "generate",
-    "handle_parsing_errors": True,
-    "handle_tool_errors": True,
-    "handle_model_errors": True,
-    "max_parse_errors": 3,
-    "max_tool_errors": 3,
-}
+_CALL_ARGUMENTS = {field.name for field in fields(Invocation) if field.kw_only}
 
 
-class ReActExecutor(ExecutorFields):
+class ReActExecutor(RunSettings, AgentExecutor):
     """An `AgentExecutor` whose runs end on time and within budget, with an answer and a reason.
 
-    The constructor is a drop-in for the stock class, with its defaults. `from_llm` uses our own
+    The constructor is a drop-in for that class, with its defaults. `from_llm` uses our own
     planner, with the guards on. Each result is a dict that also has a `.record`.
 
     Every entry point takes these keyword arguments:
@@ -65,7 +65,10 @@ class ReActExecutor(ExecutorFields):
     - `run_id`: makes the run durable, so that it survives a crash and can wait for approval.
     """
 
-    _setup: Setup | None = PrivateAttr(default=None)
+    max_iterations: int | None = 15
+    """Model calls that plan a step. The closing call is not one."""
+    max_observation_chars: int = Field(default=20_000, ge=1)
+    """Under `from_llm`, longer observations are cut."""
 
     @classmethod
     def from_llm(
@@ -104,7 +107,7 @@ class ReActExecutor(ExecutorFields):
             raise TypeError(f"from_llm() got an unexpected keyword argument {unknown[0]!r}")
         check_limit("context_window", context_window)
         tools = as_tools(tools)
-        if clash := name_clash(tools):
+        if clash := _name_clash(tools):
             raise SetupError(clash)
         agent = ReActAgent.build(
             llm,
@@ -118,13 +121,8 @@ class ReActExecutor(ExecutorFields):
             response_format=response_format,
             summarizer=summarizer,
         )
-        preset = options["preset"] = as_preset(options.get("preset"))
-        chosen = preset.options() if preset else {}
-        defaults = {name: value for name, value in _FROM_LLM_DEFAULTS.items() if name not in chosen}
-        executor = cls(agent=agent, tools=tools, **defaults | options)
-        if repetition_guard:
-            executor.termination = with_repetition_guard(executor.termination)
-        return executor
+        options |= {"agent": agent, "tools": tools}
+        return cls.guarded(options, repetition_guard=repetition_guard, max_iterations=10)
 
     def invoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> RunResult:
         """Run to the end."""
@@ -203,32 +201,57 @@ class ReActExecutor(ExecutorFields):
         config: Any = {"callbacks": callbacks, "tags": self.tags}
         return self._iterator(inputs, config, kwargs, yield_actions=False)
 
+    @property
+    def words(self) -> Wording:
+        return self.agent.prompt.words if isinstance(self.agent, ReActAgent) else super().words
+
     def _iterator(
         self, inputs: Any, config: RunnableConfig, arguments: dict[str, Any], yield_actions: bool
     ) -> RunIterator:
         def start(given: Any, config: RunnableConfig, *, is_async: bool) -> Flow[None]:
-            setup, call = self._current_setup(), CallOptions.of(arguments)
-            return Invocation(self, setup, call, config, is_async=is_async, as_iterator=True).start(
-                given
-            )
+            watched = arguments | {"has_consumer": True}
+            return self._invocation(config, watched, is_async=is_async, iterates=True).start(given)
 
         return RunIterator(self, start, inputs, config, yield_actions=yield_actions)
 
     def _invocation(
-        self, config: RunnableConfig | None, arguments: dict[str, Any], *, is_async: bool
+        self,
+        config: RunnableConfig | None,
+        arguments: dict[str, Any],
+        *,
+        is_async: bool,
+        iterates: bool = False,
     ) -> Invocation:
-        call = CallOptions.of(arguments)
-        return Invocation(
-            self, self._current_setup(), call, ensure_config(config), is_async=is_async
-        )
+        """As any `Runnable` does, this ignores the other arguments that wrappers pass along."""
+        config = config if iterates and config else ensure_config(config)
+        chain = ChainCall(self, config, arguments, is_async=is_async, as_iterator=iterates)
+        known = {name: value for name, value in arguments.items() if name in _CALL_ARGUMENTS}
+        return Invocation(self, self._parts(), chain, **known)
+
+    def _parts(self) -> OwnAgent | StockAgent:
+        """Made for each run, since the agent and its tools may be changed between runs."""
+        if not isinstance(self.agent, ReActAgent):
+            return StockAgent(self)
+        return OwnAgent(self.agent, self.tools, self.max_observation_chars, step_trimmer(self))
+
+    @model_validator(mode="before")
+    @classmethod
+    def _check_agent(cls, values: Any) -> Any:
+        refuse_graph(values.get("agent") if isinstance(values, dict) else None)
+        return values
 
     @model_validator(mode="after")
-    def _prepare(self) -> Self:
-        self._current_setup()
+    def _check_parts(self) -> Self:
+        if unknown := set(self.require_approval) - by_name(self.tools).keys():
+            raise ValueError(f"require_approval names {min(unknown)!r}, which is not a tool here")
+        if clash := _name_clash(self.tools):
+            warnings.warn(f"{clash} Only the last of them can be called.", stacklevel=4)
+        answer_format = self._parts().answer_format
+        if answer_format and self.fallback is not None and not callable(self.fallback):
+            Judge(words=self.words, answer_format=answer_format).fallback_answer(self.fallback)
         return self
 
-    def _current_setup(self) -> Setup:
-        setup = self._setup
-        if setup is None or not setup.is_current(self):
-            setup = self._setup = Setup(self)
-        return setup
+
+def _name_clash(tools: Iterable[BaseTool]) -> str | None:
+    twice = [name for name, count in Counter(tool.name for tool in tools).items() if count > 1]
+    return f"Two tools are named {twice[0]!r}; rename one." if twice else None

@@ -11,10 +11,10 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from react_agent.execution.scope import Scope
-from react_agent.execution.state import RunState, Stopped
+from react_agent.execution.state import RunState
 from react_agent.execution.state_format import to_document
 from react_agent.monitoring.lease import Lease, LeaseLostError
-from react_agent.records import RunRecord, Stop, StopReason, Usage
+from react_agent.records import RunRecord, StopReason, Usage
 from react_agent.redaction import describe_error, redact_result
 from react_agent.runtime.effects import Call, Flow
 from react_agent.runtime.stalls import running_loop
@@ -64,9 +64,8 @@ class Journal:
         if call.error:
             raise call.error
 
-    def save_stop(self, stop: Stop) -> None:
-        """Save why the run stopped, without taking any of the closing call's time."""
-        self._state.append(Stopped(stop))
+    def save_later(self) -> None:
+        """Save the new entries without waiting."""
         in_thread(self._writer(len(self._state.entries)))
 
     def check_lease(self) -> None:

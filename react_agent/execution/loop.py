@@ -2,7 +2,8 @@
 
 from react_agent.execution.acting.actor import Actor
 from react_agent.execution.events import IterationEvent
-from react_agent.execution.planning.planner import NoClosingAnswer, Planner
+from react_agent.execution.judge import NoClosingAnswer
+from react_agent.execution.planning.planner import Planner
 from react_agent.execution.run import Ending, Run
 from react_agent.records import AnswerSource, Stop, StopReason
 from react_agent.runtime.effects import Flow
@@ -22,15 +23,13 @@ def react(run: Run, planner: Planner, actor: Actor) -> Flow[Ending]:
                 run.check_limits()
                 yield from run.save()
                 reply = yield from planner.plan()
-                stop = run.check_reply(reply)
+                stop = run.add_reply(reply)
                 if reply.finish is not None:
-                    return planner.ending(stop or answered, reply.finish, AnswerSource.MODEL)
+                    return Ending(stop or answered, reply, AnswerSource.MODEL)
                 _halt_on(stop)
-
             start = len(state.entries)
-            direct = yield from actor.act()
-            if direct and (finish := planner.finish_directly(direct.value)):
-                return planner.ending(answered, finish, AnswerSource.TOOL)
+            if answer := (yield from actor.act()):
+                return Ending(answered, answer, AnswerSource.TOOL)
             steps = state.intermediate_steps(start)
             yield IterationEvent(steps, state.iterations, run.scope.clock.elapsed())
             _halt_on(run.check_observations())
@@ -46,15 +45,14 @@ def _halt_on(stop: Stop | None) -> None:
 def close_stopped_run(run: Run, planner: Planner, stop: Stop) -> Flow[Ending]:
     """The best answer that a stopped run can still give."""
     if stop.reason == StopReason.AWAITING_APPROVAL:
-        text = run.options.words.say("awaiting_approval", tools=", ".join(stop.details["tools"]))
-        return Ending(stop, planner.finish(text, text), AnswerSource.FORCED)
+        text = run.judge.words.say("awaiting_approval", tools=", ".join(stop.details["tools"]))
+        return Ending(stop, run.judge.answer(text, text), AnswerSource.FORCED)
     run.begin_closing()
     failure = None
-    if run.options.will_close and stop.reason not in _NO_CLOSING_CALL:
-        if run.journal:
-            run.journal.save_stop(stop)
+    if run.will_close and stop.reason not in _NO_CLOSING_CALL:
+        run.save_stop(stop)
         try:
-            return planner.ending(stop, (yield from planner.close()), AnswerSource.GENERATED)
+            return Ending(stop, (yield from planner.close()), AnswerSource.GENERATED)
         except NoClosingAnswer as error:
             failure = str(error)
     return Ending(stop, planner.forced(stop), AnswerSource.FORCED, failure)

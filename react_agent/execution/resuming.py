@@ -10,7 +10,7 @@ from langchain_core.agents import AgentAction
 from langchain_core.exceptions import OutputParserException
 from langchain_core.messages import AIMessage
 
-from react_agent.execution.state import Advice, Entry, RunState, StepTaken, Summary
+from react_agent.execution.state import Advice, Entry, RunState, StepTaken, Summary, unusable_action
 from react_agent.parsing import ReActOutputParser
 from react_agent.prompts.wording import Wording
 from react_agent.records import Action, RunRecord, Step, StepStatus
@@ -88,7 +88,7 @@ def _tool_call(action: Action) -> dict[str, object]:
 def _action(step: Step, message: AIMessage) -> AgentAction:
     action, log = step.action, step.reply
     if action is None:
-        return AgentAction("_Exception", step.observation or "", log)
+        return unusable_action(step.observation or "", log)
     if action.call_id:
         return ToolAgentAction(
             tool=action.tool,

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -12,17 +12,31 @@ from typing import Any
 from langchain_core.agents import AgentAction, AgentFinish
 
 from react_agent.execution.closing_time import set_closing_time_aside, time_limit_for
-from react_agent.execution.fallback import fallback_value, typed_fallback
 from react_agent.execution.journal import Journal
-from react_agent.execution.options import RunOptions
+from react_agent.execution.judge import Judge, cut_off
 from react_agent.execution.resuming import with_state
 from react_agent.execution.scope import Scope
-from react_agent.execution.state import Advice, Reply, RunState, StepTaken, as_recorded
-from react_agent.execution.text import answer_text, as_text
+from react_agent.execution.settings import RunSettings
+from react_agent.execution.state import (
+    Advice,
+    AwaitingApproval,
+    CallsStarted,
+    NoReply,
+    Outcome,
+    Reply,
+    RunState,
+    StepTaken,
+    Stopped,
+    Summary,
+    as_recorded,
+)
+from react_agent.execution.text import answer_text
 from react_agent.providers.connections import ConnectionGuard
+from react_agent.providers.failures import error_details, is_interruption
 from react_agent.records import (
     NO_USAGE,
     AnswerSource,
+    Approval,
     Needs,
     Progress,
     RunRecord,
@@ -32,7 +46,7 @@ from react_agent.records import (
     StopReason,
 )
 from react_agent.redaction import redact
-from react_agent.runtime.effects import Call, Flow, T, Timer
+from react_agent.runtime.effects import Call, Flow, Perform, T, Timer
 from react_agent.runtime.outbox import Outbox
 from react_agent.termination.caps import MaxIterationsCallback, TimeoutCallback
 from react_agent.termination.confidence import confidence_source
@@ -41,7 +55,6 @@ from react_agent.termination.halt import Halt
 logger = logging.getLogger("react_agent")
 
 _WARN_AT = 0.8
-_NO_CONNECTIONS = ConnectionGuard()
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,21 +62,29 @@ class Ending:
     """Why a run stopped, its answer, and how that answer was made."""
 
     stop: Stop
-    finish: AgentFinish
+    answer: Reply
     source: AnswerSource
     closing_error: str | None = None
-    structured_response: Any = None
+
+    @property
+    def finish(self) -> AgentFinish:
+        assert self.answer.finish is not None
+        return self.answer.finish
+
+    @property
+    def output(self) -> str:
+        return answer_text(self.finish.return_values)
 
 
 class Run:
-    """Adds to the state, asks the conditions, and makes the record.
+    """The only writer of a run's state. It asks the conditions, and makes the record.
 
     Nothing about a run is kept on the executor, so one executor can serve many runs at once.
     """
 
     def __init__(
         self,
-        options: RunOptions,
+        settings: RunSettings,
         scope: Scope,
         state: RunState,
         *,
@@ -72,21 +93,24 @@ class Run:
         continued: bool = False,
     ) -> None:
         """With `continued`, the `state` is this same run's, and so counts against its limits."""
-        self.options = options
+        self.settings = settings
         self.scope = scope
         self.state = state
         self.is_async = is_async
         self.journal = journal
         """Saves the state, if the run is durable."""
-        self.confidence_source = confidence_source(options.condition)
+        self.will_close = settings.early_stopping_method == "generate"
+        self.closing = False
+        self._condition = settings.condition
+        self.confidence_source = confidence_source(self._condition)
+        self.judge = Judge(
+            words=settings.words,
+            confidence_source=self.confidence_source,
+            handled_errors=(Exception,) if settings.handle_tool_errors else (),
+        )
+        self.connections = ConnectionGuard()
         self.error_reason = "error"
         """The reason to record if the exception that is being raised ends the run."""
-        self.closing = False
-        self.tool_returned_at: float | None = None
-        """The `returned_at` of the next step. The actor sets it."""
-        self.connections = _NO_CONNECTIONS
-        """Guards the HTTP clients of the run's model. The planner sets it."""
-
         # `resume=` starts the limits afresh, whereas a durable run stays one run.
         self._earlier_iterations = 0 if journal or continued else state.iterations
         self._spent_by_last_step = scope.budget.spent
@@ -95,102 +119,123 @@ class Run:
         self._slowest_reply = 0.0
         self._replied_at: float | None = None
         self._stopped_at: float | None = None
-        self._actions = tuple([as_recorded(action) for action in state.reply.actions])
-        self._condition_types = {type(leaf) for leaf in options.condition.leaves()}
+        self._condition_types = {type(leaf) for leaf in self._condition.leaves()}
         self._time_warning = self._new_time_warning()
-        if options.will_close:
+        if self.will_close:
             scope.meter.keep_back_for_closing()
-            set_closing_time_aside(scope.clock, options.closing_time, 0)
+            set_closing_time_aside(scope.clock, settings.closing_time, 0)
+
+    def brief_judge(self, **facts: Any) -> None:
+        """Give the judge what only the way in knows, such as the tools and the answer's format."""
+        self.judge = replace(self.judge, **facts)
+
+    def guard_connections(self, connections: ConnectionGuard) -> None:
+        """Keep the HTTP clients of the run's model within its limits, during each later call."""
+        self.connections = connections
+
+    def blame(self, reason: str) -> None:
+        """Have this reason recorded if the exception that is being raised ends the run."""
+        self.error_reason = reason
 
     def check_limits(self) -> None:
         """Raise `Halt` unless there is time, and an iteration, for another planning call."""
-        limits, done = self.options.limits, self.state.iterations - self._earlier_iterations
+        limits, done = self.scope.budget.limits, self.state.iterations - self._earlier_iterations
         if stop := self.scope.interruption() or limits.out_of_iterations(done):
             raise Halt(stop)
         limit, warns = limits.max_iterations, MaxIterationsCallback in self._condition_types
         if warns and limit and done < _WARN_AT * limit <= done + 1:
             logger.warning("The run is at iteration %d of at most %d.", done + 1, limit)
 
-    def check_reply(self, reply: Reply) -> Stop | None:
-        """Add a reply to the state. Returns a stop if the run must end without acting on it."""
+    def add_reply(self, reply: Reply) -> Stop | None:
+        """Returns a stop if the run must end without acting on the reply."""
         self.state.append(reply)
         self._replied_at = self.scope.clock.elapsed()
-        self._actions = tuple([as_recorded(action) for action in reply.actions])
         if callable(self.confidence_source):
             reply.confidence = self._ask(self.confidence_source, self._progress())
-        stop = self._truncation() or self._ask(self.options.condition.check, self._progress())
+        stop = cut_off(reply, self.scope.meter.limiting_cap)
+        stop = stop or self._ask(self._condition.check, self._progress())
         if reply.finish is not None:
-            self.add_step(None, StepStatus.ANSWER)
+            self.add_step(None, Outcome(StepStatus.ANSWER))
         elif stop and reply.error:
-            self.add_step(None, StepStatus.UNUSABLE, error=str(reply.error))
+            self.add_step(None, Outcome(StepStatus.UNUSABLE, error=str(reply.error)))
         return stop
 
-    def check_observations(self) -> Stop | None:
-        """Returns a stop if the latest observations end the run. The model gets any advice."""
-        condition, progress = self.options.condition, self._progress()
-        advised = isinstance(self.state.latest, Advice)  # A durable run may go on from here.
-        if not advised and (note := self._ask(condition.advise, progress)):
-            self.state.append(Advice(self.options.words.texts.get(note, note)))
-        return self._ask(condition.check, progress)
+    def add_missing_reply(self) -> None:
+        """Count a planning call that was made but gave no reply."""
+        self.state.append(NoReply())
+
+    def add_summary(self, summary: Summary) -> None:
+        self.state.append(summary)
 
     def add_step(
-        self,
-        action: AgentAction | None,
-        status: StepStatus,
-        *,
-        value: Any = None,
-        observation: str | None = None,
-        error: str | None = None,
-        note: str | None = None,
-        traceback: str | None = None,
-        shown: bool = True,
+        self, action: AgentAction | None, outcome: Outcome, returned_at: float | None = None
     ) -> StepTaken:
         """Add the step of the first pending action, or of a reply that asked for none."""
-        reply, spent = self.state.reply, self.scope.budget.spent
+        reply, spent, needed = self.state.reply, self.scope.budget.spent, self.scope.meter.needed
+        if outcome.traceback and action:
+            logger.info("The tool %s failed.\n%s", action.tool, outcome.traceback)
+        if outcome.raises and not is_interruption(outcome.raises):
+            self.blame(StopReason.TOOL_ERROR)
         step = Step(
-            self.state.iterations,
-            reply.text,
-            as_recorded(action) if action and not reply.error else None,
-            observation,
-            status,
-            error,
-            spent - self._spent_by_last_step,
-            self.scope.clock.elapsed(),
-            reply.confidence,
-            note,
-            self._replied_at,
-            self.tool_returned_at,
-            traceback,
-            self.scope.meter.needed.cost,
-            self.scope.meter.needed.tokens,
+            iteration=self.state.iterations,
+            reply=reply.text,
+            action=as_recorded(action) if action and not reply.error else None,
+            observation=outcome.observation,
+            status=outcome.status,
+            error=outcome.error,
+            usage=spent - self._spent_by_last_step,
+            elapsed=self.scope.clock.elapsed(),
+            confidence=reply.confidence,
+            note=outcome.note,
+            replied_at=self._replied_at,
+            returned_at=returned_at,
+            traceback=outcome.traceback,
+            needed_cost=needed.cost,
+            needed_tokens=needed.tokens,
         )
-        self._spent_by_last_step, self.tool_returned_at = spent, None
-        entry = StepTaken(step, action if shown else None, value)
+        self._spent_by_last_step = spent
+        # The model is never shown a call that was cut off.
+        entry = StepTaken(step, None if reply.truncated else action, outcome.value)
         self.state.append(entry)
         return entry
 
-    def leave_unfinished(
-        self, *, started: bool = False, error: str | None = None, note: str | None = None
-    ) -> None:
-        """Add a step with no result for the first pending action.
+    def check_observations(self) -> Stop | None:
+        """Returns a stop if the latest observations end the run. The model gets any advice."""
+        progress = self._progress()
+        advised = isinstance(self.state.latest, Advice)  # A durable run may go on from here.
+        if not advised and (note := self._ask(self._condition.advise, progress)):
+            self.state.append(Advice(self.judge.words.texts.get(note, note)))
+        return self._ask(self._condition.check, progress)
 
-        If the call had `started`, the model is told that it may have taken effect, and any `note`.
-        """
-        words = self.options.words
-        notes = filter(None, [words.say("outcome_unknown"), note])
-        self.add_step(
-            self.state.pending[0],
-            StepStatus.FAILED if error else StepStatus.UNFINISHED,
-            value=words.say("unfinished"),
-            error=error,
-            note="\n\n".join(notes) if started else None,
-            shown=not self.state.reply.truncated,
-        )
+    def stop_on_model_failure(self, error: BaseException) -> None:
+        """Raise `Halt` if the run is to end with an answer, and not with this exception."""
+        has_answer = self.state.steps or self.settings.fallback is not None
+        if has_answer and self.settings.handle_model_errors:
+            raise Halt(Stop(StopReason.MODEL_ERROR, error_details(error))) from error
+        self.blame(StopReason.MODEL_ERROR)
 
     def save(self) -> Flow[None]:
         """Save the state so far, if the run is durable."""
         if self.journal:
             yield from self.journal.save()
+
+    def save_intent(self, decisions: Sequence[Approval]) -> Flow[None]:
+        """Save that the first pending calls are about to begin, with a decision for each."""
+        if self.journal:
+            self.state.append(CallsStarted(tuple(decisions)))
+            yield from self.save()
+
+    def save_suspension(self, positions: Sequence[int]) -> Flow[None]:
+        """Save that these pending calls wait for a decision."""
+        if not isinstance(self.state.latest, AwaitingApproval):
+            self.state.append(AwaitingApproval(tuple(positions)))
+        yield from self.save()
+
+    def save_stop(self, stop: Stop) -> None:
+        """Save why the run stopped, without taking any of the closing call's time."""
+        if self.journal:
+            self.state.append(Stopped(stop))
+            self.journal.save_later()
 
     def perform(self, calls: list[Call], outbox: Outbox | None = None) -> Flow[None]:
         for call in calls:
@@ -201,20 +246,22 @@ class Run:
     def stop_behind(self, call: Call) -> Stop | None:
         """The stop that abandoned or halted a call. `None` if it only ran out of its own time."""
         halt = call.error if isinstance(call.error, Halt) else None
+        if not (halt or call.abandoned):
+            return None
         out_of_time = call.abandoned or (halt and halt.stop.reason == StopReason.TIMEOUT)
         own_timeout = out_of_time and call.timeout is not None
         return self.scope.interruption() or (halt.stop if halt and not own_timeout else None)
 
     def note_reply_time(self, seconds: float) -> None:
         """Learn from a model call's duration how much time the closing call will need."""
-        if seconds > self._slowest_reply and self.options.will_close and not self.closing:
+        if seconds > self._slowest_reply and self.will_close and not self.closing:
             self._slowest_reply = seconds
-            set_closing_time_aside(self.scope.clock, self.options.closing_time, seconds)
+            set_closing_time_aside(self.scope.clock, self.settings.closing_time, seconds)
 
     def begin_closing(self) -> None:
         """End ordinary work, and release the time and money that were kept for closing."""
         while self.state.pending:
-            self.leave_unfinished()
+            self.add_step(self.state.pending[0], self.judge.unfinished(started=False))
         if self._time_warning:
             self._time_warning.check(self.scope.clock.elapsed())
         if not self.closing:
@@ -223,28 +270,28 @@ class Run:
         self.scope.clock.set_aside = 0.0
         self.scope.meter.begin_closing(in_a_hurry=self.scope.clock.limit < math.inf)
 
-    def forced_answer(self, stop: Stop) -> str:
+    def forced_answer(self, stop: Stop) -> Reply:
         """The answer that needs no call: why the run stopped, and the last thing it learned."""
-        words = self.options.words
+        words = self.judge.words
         text = words.say("stopped", reason=stop.reason)
         seen = [step for step in self.state.steps if step.action and step.observation is not None]
         if seen := [step for step in seen if step.status is StepStatus.OK] or seen:
             text += "\n" + words.say("last_observation", observation=seen[-1].observation)
-        return text
+        return self.judge.answer(text, text)
 
     def record(self, ending: Ending, **fields: Any) -> Flow[tuple[Ending, RunRecord]]:
         """Apply any fallback, and store the record. `fields` are those that only callers know."""
         record = self.scope.seal(
             ending.stop,
             answer_source=ending.source,
-            output=answer_text(ending.finish.return_values),
+            output=ending.output,
             closing_error=ending.closing_error,
             **self._record_fields(fields),
         )
         try:
-            if ending.source is AnswerSource.FORCED and self.options.fallback is not None:
-                ending = yield from self._with_fallback(ending, record)
-                record = replace(record, output=redact(answer_text(ending.finish.return_values)))
+            if ending.source is AnswerSource.FORCED and self.settings.fallback is not None:
+                ending = replace(ending, answer=(yield from self._fallback(record)))
+                record = replace(record, output=redact(ending.output))
             if self.journal:
                 self.journal.outputs = ending.finish.return_values
         finally:
@@ -259,13 +306,16 @@ class Run:
         )
         error.__dict__["record"] = with_state(record, self.state)
 
-    def _with_fallback(self, ending: Ending, record: RunRecord) -> Flow[Ending]:
-        output, structured = (yield from fallback_value(self.options.fallback, record)), None
-        if self.options.answer_format:
-            typed = typed_fallback(output, self.options.answer_format)
-            output, structured = typed.json, typed.value
-        finish = AgentFinish({self.options.output_key: output}, as_text(output))
-        return replace(ending, finish=finish, structured_response=structured)
+    def _fallback(self, record: RunRecord) -> Flow[Reply]:
+        """The fallback itself or, if it is a function, what it makes of the record."""
+        value = self.settings.fallback
+        if callable(value):
+            call = Call("", partial(value, record), inline=True)
+            yield Perform([call])  # The run's own limits have been reached, so they cannot apply.
+            if call.error:
+                raise call.error
+            value = call.value
+        return self.judge.fallback_answer(value)
 
     def _record_fields(self, given: dict[str, Any]) -> dict[str, Any]:
         return given | {
@@ -273,17 +323,17 @@ class Run:
             "steps": tuple(self.state.steps),
             "confidence": self.state.reply.confidence,
             "model": given.get("model") or self.scope.meter.model,
-            "preset": self.options.preset,
+            "preset": self.settings.preset,
             "stopped_at": self._stopped_at,
             "needs": self._needs(),
-            "name": self.options.name,
+            "name": self.settings.name,
         }
 
     def _needs(self) -> Needs:
-        options, seconds = self.options, self._stopped_at or self.scope.clock.elapsed()
-        if options.will_close:
-            seconds = time_limit_for(seconds, options.closing_time, self._slowest_reply)
-        return Needs(seconds, self.scope.meter.needed.cost, options.will_close)
+        seconds = self._stopped_at or self.scope.clock.elapsed()
+        if self.will_close:
+            seconds = time_limit_for(seconds, self.settings.closing_time, self._slowest_reply)
+        return Needs(seconds, self.scope.meter.needed.cost, self.will_close)
 
     def _new_time_warning(self) -> Timer | None:
         limit = self.scope.clock.limit
@@ -292,32 +342,23 @@ class Run:
         message = "The run has used 80%% of its time limit of %g s."
         return Timer(_WARN_AT * limit, partial(logger.warning, message, limit))
 
-    def _truncation(self) -> Stop | None:
-        reply, cap = self.state.reply, self.scope.meter.limiting_cap
-        if not reply.truncated:
-            return None
-        if cap and reply.finish is None:
-            return cap
-        details = {"error": "The reply was cut off by its token limit."}
-        return Stop(StopReason.TRUNCATED, details | (cap.details if cap else {}))
-
     def _ask(self, condition: Callable[[Progress], T], progress: Progress) -> T:
         try:
             return condition(progress)
         except Exception:
-            self.error_reason = "condition_error"
+            self.blame("condition_error")
             raise
 
     def _progress(self) -> Progress:
         state, reply = self.state, self.state.reply
         return Progress(
-            state.iterations,
-            self.scope.clock.elapsed(),
-            self.scope.budget.spent,
-            tuple(state.steps),
-            reply.text,
-            reply.confidence,
-            self._actions,
-            None if reply.finish is None else answer_text(reply.finish.return_values),
-            self.scope.context,
+            iteration=state.iterations,
+            elapsed=self.scope.clock.elapsed(),
+            usage=self.scope.budget.spent,
+            steps=tuple(state.steps),
+            reply=reply.text,
+            confidence=reply.confidence,
+            actions=tuple(map(as_recorded, reply.actions)),
+            answer=None if reply.finish is None else answer_text(reply.finish.return_values),
+            context=self.scope.context,
         )

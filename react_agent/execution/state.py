@@ -1,6 +1,6 @@
 """What has happened in a run, as one append-only list of entries with real, unmasked text.
 
-The model's transcript, stock's `intermediate_steps` and the record's steps are all views of it.
+The model's transcript, `intermediate_steps` and the record's steps are all views of it.
 """
 
 from __future__ import annotations
@@ -14,7 +14,7 @@ from langchain_core.exceptions import OutputParserException
 
 from react_agent.execution.images import with_text
 from react_agent.execution.text import as_text
-from react_agent.records import Action, Approval, Step, Stop
+from react_agent.records import Action, Approval, Step, StepStatus, Stop
 
 Pair = tuple[AgentAction, Any]
 """An action and its observation, as in LangChain's `intermediate_steps`."""
@@ -30,6 +30,25 @@ class Reply:
     error: OutputParserException | None = None
     confidence: float | None = None
     truncated: bool = False
+    structured_response: Any = None
+    """The answer as an instance of the `response_format`."""
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    """What became of a call or a reply. It has no `observation` if there is no result."""
+
+    status: StepStatus
+    observation: str | None = None
+    value: Any = None
+    """What the model is shown, of which `observation` is the text."""
+    error: str | None = None
+    note: str | None = None
+    traceback: str | None = None
+    stop: Stop | None = None
+    """Set if the run must now stop."""
+    raises: BaseException | None = None
+    """Set if the run must now end with this exception."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -152,6 +171,11 @@ class RunState:
 def as_recorded(action: AgentAction) -> Action:
     # Through `vars`, because asking a pydantic model for an attribute that it lacks is slow.
     return Action(action.tool, action.tool_input, vars(action).get("tool_call_id"))
+
+
+def unusable_action(note: str, reply: str) -> AgentAction:
+    """How LangChain's `intermediate_steps` hold a reply that went back to the model."""
+    return AgentAction("_Exception", note, reply)
 
 
 def with_note(observation: Any, note: str) -> Any:

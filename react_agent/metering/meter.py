@@ -155,13 +155,18 @@ class Meter:
             used = call.unknown_outcome() if maybe_billed else _MODEL_CALL
             call.meter.budget.settle(call.reservation, used if counts_as_call else NO_USAGE)
 
-    def open_tool_call(self, key: Hashable | None = None) -> None:
-        """Charge for a tool call. With a `key`, that is done once until `close_tool_call`."""
+    def charge_tool_call(self) -> None:
+        is_capped = not self.budget.caps.isdisjoint(("max_calls", "max_tool_calls"))
+        self.budget.settle(self.budget.reserve(_TOOL_CALL) if is_capped else None, _TOOL_CALL)
+
+    def note_charged(self, key: Hashable) -> None:
+        self._open[key] = None
+
+    def open_tool_call(self, key: Hashable) -> None:
+        """Charge for a tool call, once until `close_tool_call`."""
         if key not in self._open:
-            is_capped = not self.budget.caps.isdisjoint(("max_calls", "max_tool_calls"))
-            self.budget.settle(self.budget.reserve(_TOOL_CALL) if is_capped else None, _TOOL_CALL)
-            if key is not None:
-                self._open[key] = None
+            self.charge_tool_call()
+            self.note_charged(key)
 
     def close_tool_call(self, key: Hashable) -> None:
         self._open.pop(key, None)

@@ -7,7 +7,7 @@ from uuid import UUID
 
 from langchain_core.callbacks import AsyncCallbackHandler, BaseCallbackHandler
 from langchain_core.messages import BaseMessage
-from langchain_core.outputs import Generation, LLMResult
+from langchain_core.outputs import LLMResult
 
 from react_agent.metering.meter import Meter, current_meter
 from react_agent.metering.requests import Request
@@ -18,9 +18,6 @@ from react_agent.providers.streams import StreamWatcher
 from react_agent.providers.table import Provider, traced_provider
 from react_agent.runtime.cancellation import halt_if_abandoned, is_abandoned
 from react_agent.runtime.stalls import running_loop
-
-NOT_REAL_TOOLS = ("_Exception", "invalid_tool")
-"""The tools by which `AgentExecutor` reports a bad reply. They count as no tool call."""
 
 
 class MeterCallback(BaseCallbackHandler):
@@ -49,15 +46,8 @@ class MeterCallback(BaseCallbackHandler):
         """This handler, and under a cap the one that must come before it."""
         return [WaitingCallback(self), self] if self.meter.budget.caps else [self]
 
-    def open(self, key: Hashable, request: Request, provider: Provider) -> None:
+    def _open(self, key: Hashable, request: Request, provider: Provider) -> None:
         self.meter_for(request).open(key, request)
-        self._watch(key, request, provider)
-
-    async def aopen(self, key: Hashable, request: Request, provider: Provider) -> None:
-        await self.meter_for(request).aopen(key, request)
-        self._watch(key, request, provider)
-
-    def _watch(self, key: Hashable, request: Request, provider: Provider) -> None:
         checks_end = request.model not in self.unsignalled_models
         self._streams[key] = StreamWatcher(provider, checks_end=checks_end)
 
@@ -74,12 +64,12 @@ class MeterCallback(BaseCallbackHandler):
     def on_chat_model_start(
         self, serialized: Any, messages: list[list[BaseMessage]], *, run_id: UUID, **kwargs: Any
     ) -> None:
-        self.open(run_id, _request(messages[0], serialized, kwargs), _provider(kwargs))
+        self._open(run_id, _request(messages[0], serialized, kwargs), _provider(kwargs))
 
     def on_llm_start(
         self, serialized: Any, prompts: list[str], *, run_id: UUID, **kwargs: Any
     ) -> None:
-        self.open(run_id, _request(prompts[0], serialized, kwargs), _provider(kwargs))
+        self._open(run_id, _request(prompts[0], serialized, kwargs), _provider(kwargs))
 
     def on_llm_new_token(self, token: Any, *, run_id: UUID, **kwargs: Any) -> None:
         halt_if_abandoned()
@@ -88,20 +78,15 @@ class MeterCallback(BaseCallbackHandler):
             stream.add(kwargs.get("chunk"))
 
     def on_llm_end(self, response: LLMResult, *, run_id: Hashable, **kwargs: Any) -> None:
-        self.settle(run_id, response.generations[0], response.llm_output)
-
-    def settle(
-        self, key: Hashable, replies: Sequence[Generation], output: dict[str, Any] | None
-    ) -> None:
-        """Charge for a call that has ended. `output` is what LangChain calls its `llm_output`."""
         meter = self._innermost
-        stream, reply = self._streams.pop(key, None), replies[0] if replies else None
+        replies, output = response.generations[0], response.llm_output
+        stream, reply = self._streams.pop(run_id, None), replies[0] if replies else None
         if stream and reply and stream.ended_early(reply):
-            meter.fail(key, maybe_billed=True)
+            meter.fail(run_id, maybe_billed=True)
             reply = marked(reply, ENDED_EARLY)
         else:
             counts = read_token_counts(reply, output or {}, stream.usage if stream else None)
-            meter.settle(key, counts, replies)
+            meter.settle(run_id, counts, replies)
         if stream and reply and stream.has_broken_arguments():
             reply = marked(reply, BROKEN_ARGUMENTS)
         if reply and not is_abandoned():
@@ -119,8 +104,7 @@ class MeterCallback(BaseCallbackHandler):
         self, serialized: dict[str, Any], input_str: str, *, run_id: UUID, **kwargs: Any
     ) -> None:
         halt_if_abandoned()
-        if serialized.get("name") not in NOT_REAL_TOOLS:
-            self._innermost.open_tool_call(run_id)
+        self._innermost.open_tool_call(run_id)
 
     def on_tool_end(self, output: Any, *, run_id: UUID, **kwargs: Any) -> None:
         self._innermost.close_tool_call(run_id)

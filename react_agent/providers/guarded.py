@@ -4,17 +4,14 @@ from __future__ import annotations
 
 import re
 from collections.abc import AsyncIterator, Iterator, Sequence
-from functools import cached_property
 from typing import Any
 
-from langchain_core.callbacks import BaseCallbackManager
 from langchain_core.messages import BaseMessage
 from langchain_core.prompt_values import PromptValue
 from langchain_core.runnables import RunnableConfig
 
 from react_agent.metering.requests import Request
 from react_agent.providers.callback import MeterCallback
-from react_agent.providers.direct import can_call_directly
 from react_agent.providers.failures import is_overflow, is_rejection, rejects, rejects_images
 from react_agent.providers.messages import has_images, tool_calls_as_text, without_images
 from react_agent.providers.model import AnyRunnable, LanguageModel, Model, Variant
@@ -106,21 +103,6 @@ class GuardedModel(AnyRunnable):
             return False
         self._adjust()
         return True
-
-    @cached_property
-    def allows_direct_calls(self) -> bool:
-        """Whether `call_directly` can stand in for `invoke`, as long as no callback listens."""
-        return can_call_directly(self.model.runnable)
-
-    def call_directly(self, messages: list[BaseMessage], parent: BaseCallbackManager) -> Any:
-        variant, messages = self._prepared(messages)
-        request = variant.request.with_prompt(messages)
-        return self._cut(variant.direct.call(request, self._callback, parent, self.extra))
-
-    async def acall_directly(self, messages: list[BaseMessage], parent: BaseCallbackManager) -> Any:
-        variant, messages = await self._aprepared(messages)
-        request = variant.request.with_prompt(messages)
-        return self._cut(await variant.direct.acall(request, self._callback, parent, self.extra))
 
     def invoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Any:
         variant, prompt = self._prepared(input)

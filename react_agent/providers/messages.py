@@ -25,7 +25,7 @@ def tool_calls_as_text(messages: Sequence[BaseMessage]) -> list[BaseMessage]:
 
 
 def _has_image(message: BaseMessage) -> bool:
-    content = getattr(message, "content", None)  # A stock agent may write a message as a tuple.
+    content = getattr(message, "content", None)  # An agent may write a message as a tuple.
     return isinstance(content, list) and any(map(is_image, content))
 
 

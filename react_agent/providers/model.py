@@ -18,7 +18,6 @@ from pydantic import SecretStr
 from react_agent.errors import SetupError
 from react_agent.metering.requests import Request
 from react_agent.providers.connections import ConnectionGuard
-from react_agent.providers.direct import DirectModel
 from react_agent.providers.pools import reconnect_after_fork
 from react_agent.providers.requests import describe_call
 from react_agent.providers.table import Arguments, Bound, provider_of, settings_of, without
@@ -56,6 +55,8 @@ class Model:
         self.retries = provider.retries(self.base)
         self.parameters, self._request = describe_call(self.base, self.bound)
         self.name = self._request.model
+        self.fixed_name = None if self.is_configurable else self.name
+        """The name, unless each run may choose another model."""
         self.takes_images: bool = self.is_chat and profile.get("image_inputs", True)
         """True if that is unknown, since a provider's rejection of an image is recovered from."""
         self.takes_images_from_tools = self.takes_images and provider.takes_images_from_tools
@@ -111,11 +112,6 @@ class Variant:
     def request(self) -> Request:
         """What each call asks for, apart from its prompt."""
         return describe_call(*unwrap(self.runnable))[1]
-
-    @cached_property
-    def direct(self) -> DirectModel:
-        """Only for a model that `can_call_directly` allows."""
-        return DirectModel(*unwrap(self.runnable))
 
 
 def is_model(runnable: AnyRunnable) -> bool:

@@ -5,7 +5,6 @@ from functools import wraps
 from typing import Any
 
 from langchain_core.tools import BaseTool, StructuredTool, Tool
-from langchain_core.tools.base import _format_output
 
 
 def tool_methods(tool: BaseTool) -> tuple[bool | None, bool]:
@@ -14,11 +13,6 @@ def tool_methods(tool: BaseTool) -> tuple[bool | None, bool]:
         return tool.func is not None, tool.coroutine is not None
     has_async = type(tool)._arun is not BaseTool._arun
     return (None if has_async else True), has_async
-
-
-def tool_output(value: Any, name: str, call_id: str | None) -> Any:
-    """What `BaseTool.invoke` returns for a call whose function gave this value."""
-    return _format_output(value, None, call_id, name, "success")
 
 
 def tool_function(tool: BaseTool) -> Callable[..., Any]:

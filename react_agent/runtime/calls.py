@@ -8,7 +8,7 @@ from typing import Any
 
 from react_agent.runtime.cancellation import CallToken, CancelScope, current_cancel_scope
 from react_agent.runtime.effects import Call, Perform
-from react_agent.runtime.threads import Job, start_job
+from react_agent.runtime.threads import start_job
 
 Outcome = tuple[Any, BaseException | None]
 Task = Future[Any] | asyncio.Future[Any]
@@ -53,17 +53,16 @@ class CallGroup:
     `wake` is called, on any thread, when there is reason to `poll` again.
     """
 
-    __slots__ = ("_effect", "_running", "_start_job", "_start_task", "_unwatch", "_wake")
+    __slots__ = ("_effect", "_running", "_start_task", "_unwatch", "_wake")
 
     def __init__(
         self,
         effect: Perform,
         start_task: Callable[[Coroutine[Any, Any, None]], Task],
         wake: Callable[[], object],
-        start_job: Callable[[Job], None] = start_job,
     ) -> None:
         self._effect = effect
-        self._start_task, self._start_job = start_task, start_job
+        self._start_task = start_task
         self._wake = wake
         self._running: list[_Running] = []
         self._unwatch = effect.scope.watch(wake) if effect.scope.tokens else None
@@ -116,7 +115,7 @@ class CallGroup:
             if coroutine:
                 running.task = self._start_task(coroutine)
             else:
-                self._start_job(running.on_thread)
+                start_job(running.on_thread)
         except RuntimeError as error:  # No thread can be started, so this one call fails.
             call.error = error
             if coroutine:

@@ -137,14 +137,6 @@ class _AllOf(_Group):
         return Stop(stops[0].reason, {str(stop.reason): stop.details for stop in stops})
 
 
-def is_built_in(condition: Condition) -> bool:
-    """Whether asking the condition runs no function or class of the user's."""
-    return all(
-        type(leaf).__module__.startswith("react_agent.") and not isinstance(leaf, _Function)
-        for leaf in condition.leaves()
-    )
-
-
 def require_sync(result: T, name: str) -> T:
     """Return what the condition `name` returned, or raise if it would have to be awaited.
 

@@ -9,3 +9,7 @@ class Halt(BaseException):
     def __init__(self, stop: Stop) -> None:
         super().__init__(stop)
         self.stop = stop
+
+
+class NotStarted(Halt):
+    """A cap refused a tool call, so the tool did not run at all."""

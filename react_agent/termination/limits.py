@@ -30,12 +30,6 @@ def check_limit(name: str, value: Any) -> None:
         raise ValueError(f"{name} must be a number of zero or more, not {value!r}")
 
 
-def check_closing_time(closing_time: float | None, max_execution_time: float | None) -> None:
-    check_limit("closing_time", closing_time)
-    if closing_time and max_execution_time is not None and closing_time >= max_execution_time:
-        raise ValueError("closing_time must be less than max_execution_time")
-
-
 def dollars(name: str, amount: float | Decimal) -> Decimal:
     """An amount as it was typed: 0.05 is five cents, not the binary fraction beside it."""
     check_limit(name, amount)

@@ -52,7 +52,9 @@ def _repeats(progress: Progress) -> Iterator[tuple[Action, int]]:
         inputs = [
             other.action.tool_input
             for other in progress.steps
-            if other.observation == observation and other.action and other.action.tool == tool
+            if other.action and other.action.tool == tool
+            # A person may give another reason each time that they refuse.
+            if other.observation == observation or other.status is step.status is StepStatus.REFUSED
         ]
         if len(inputs) > 1 and (times := _count_alike(given, inputs)) > 1:
             yield action, times

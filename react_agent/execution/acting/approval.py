@@ -1,19 +1,25 @@
-"""Asks a person before chosen tools run. The run's clock is paused meanwhile."""
+"""Decides which calls may run, by asking a person or by suspending the run."""
 
 from __future__ import annotations
 
 import json
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
+from langchain_core.agents import AgentAction
+
 from react_agent.execution.acting.arguments import Arguments, ToolInput
+from react_agent.execution.acting.tool_calls import Toolbox
 from react_agent.execution.run import Run
+from react_agent.execution.state import AwaitingApproval
 from react_agent.records import Action, Approval, Stop, StopReason
 from react_agent.runtime.effects import Call, Flow
+from react_agent.schemas import InvalidValue
 from react_agent.termination.halt import Halt
+from react_agent.tools.adapt import real_names
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -39,16 +45,71 @@ def as_approval(decision: Any) -> Approval:
     return decision if isinstance(decision, Approval) else Approval(bool(decision))
 
 
-def approvers_of(run: Run) -> list[Approver]:
+class Decider:
+    """`given` are the decisions that a suspended run was resumed with, by pending position."""
+
+    def __init__(self, run: Run, toolbox: Toolbox, given: Mapping[int, Approval]) -> None:
+        self._run, self._toolbox = run, toolbox
+        tools = [caller.tool for caller in toolbox.callers.values()]
+        self._guarded = real_names(run.settings.require_approval, tools)
+        self.pending: tuple[Action, ...] = ()
+        """The calls that the run was suspended for."""
+        # What was suspended needs a decision, whatever this executor's own settings are.
+        latest, actions = run.state.latest, run.state.pending
+        positions = latest.positions if isinstance(latest, AwaitingApproval) else ()
+        self._suspended = [actions[at] for at in positions]
+        self._given = [(actions[at], approval) for at, approval in given.items()]
+
+    def suspend_if_nobody_can_decide(self) -> Flow[None]:
+        """Raise `Halt` if a durable run needs a decision that it has no way to get."""
+        run = self._run
+        if run.journal is None or _approvers_of(run):
+            return
+        requests = {}
+        for at, action in enumerate(run.state.pending):
+            if self._needs_approval(action) and self._given_for(action) is None:
+                with suppress(InvalidValue):  # The model is told of that when the run goes on.
+                    requests[at] = self._request(action)
+        if requests:
+            yield from run.save_suspension(list(requests))
+            self.pending = tuple(Action(r.tool, r.tool_input, r.call_id) for r in requests.values())
+            tools = [call.tool for call in self.pending]
+            raise Halt(Stop(StopReason.AWAITING_APPROVAL, {"tools": tools}))
+
+    def decide(self, action: AgentAction) -> Flow[Approval]:
+        """Raises `InvalidValue` if the tool would refuse the call, or an approver's edit of it."""
+        if not self._needs_approval(action):
+            return ALLOWED
+        if given := self._given_for(action):
+            return given
+        request = self._request(action)
+        yield from self._run.save()  # A person may take long, and the reply has been paid for.
+        return (yield from _seek_approval(self._run, request))
+
+    def _needs_approval(self, action: AgentAction) -> bool:
+        required = action.tool in self._guarded
+        return required or any(action is one for one in self._suspended)
+
+    def _given_for(self, action: AgentAction) -> Approval | None:
+        return next((approval for one, approval in self._given if one is action), None)
+
+    def _request(self, action: AgentAction) -> ApprovalRequest:
+        arguments, context = self._toolbox.callers[action.tool].arguments, self._run.scope.context
+        checked = arguments.checked(action.tool_input, context)
+        call_id = vars(action).get("tool_call_id")
+        return ApprovalRequest(action.tool, checked, call_id, context=context, arguments=arguments)
+
+
+def _approvers_of(run: Run) -> list[Approver]:
     """The executor's approver, and then those of the work around the run, innermost first."""
-    return [one for one in (run.options.approver, *reversed(run.scope.approvers)) if one]
+    return [one for one in (run.settings.approver, *reversed(run.scope.approvers)) if one]
 
 
-def seek_approval(run: Run, request: ApprovalRequest) -> Flow[Approval]:
+def _seek_approval(run: Run, request: ApprovalRequest) -> Flow[Approval]:
     """Ask each approver in turn. All must allow the call, and each sees the edits before it."""
-    approvers, edit = approvers_of(run), None
+    approvers, edit = _approvers_of(run), None
     if not approvers:
-        return Approval(False, reason=run.options.words.say("nobody"))
+        return Approval(False, reason=run.judge.words.say("nobody"))
     for approver in approvers:
         approval = yield from _ask(run, approver, request)
         if not approval.allowed:

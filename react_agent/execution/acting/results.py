@@ -1,13 +1,12 @@
 """Runs a tool's function to its real result, whether it returns, yields or is awaited."""
 
-import types
+import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Generator, Iterator
 from contextlib import aclosing, closing, nullcontext
-from contextvars import Context, copy_context
 from typing import Any
 
 from langchain_core.runnables import RunnableConfig
-from langchain_core.runnables.config import var_child_runnable_config
+from langchain_core.runnables.config import set_config_context
 
 from react_agent.execution.text import RECORDED_CHARACTERS, as_text
 from react_agent.runtime.cancellation import halt_if_abandoned
@@ -15,20 +14,24 @@ from react_agent.runtime.cancellation import halt_if_abandoned
 _MORE = "... (there was more, which was not read)"
 
 
-def call_in_context(function: Callable[[], Any], config: RunnableConfig, *, collect: bool) -> Any:
+def real_result(function: Callable[[], Any], config: RunnableConfig, *, collect: bool) -> Any:
     """The function's result, or an awaitable of it. With `collect`, an iterator is read.
 
-    All of this runs in a context of its own that has the `config`, so the models that the tool
-    calls find the run's meter, and the variables that it sets do not reach the caller.
+    A generator or a coroutine does its work after LangChain's call has returned. It is given the
+    `config` again, so that the models that it calls find the run's meter.
     """
-    context = copy_context()
-    context.run(var_child_runnable_config.set, config)
-    value = context.run(function)
-    if type(value) is str:
-        return value
+    value = function()
     if isinstance(value, Awaitable) or (collect and isinstance(value, AsyncIterator)):
-        return _awaited_in(context, _async_result(value, collect))
-    return context.run(_collected, value) if collect and isinstance(value, Iterator) else value
+        return _in_task(value, config, collect)
+    if collect and isinstance(value, Iterator):
+        with set_config_context(config) as context:
+            return context.run(_collected, value)
+    return value
+
+
+async def _in_task(value: Any, config: RunnableConfig, collect: bool) -> Any:
+    with set_config_context(config) as context:
+        return await asyncio.create_task(_async_result(value, collect), context=context.copy())
 
 
 async def _async_result(value: Any, collect: bool) -> Any:
@@ -73,23 +76,3 @@ class _Items:
         if self._items and all(isinstance(item, str) for item in self._items):
             return "\n".join(item.removesuffix("\n") for item in self._items)
         return self._items
-
-
-async def _awaited_in(context: Context, coroutine: Any) -> Any:
-    return await _step_through(context, coroutine)
-
-
-@types.coroutine
-def _step_through(context: Context, coroutine: Any) -> Generator[Any, Any, Any]:
-    """Await it in that context. A task would do this too, but cost two turns of the event loop."""
-    resume: Callable[[Any], Any] = coroutine.send
-    value = None
-    while True:
-        try:
-            awaited = context.run(resume, value)
-        except StopIteration as done:
-            return done.value
-        try:
-            resume, value = coroutine.send, (yield awaited)
-        except BaseException as error:
-            resume, value = coroutine.throw, error

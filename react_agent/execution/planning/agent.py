@@ -13,10 +13,11 @@ from pydantic import ConfigDict
 
 from react_agent.errors import SetupError
 from react_agent.execution.answer_format import AnswerFormat
+from react_agent.execution.judge import Judge
 from react_agent.execution.planning.folding import History
 from react_agent.execution.planning.messages import MessageWriter
-from react_agent.execution.planning.replies import Decision, read_native_reply, read_text_reply
 from react_agent.execution.planning.transcript import Transcript
+from react_agent.execution.reading import Decision
 from react_agent.execution.state import Pair
 from react_agent.parsing import ReActOutputParser
 from react_agent.prompts.examples import Examples, as_examples, packaged_examples
@@ -114,16 +115,6 @@ class ReActAgent(BaseMultiActionAgent):
         turns = "".join(_ROLES.get(message.type, "\n") + message.text for message in messages)
         return turns.lstrip() + _ROLES["ai"]
 
-    def text_of(self, reply: AIMessage | str) -> str:
-        if isinstance(reply, str):
-            return reply.partition(END_OF_TURN)[0]
-        return reply.content if isinstance(reply.content, str) else str(reply.text)
-
-    def decide(self, reply: AIMessage | str, text: str) -> Decision:
-        """What a reply asks for. Raises `OutputParserException` if it is unusable."""
-        read = read_native_reply if self.prompt.native else read_text_reply
-        return read(reply, text, self.parser)
-
     # LangChain's interface to an agent. The executor itself plans through `OwnPlanner`.
 
     def plan(
@@ -131,16 +122,28 @@ class ReActAgent(BaseMultiActionAgent):
     ) -> Decision:
         sent = self._one_off_input(intermediate_steps, kwargs)
         reply = self.model.runnable.invoke(sent, {"callbacks": callbacks})
-        return self.decide(reply, self.text_of(reply))
+        return self._decide(reply)
 
     async def aplan(
         self, intermediate_steps: list[Pair], callbacks: Callbacks = None, **kwargs: Any
     ) -> Decision:
         sent = self._one_off_input(intermediate_steps, kwargs)
         reply = await self.model.runnable.ainvoke(sent, {"callbacks": callbacks})
-        return self.decide(reply, self.text_of(reply))
+        return self._decide(reply)
+
+    def _decide(self, message: AIMessage | str) -> Decision:
+        judge = Judge(words=self.prompt.words, parser=self.parser, native=self.prompt.native)
+        reply = judge.reply(one_turn(message), None)
+        if reply.error:
+            raise reply.error
+        return reply.finish or list(reply.actions)
 
     def _one_off_input(self, steps: list[Pair], inputs: dict[str, Any]) -> Any:
         transcript = self.transcript(inputs)
         transcript.extend(steps)
         return self.model_input(transcript.messages())
+
+
+def one_turn(reply: AIMessage | str) -> AIMessage | str:
+    """A reply, less any further turns that a plain LLM went on to write."""
+    return reply.partition(END_OF_TURN)[0] if isinstance(reply, str) else reply

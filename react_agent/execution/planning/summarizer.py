@@ -9,14 +9,13 @@ from langchain_core.messages import HumanMessage
 
 from react_agent.execution.callbacks import RunCallbacks
 from react_agent.execution.planning.folding import BYTES_PER_TOKEN, History
-from react_agent.execution.planning.model_calls import model_caller
+from react_agent.execution.planning.model_call import ModelCaller, guarded_model
 from react_agent.execution.planning.transcript import Transcript
 from react_agent.execution.run import Run
 from react_agent.execution.state import Summary
 from react_agent.execution.text import as_text, sendable
 from react_agent.parsing.wrapping import unwrap
 from react_agent.providers.failures import is_interruption
-from react_agent.providers.guarded import GuardedModel
 from react_agent.providers.model import Model
 from react_agent.providers.replies import is_truncated
 from react_agent.redaction import describe_error
@@ -34,13 +33,8 @@ class Summarizer:
 
     def __init__(self, run: Run, callbacks: RunCallbacks, model: Model, window: int) -> None:
         self._run, self._callbacks, self._window = run, callbacks, window
-        self._model = GuardedModel(
-            model.configured(callbacks.configurable),
-            callbacks.meter,
-            ceiling=run.options.output_ceiling,
-            report_usage=True,
-        )
-        self._caller = model_caller(run, self._model, run.perform, on_reply=lambda _: None)
+        self._model = guarded_model(run, callbacks, model)
+        self._caller = ModelCaller(run, self._model)
         self._tried = {"turns": 0, "steps": 0}
 
     def update(self, transcript: Transcript) -> Flow[None]:
@@ -59,11 +53,11 @@ class Summarizer:
                     raise
                 logger.warning("The summarizer gave no summary. %s", describe_error(error))
             else:
-                self._run.state.append(summary)
+                self._run.add_summary(summary)
                 transcript.set_summary(summary)
 
     def _summarize(self, history: History, room: int) -> Flow[str]:
-        words, summary = self._run.options.words, history.written_summary
+        words, summary = self._run.judge.words, history.written_summary
         for material in _in_parts(history, self._window * BYTES_PER_TOKEN // 2):
             prompt = words.say("summarize", limit=room, summary=summary or "-", material=material)
             reply = yield from self._caller.call(partial(self._call, prompt), lambda _: False)

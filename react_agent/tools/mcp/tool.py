@@ -29,7 +29,7 @@ class RemoteTool(BaseTool):
         return await asyncio.wrap_future(self.send(arguments))
 
     def _parse_input(self, tool_input: str | dict[str, Any], tool_call_id: str | None) -> Any:
-        """Turn a stock ReAct agent's text input into the dict that a JSON-schema tool requires."""
+        """Turn a text input into the dict that a JSON-schema tool requires."""
         if not isinstance(tool_input, str):
             return tool_input
         with suppress(ValueError):

@@ -57,7 +57,7 @@ def read_native_reply(reply: AIMessage | str, text: str, parser: ReActOutputPars
         prose, calls = _written_calls(answer, tools)
         if calls:
             return parse_ai_message_to_tool_action(AIMessage(prose, tool_calls=calls))
-        if not answer.strip() or _tries_to_call(answer, tools):
+        if _tries_to_call(answer, tools):
             raise UnusableReplyError(Fault.UNREADABLE_CALL)
     except UnusableReplyError as error:
         raise _sent_back(error, text, parser) from None

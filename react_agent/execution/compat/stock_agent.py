@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from contextlib import suppress
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
+from langchain_classic.agents import AgentExecutor
 from langchain_core.agents import AgentAction, AgentFinish
 from langchain_core.exceptions import OutputParserException
 from langchain_core.messages import HumanMessage
@@ -13,11 +13,14 @@ from langchain_core.prompt_values import ChatPromptValue, PromptValue, StringPro
 from langchain_core.runnables import RunnableLambda, RunnableSequence
 
 from react_agent.execution.callbacks import RunCallbacks
+from react_agent.execution.compat.actor import StockActor, StockToolbox
+from react_agent.execution.compat.private import output_key, step_trimmer
+from react_agent.execution.judge import Parsed
 from react_agent.execution.planning.planner import Planner, Trim
 from react_agent.execution.run import Run
 from react_agent.execution.state import Pair, Reply, with_note
-from react_agent.execution.text import answer_text, as_text
-from react_agent.parsing import asks_for_action, closing_answer, split_confidence
+from react_agent.execution.text import as_text
+from react_agent.parsing import split_confidence
 from react_agent.providers.model import Model, is_model
 from react_agent.records import Stop, StopReason
 from react_agent.runtime.effects import Call, Flow
@@ -26,8 +29,13 @@ from react_agent.runtime.effects import Call, Flow
 class StockAgent:
     """What can be seen from outside of an agent: its model, if it is one link of a plain chain."""
 
-    def __init__(self, agent: Any) -> None:
-        self.agent = agent
+    actor_class = StockActor
+    answer_format = None
+
+    def __init__(self, executor: AgentExecutor) -> None:
+        self.agent = agent = cast(Any, executor.agent)
+        self.toolbox = StockToolbox(executor)
+        self._executor = executor
         runnable = getattr(agent, "runnable", None)
         self.links = runnable.steps if isinstance(runnable, RunnableSequence) else []
         places = [at for at, link in enumerate(self.links) if is_model(link)]
@@ -37,6 +45,13 @@ class StockAgent:
         self.model = None if llm is None else Model(llm)
         sync_function = isinstance(runnable, RunnableLambda) and not hasattr(runnable, "afunc")
         self.is_async = self.model.is_async if self.model else not sync_function
+
+    def planner(
+        self, run: Run, callbacks: RunCallbacks, inputs: dict[str, Any], *_: Any
+    ) -> Planner:
+        """It takes its history from the inputs, and its answer is not streamed."""
+        run.brief_judge(output_key=output_key(self._executor))
+        return StockPlanner(run, callbacks, self, inputs, step_trimmer(self._executor))
 
     def with_model(self, *links: Any) -> Any:
         """The agent, with these links where its model was."""
@@ -59,48 +74,40 @@ class StockPlanner(Planner):
         super().__init__(run, callbacks, model, report_usage=False)
         self._stock, self._inputs, self._trim = stock, inputs, trim
         if stock.model and not self.guarded:
-            run.connections = stock.model.connections
+            run.guard_connections(stock.model.connections)
         self._agent = stock.with_model(self.guarded) if self.guarded else stock.agent
 
     def _plan(self) -> Flow[Reply]:
-        reply = yield from self._ask_agent(self._agent, self._steps())
-        if self.run.confidence_source == "stated":
-            _take_out_confidence(reply)
-        return reply
+        text, parsed = yield from self._ask_agent(self._agent, self._steps())
+        return self.run.judge.parsed_reply(text, parsed, self.run.scope.meter.latest)
 
-    def _close(self) -> Flow[AgentFinish | None]:
+    def _close(self) -> Flow[Reply]:
         agent, steps = self._agent, self._steps()
         native = self._stock.model is not None and "tools" in self._stock.model.bound
-        instruction = self.run.options.words.say("native_closing" if native else "closing")
+        instruction = self.run.judge.words.say("native_closing" if native else "closing")
         if self.guarded:
             agent = self._stock.with_model(partial(_instruct, instruction), self.guarded)
         elif steps:
             action, observation = steps[-1]
             steps = [*steps[:-1], (action, with_note(observation, instruction))]
-        reply = yield from self._ask_agent(agent, steps)
-        if self.run.confidence_source == "stated":
-            _take_out_confidence(reply)
-        if reply.error:  # Plain prose is an answer here, though the agent's parser refuses it.
-            answer = closing_answer(reply.text)
-            return self.finish(answer, reply.text) if answer else None
-        if reply.finish is None or not answer_text(reply.finish.return_values).strip():
-            return None
-        return None if asks_for_action(reply.text) else reply.finish
+        text, parsed = yield from self._ask_agent(agent, steps)
+        return self.run.judge.closing_reply(text, self.run.scope.meter.latest, parsed=parsed)
 
-    def forced(self, stop: Stop) -> AgentFinish:
+    def forced(self, stop: Stop) -> Reply:
         if stop.reason in (StopReason.MAX_ITERATIONS, StopReason.TIMEOUT):
             # Existing programs match on this text.
             finish: AgentFinish = self._stock.agent.return_stopped_response(
                 "force", self.run.state.intermediate_steps(), **self._inputs
             )
-            return finish
+            return Reply(finish.log, finish=finish)
         return super().forced(stop)
 
     def _steps(self) -> list[Pair]:
         steps = self.run.state.shown_steps()
         return self._trim(steps) if self._trim else steps
 
-    def _ask_agent(self, agent: Any, steps: list[Pair]) -> Flow[Reply]:
+    def _ask_agent(self, agent: Any, steps: list[Pair]) -> Flow[tuple[str, Parsed]]:
+        """The model's text, and what the agent's own parser made of it."""
         run = self.run
         is_async = run.is_async and (self._stock.is_async or not run.scope.cancellation.bounded)
         plan = partial(
@@ -109,20 +116,19 @@ class StockPlanner(Planner):
             callbacks=self.callbacks.child(is_async=is_async),
             **self._inputs,
         )
-        reply = Reply("")
         try:
-            decided = yield from self._ask(lambda: Call("model", plan, is_async))
+            parsed = yield from self._ask(lambda: Call("model", plan, is_async))
         except OutputParserException as error:
-            reply.error, log = error, error.llm_output or ""
+            parsed, log = error, error.llm_output or ""
         else:
-            if isinstance(decided, AgentFinish):
-                reply.finish, log = decided, decided.log
-            else:
-                reply.actions = [decided] if isinstance(decided, AgentAction) else list(decided)
-                log = reply.actions[0].log if reply.actions else ""
-        reply.text = latest.text if (latest := run.scope.meter.latest) else log
-        reply.truncated = self.truncated
-        return reply
+            if not isinstance(parsed, AgentFinish):
+                parsed = [parsed] if isinstance(parsed, AgentAction) else list(parsed)
+            steps_read = parsed if isinstance(parsed, list) else [parsed]
+            log = steps_read[0].log if steps_read else ""
+        text = latest.text if (latest := run.scope.meter.latest) else log
+        if run.confidence_source == "stated" and split_confidence(text)[1] is not None:
+            _take_out_confidence(parsed)
+        return text, parsed
 
 
 def _instruct(instruction: str, prompt: Any) -> PromptValue:
@@ -133,15 +139,10 @@ def _instruct(instruction: str, prompt: Any) -> PromptValue:
     return ChatPromptValue(messages=[*messages, HumanMessage(instruction)])
 
 
-def _take_out_confidence(reply: Reply) -> None:
+def _take_out_confidence(parsed: Parsed) -> None:
     """A stock parser takes the line for part of the tool's input, or of the answer."""
-    reply.confidence = split_confidence(reply.text)[1]
-    if reply.confidence is None:
-        return
-    for action in reply.actions:
+    for action in parsed if isinstance(parsed, list) else ():
         if isinstance(action.tool_input, str):
             action.tool_input = split_confidence(action.tool_input)[0].strip().strip('"')
-    if reply.finish:
-        with suppress(KeyError):
-            values = reply.finish.return_values
-            values["output"] = split_confidence(as_text(values["output"]))[0].strip()
+    if isinstance(parsed, AgentFinish) and "output" in (values := parsed.return_values):
+        values["output"] = split_confidence(as_text(values["output"]))[0].strip()
