@@ -197,6 +197,14 @@ class Judge:
             return self.failure(value.content)
         return self._observed(StepStatus.OK, value.content, whole=whole)
 
+    def tool_message(self, message: ToolMessage, *, started: bool, known: bool) -> Outcome:
+        """A result in a graph's history. Other middleware may have given it in the tool's place."""
+        if not known:
+            return self.unusable(as_text(message))
+        if message.status == "error" and not started:
+            return self._observed(StepStatus.REFUSED, message.content)
+        return self.result(message)
+
     def failure(self, text: Any) -> Outcome:
         return self._observed(StepStatus.FAILED, text)
 

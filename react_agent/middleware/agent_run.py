@@ -7,20 +7,20 @@ from dataclasses import replace
 from typing import Any
 
 from langchain.agents.middleware.types import ModelRequest, ModelResponse, ToolCallRequest
-from langchain_core.messages import AIMessage, BaseMessage, RemoveMessage
+from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, RemoveMessage
 from langgraph.config import get_config
 from langgraph.errors import GraphInterrupt
 
-from react_agent.execution.answer_format import AnswerFormat
+from react_agent.execution.judge import feedback
 from react_agent.execution.loop import close_stopped_run
 from react_agent.execution.run import Ending
-from react_agent.execution.state import Advice
-from react_agent.execution.text import answer_text, as_text
+from react_agent.execution.state import Advice, unusable_action
+from react_agent.execution.text import as_text
 from react_agent.middleware.graph_state import STEPS_LEFT, SUSPENDED
-from react_agent.middleware.history import latest_reply, missing_results, with_notes
+from react_agent.middleware.history import latest_results, missing_results, with_notes
 from react_agent.middleware.lifetime import RunLifetime
 from react_agent.middleware.planner import Handler, RequestPlanner
-from react_agent.records import AnswerSource, StepStatus, Stop, StopReason
+from react_agent.records import AnswerSource, Stop, StopReason
 from react_agent.runtime.effects import Flow
 from react_agent.termination.halt import Halt
 
@@ -36,9 +36,8 @@ class AgentRun:
         self.lifetime = lifetime
         self._run, self._tools = lifetime.run, lifetime.tools
         self._planner = RequestPlanner(self._run, lifetime.callbacks)
-        self._unfinished = self._run.options.words.say("unfinished")
+        self._unfinished = self._run.judge.words.say("unfinished")
         self._notes = self._tools.advice()
-        self._response_format: Any = None
         self._is_unchecked = False
         self.ended_by: str | None = None
         """The other middleware that sent the graph to its end, if one did."""
@@ -53,14 +52,13 @@ class AgentRun:
     def call_model(self, request: ModelRequest[Any], handler: Handler) -> Flow[ModelResponse[Any]]:
         """The model's reply. If the run has to stop, the response ends with its answer."""
         run, lifetime = self._run, self.lifetime
-        self._response_format = request.response_format
+        self._planner.brief_judge(request)
         kept: list[BaseMessage] = []
         if not run.closing:  # Other middleware may ask again after the run has stopped.
-            lifetime.ending, run.error_reason = None, "error"
+            lifetime.ending = None
+            run.blame("error")
             try:
-                self._check_before_planning(request.state)
-                self._planner.prepare(request, handler, self._prompt(request))
-                return (yield from self._plan(kept))
+                return (yield from self._plan(request, handler, kept))
             except Halt as halt:
                 stop = self._tools.stop_for(halt.stop)
             if self._is_unchecked:
@@ -106,7 +104,7 @@ class AgentRun:
         if not self.lifetime.is_recorded:
             self._force(self._stop_from_outside() or Stop(StopReason.TOOL_ERROR))
         response = yield from self._answer(before)
-        if self._response_format is None and "structured_response" not in state:
+        if self._run.judge.answer_format is None and "structured_response" not in state:
             return {"messages": response.result}
         return {"messages": response.result, "structured_response": response.structured_response}
 
@@ -125,35 +123,46 @@ class AgentRun:
     def _prompt(self, request: ModelRequest[Any]) -> list[Any]:
         return with_notes(request.messages, self._notes) if self._notes else request.messages
 
-    def _plan(self, kept: list[BaseMessage]) -> Flow[ModelResponse[Any]]:
-        """Raises `Halt` if the reply stops the run. What the history keeps of it is then `kept`."""
-        run, planner = self._run, self._planner
-        reply = yield from planner.plan()
-        stop = run.check_reply(reply)
-        if reply.finish is not None:
-            source = AnswerSource.MODEL
-            if planner.has_failed:
-                stop, source = (
-                    Stop(StopReason.MODEL_ERROR, {"error": reply.text}),
-                    AnswerSource.FORCED,
-                )
-            self.lifetime.ending = planner.ending(stop or _ANSWERED, reply.finish, source)
-            return self._response_without_calls(self._unfinished)
-        if stop:
-            if reply.actions and not reply.truncated:
-                kept += self._response_without_calls(self._unfinished).result
-            raise Halt(stop)
-        if reply.error is None:
-            return planner.response
-        run.add_step(None, StepStatus.UNUSABLE, error=str(reply.error))
-        if _is_answer(latest_reply(planner.response.result)):  # The graph would end on it.
-            raise Halt(Stop(StopReason.PARSE_ERROR, {"error": str(reply.error)}))
-        return self._response_without_calls(str(reply.error))
+    def _plan(
+        self, request: ModelRequest[Any], handler: Handler, kept: list[BaseMessage]
+    ) -> Flow[ModelResponse[Any]]:
+        """Ask until a reply is usable. On a `Halt`, what the history keeps of it is `kept`.
 
-    def _response_without_calls(self, text: str) -> ModelResponse[Any]:
-        """The latest response, with this text as each call's result, so that none is made."""
+        The graph would end on an unusable reply, so those never reach it.
+        """
+        run, planner = self._run, self._planner
+        sent_back: list[BaseMessage] = []
+        while True:
+            self._check_before_planning(request.state)
+            planner.prepare(request, handler, [*self._prompt(request), *sent_back])
+            reply = yield from planner.plan()
+            stop = run.add_reply(reply)
+            if reply.finish is not None:
+                source = AnswerSource.MODEL
+                if planner.has_failed:
+                    stop = Stop(StopReason.MODEL_ERROR, {"error": reply.text})
+                    source = AnswerSource.FORCED
+                self.lifetime.ending = Ending(stop or _ANSWERED, reply, source)
+                return self._response_without_calls()
+            if stop:
+                if reply.actions and not reply.truncated:
+                    kept += self._response_without_calls().result
+                raise Halt(stop)
+            if reply.error is None:
+                # `create_agent` has already answered any call for a structure that it rejects.
+                names = run.judge.parser.tool_index.names if run.judge.parser else ()
+                answered = latest_results(planner.response.result).items()
+                self._tools.unknown.update(key for key, one in answered if one.name not in names)
+                return planner.response
+            note = feedback(reply.error, run.settings.handle_parsing_errors)
+            run.add_step(unusable_action(note, reply.text), run.judge.unusable(note))
+            sent_back += [AIMessage(reply.text)] if reply.text.strip() else []
+            sent_back.append(HumanMessage(note))
+
+    def _response_without_calls(self) -> ModelResponse[Any]:
+        """The latest response, with a result for each call, so that none is made."""
         response = self._planner.response
-        missing = missing_results(response.result, text)
+        missing = missing_results(response.result, self._unfinished)
         return replace(response, result=[*response.result, *missing]) if missing else response
 
     def _force(self, stop: Stop) -> None:
@@ -168,30 +177,26 @@ class AgentRun:
         assert lifetime.ending is not None
         made: list[BaseMessage] = []
         if lifetime.ending.source is AnswerSource.GENERATED:
-            made = self._response_without_calls(self._unfinished).result
+            made = self._response_without_calls().result
             self._planner.response = ModelResponse([])
         elif not lifetime.is_recorded:  # A fallback is given the record, so that cannot wait.
-            if self._response_format and run.options.fallback is not None:
-                schema = getattr(self._response_format, "schema", self._response_format)
-                run.options = replace(run.options, answer_format=AnswerFormat(schema))
             yield from lifetime.record()
         ending = lifetime.ending
         if not (made and isinstance(made[-1], AIMessage)):
-            text = answer_text(ending.finish.return_values)
-            made = [*made, AIMessage(text, name=run.options.name)]
-        return ModelResponse([*before, *made], ending.structured_response)
+            made = [*made, AIMessage(ending.output, name=run.settings.name)]
+        return ModelResponse([*before, *made], ending.answer.structured_response)
 
     def _ending_in(self, messages: list[BaseMessage]) -> Ending | None:
         """How the run ended if a `return_direct` tool or other middleware gave its answer."""
         if self._tools.stop or not messages:
             return None
         last, stop = messages[-1], self._stop_from_outside()
-        finish = self._planner.finish(as_text(last))
+        answer = self._run.judge.answer(as_text(last))
         if _is_answer(last):
             source = AnswerSource.FORCED if stop else AnswerSource.MODEL
-            return Ending(stop or _ANSWERED, finish, source)
+            return Ending(stop or _ANSWERED, answer, source)
         if last.type == "tool" and not stop and getattr(last, "status", None) != "error":
-            return Ending(_ANSWERED, finish, AnswerSource.TOOL)
+            return Ending(_ANSWERED, answer, AnswerSource.TOOL)
         return None
 
     def _stop_from_outside(self) -> Stop | None:

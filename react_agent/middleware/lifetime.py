@@ -1,31 +1,26 @@
 """Opens a graph run's scope, carries the run across interrupts, and records it exactly once."""
 
 from asyncio import CancelledError
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from langchain.agents.middleware import HumanInTheLoopMiddleware
-from langchain_core.agents import AgentFinish
 from langchain_core.callbacks import BaseCallbackManager
 from langgraph.config import get_config
 from langgraph.errors import GraphDrained, GraphInterrupt, GraphRecursionError, ParentCommand
 
 from react_agent.execution.callbacks import RunCallbacks
-from react_agent.execution.fields import is_condition
-from react_agent.execution.options import RunOptions
 from react_agent.execution.run import Ending, Run
 from react_agent.execution.scope import open_scope
+from react_agent.execution.settings import RunSettings, is_condition
 from react_agent.execution.state import RunState
 from react_agent.execution.state_format import from_documents, to_document
 from react_agent.execution.telemetry import add_to_traces
-from react_agent.execution.text import answer_text
 from react_agent.middleware.graph_state import SUSPENDED, SavedAnswer, SuspendedRun
 from react_agent.middleware.tool_calls import ToolCalls
 from react_agent.providers.failures import is_interruption
 from react_agent.records import AnswerSource, Stop, StopReason
 from react_agent.runtime.cancellation import PassiveToken
 from react_agent.runtime.effects import Flow
-from react_agent.termination.conditions import any_of
 
 if TYPE_CHECKING:
     from react_agent.middleware.private import GraphCall
@@ -36,7 +31,7 @@ class RunLifetime:
 
     def __init__(
         self,
-        options: RunOptions,
+        settings: RunSettings,
         graph: "GraphCall",
         context: Any,
         question: str | None,
@@ -48,15 +43,16 @@ class RunLifetime:
         if earlier and not graph.is_replay:  # A replay is a second run, with the same beginning.
             self._id, self._resumed_id = earlier.id, earlier.resumed_id
         self._token = PassiveToken()
-        options = _for_call(options, graph.manager.handlers)
+        settings = settings.joined(filter(is_condition, graph.manager.handlers))
+        settings.name = get_config()["metadata"].get("lc_agent_name")
         self._tags = tuple(get_config().get("tags") or ())
         scope = open_scope(
-            options.limits,
+            settings.limits,
             handlers=graph.manager.handlers,
             cancel=self._token,
-            prices=options.prices,
+            prices=settings.prices,
             context=context,
-            monitor=options.monitor,
+            monitor=settings.monitor,
             run_id=self._id,
         )
         assert scope.recorder is not None
@@ -72,7 +68,7 @@ class RunLifetime:
             )
         self._saved_entries = list(earlier.entries) if earlier else []
         state = RunState(from_documents(self._saved_entries))
-        self.run = Run(options, scope, state, is_async=graph.is_async, continued=True)
+        self.run = Run(settings, scope, state, is_async=graph.is_async, continued=True)
         self.tools = ToolCalls(self.run)
         self.callbacks = RunCallbacks(
             graph.manager, scope, {}, is_async=graph.is_async, is_chat=True
@@ -120,9 +116,8 @@ class RunLifetime:
     def _suspended(self) -> dict[str, Any]:
         scope, ending, answer = self.run.scope, self.ending, None
         if ending:
-            output = answer_text(ending.finish.return_values)
             answer = SavedAnswer(
-                ending.stop, output, ending.source, ending.closing_error, self.is_recorded
+                ending.stop, ending.output, ending.source, ending.closing_error, self.is_recorded
             )
         self._saved_entries += map(to_document, self.run.state.entries[len(self._saved_entries) :])
         return SuspendedRun(
@@ -146,8 +141,8 @@ class RunLifetime:
         scope.meter.model, scope.abandoned = earlier.model, earlier.abandoned
         self.tools.started, self.tools.stop = set(earlier.started_calls), earlier.stop
         if answer := earlier.answer:
-            finish = AgentFinish({"output": answer.output}, "")
-            self.ending = Ending(answer.stop, finish, answer.source, answer.closing_error)
+            reply = self.run.judge.answer(answer.output)
+            self.ending = Ending(answer.stop, reply, answer.source, answer.closing_error)
             self.is_recorded = answer.is_recorded and not self.graph.is_replay
             if earlier.stop:
                 self.run.begin_closing()
@@ -161,17 +156,16 @@ class RunLifetime:
             self.graph.write_for_next_call(SUSPENDED, None)
         if self.is_recorded:
             return
-        if isinstance(error, ParentCommand):  # A tool has handed over to another agent.
-            self.tools.add_steps([])
-            finish = AgentFinish({"output": ""}, "")
-            self.ending = Ending(Stop(StopReason.FINAL_ANSWER), finish, AnswerSource.TOOL)
-        elif error is not None and not (self.has_finished and isinstance(error, GeneratorExit)):
+        handed_over = isinstance(error, ParentCommand)  # A tool has chosen another agent.
+        has_left = self.has_finished and isinstance(error, GeneratorExit)
+        if error is not None and not (handed_over or has_left):
             yield from self._record_error(error)
             return
-        if self.ending is None:  # Another middleware's `after_agent` hook skipped ours.
+        if handed_over or self.ending is None:  # Or another `after_agent` hook skipped ours.
             self.tools.add_steps([])
-            finish = AgentFinish({"output": self.run.state.reply.text}, "")
-            self.ending = Ending(Stop(StopReason.FINAL_ANSWER), finish, AnswerSource.MODEL)
+            answer = self.run.judge.answer("" if handed_over else self.run.state.reply.text)
+            source = AnswerSource.TOOL if handed_over else AnswerSource.MODEL
+            self.ending = Ending(Stop(StopReason.FINAL_ANSWER), answer, source)
         yield from self.record()
 
     def _record_error(self, error: BaseException) -> Flow[None]:
@@ -179,20 +173,9 @@ class RunLifetime:
         if is_interruption(error):
             self._token.cancel()  # Tools that are still running make no further calls.
         if isinstance(error, GraphRecursionError):
-            self.run.error_reason = StopReason.MAX_ITERATIONS
+            self.run.blame(StopReason.MAX_ITERATIONS)
         self.tools.add_steps([])
         yield from self.run.record_error(error, **self._fields())
 
     def _fields(self) -> dict[str, Any]:
         return {"input": self._question, "tags": self._tags, "resumed_id": self._resumed_id}
-
-
-def _for_call(options: RunOptions, handlers: list[Any]) -> RunOptions:
-    """The middleware's settings, with the agent's name and any conditions among the callbacks."""
-    if name := get_config().get("metadata", {}).get("lc_agent_name"):
-        options = replace(options, name=name)
-    if conditions := list(filter(is_condition, handlers)):
-        added = any_of(conditions)
-        condition, limits = options.condition | added, options.limits & added.limits
-        options = replace(options, condition=condition, limits=limits)
-    return options

@@ -18,26 +18,19 @@ from langgraph.config import get_config
 from langgraph.graph.message import REMOVE_ALL_MESSAGES
 from langgraph.runtime import Runtime
 from langgraph.types import TracePolicy
-from pydantic import TypeAdapter
 
-from react_agent.execution.fields import as_preset
-from react_agent.execution.options import RunOptions
+from react_agent.execution.settings import RunSettings
 from react_agent.forking import fork_safe_lock
-from react_agent.metering.prices import Price, find_tariff
+from react_agent.metering.prices import Price
 from react_agent.middleware.agent_run import AgentRun, State
 from react_agent.middleware.graph_state import SUSPENDED, SuspendedRun, TerminationState
 from react_agent.middleware.history import question_in, with_every_result
 from react_agent.middleware.lifetime import RunLifetime
 from react_agent.middleware.nodes import guarded_node
 from react_agent.monitoring.monitor import TerminationMonitor
-from react_agent.prompts.wording import wording
-from react_agent.redaction import remember_secrets
 from react_agent.runtime.drivers import aresult_of, result_of
 from react_agent.runtime.effects import Flow
-from react_agent.termination.conditions import any_of, as_conditions
-from react_agent.termination.limits import Limits, check_closing_time, check_limit
 from react_agent.termination.presets import Preset
-from react_agent.termination.repetition import with_repetition_guard
 
 _lock = fork_safe_lock()
 
@@ -71,51 +64,34 @@ class TerminationMiddleware(AgentMiddleware[TerminationState, Any, Any]):
         fallback: Any = None,
         repetition_guard: bool = True,
         output_ceiling: int = 4096,
+        max_parse_errors: int | None = 3,
+        max_tool_errors: int | None = None,
     ) -> None:
         import_module("react_agent.middleware.private")  # This raises if LangGraph does not fit.
-        preset = as_preset(preset)
-        defaults = preset.options() if preset else {}
-
-        def setting(name: str, given: Any) -> Any:
-            return defaults.get(name) if given is None else given
-
-        method = setting("early_stopping_method", early_stopping_method) or "generate"
-        if method not in ("force", "generate"):
-            raise ValueError(f"early_stopping_method is 'force' or 'generate', not {method!r}")
-        if not isinstance(monitor, TerminationMonitor | None):
-            raise ValueError(f"monitor must be a TerminationMonitor, not {monitor!r}")
-        if not isinstance(output_ceiling, int) or output_ceiling < 1:
-            raise ValueError(f"output_ceiling must be 1 or more, not {output_ceiling!r}")
-        limits = Limits(
-            setting("max_iterations", max_iterations),
-            setting("max_execution_time", max_execution_time),
+        unless_none = {
+            "max_iterations": max_iterations,
+            "max_execution_time": max_execution_time,
+            "early_stopping_method": early_stopping_method,
+            "tool_timeout": tool_timeout,
+            "closing_time": closing_time,
+            "max_tool_errors": max_tool_errors,
+        }
+        given = {name: value for name, value in unless_none.items() if value is not None} | {
+            "termination": termination,
+            "monitor": monitor,
+            "prices": prices,
+            "preset": preset,
+            "fallback": fallback,
+            "output_ceiling": output_ceiling,
+            "max_parse_errors": max_parse_errors,
+            "handle_model_errors": False,
+        }
+        self._settings = RunSettings.guarded(
+            given, repetition_guard=repetition_guard, max_tool_errors=None
         )
-        check_limit("tool_timeout", tool_timeout)
-        closing_time = setting("closing_time", closing_time)
-        check_closing_time(closing_time, limits.max_execution_time)
-        conditions = [*as_conditions(termination), *defaults.get("termination", ())]
-        condition = any_of(with_repetition_guard(conditions) if repetition_guard else conditions)
-
-        self.monitor = TerminationMonitor(max_runs=100) if monitor is None else monitor
+        self.monitor = self._settings.monitor
         """Takes every run's record. The default one counts them all and keeps the latest 100."""
-        self._options = RunOptions(
-            condition=condition,
-            limits=limits & condition.limits,
-            monitor=self.monitor,
-            words=wording("en"),
-            will_close=method == "generate",
-            prices=TypeAdapter(dict[str, Price]).validate_python(prices) if prices else {},
-            preset=preset.name if preset else None,
-            closing_time=closing_time,
-            tool_timeout=setting("tool_timeout", tool_timeout),
-            output_ceiling=output_ceiling,
-            handle_model_errors=False,
-            fallback=fallback,
-        )
         self._runs: WeakKeyDictionary[Any, AgentRun] = WeakKeyDictionary()
-        # The price list takes half a second to load, which must not come out of a run's time.
-        find_tariff("gpt-4o", {})
-        remember_secrets()
 
     def before_agent(self, state: TerminationState, runtime: Runtime[Any]) -> dict[str, Any]:
         return result_of(self._begin_turn(state, runtime.context))
@@ -160,7 +136,7 @@ class TerminationMiddleware(AgentMiddleware[TerminationState, Any, Any]):
             yield from self._lifetime(state, context).record_as_abandoned()
             update[SUSPENDED] = None
         self._run({**state, **update}, context)
-        messages = with_every_result(state["messages"], self._options.words.say("no_result"))
+        messages = with_every_result(state["messages"], self._settings.words.say("no_result"))
         if len(messages) > len(state["messages"]):
             update["messages"] = [RemoveMessage(REMOVE_ALL_MESSAGES), *messages]
         return update
@@ -185,4 +161,4 @@ class TerminationMiddleware(AgentMiddleware[TerminationState, Any, Any]):
 
         graph = GraphCall(current_loop(get_config()))
         earlier = SuspendedRun.from_document(state[SUSPENDED]) if state.get(SUSPENDED) else None
-        return RunLifetime(self._options, graph, context, question_in(state["messages"]), earlier)
+        return RunLifetime(self._settings, graph, context, question_in(state["messages"]), earlier)

@@ -9,63 +9,61 @@ from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.messages import BaseMessage, ToolMessage
 from langchain_core.tools import ToolException
 
-from react_agent.errors import FatalToolError
-from react_agent.execution.acting.observations import explain_failure
 from react_agent.execution.acting.tool_calls import ToolCaller
 from react_agent.execution.run import Run
-from react_agent.execution.state import Advice, StepTaken
-from react_agent.execution.text import RECORDED_CHARACTERS, as_text, sendable
+from react_agent.execution.state import Advice, Outcome, StepTaken
+from react_agent.execution.text import sendable
 from react_agent.middleware.history import error_result, latest_results
 from react_agent.middleware.overriding import on_own_thread, with_methods
-from react_agent.providers.failures import is_interruption
-from react_agent.records import StepStatus, Stop, StopReason
-from react_agent.redaction import describe_error
+from react_agent.records import Stop, StopReason
 from react_agent.runtime.cancellation import CancelScope, current_cancel_scope
 from react_agent.runtime.drivers import result_of
 from react_agent.runtime.effects import Call, Flow, Perform
-from react_agent.termination.halt import Halt
+from react_agent.termination.halt import Halt, NotStarted
 
 
 class ToolCalls:
     """The graph makes a reply's calls in parallel, so their steps are added afterwards."""
 
     def __init__(self, run: Run) -> None:
-        self._run, self._words = run, run.options.words
+        self._run = run
+        run.brief_judge(handled_errors=(ToolException,))  # As in `create_agent`, others raise.
         self.started: set[str] = set()
-        """The ids of the pending calls that were passed on to their tools."""
+        """The ids of the pending calls that may have reached their tools."""
+        self.unknown: set[str] = set()
+        """The ids of those that no tool could take."""
         self.stop: Stop | None = None
         """Why no further call may be made, once that is so."""
-        self._unfinished: set[str] = set()
-        self._unknown: set[str] = set()
-        self._errors: dict[str, str] = {}
+        self._failures: dict[str, Outcome] = {}
         self._results: dict[str, ToolMessage] = {}
 
     def call(self, request: ToolCallRequest, handler: Callable[[Any], Any]) -> Flow[Any]:
-        """The tool's result, or an error message in its place if a limit stopped the call."""
+        """The tool's result, or an error message in its place."""
         run, call_id = self._run, request.tool_call["id"] or ""
         if self.stop:
             return self.leave_unfinished(request.tool_call)
-        start = _StartListener()
-        call = self._prepare(request, handler)
-        may_be_refused = bool(run.scope.budget.caps)
-        if may_be_refused:
-            request.runtime.config["callbacks"].add_handler(start, inherit=False)  # type: ignore[union-attr]
+        call, start = self._prepare(request, handler), _StartListener()
+        request.runtime.config["callbacks"].add_handler(start, inherit=False)  # type: ignore[union-attr]
         self.started.add(call_id)
+        self._failures.pop(call_id, None)  # Earlier middleware may be retrying it.
         try:
             yield from run.perform([call])
         except Halt as halt:
-            call.error, may_be_refused = halt, True
-        if call.abandoned or isinstance(call.error, Halt):
-            if may_be_refused and not (call.abandoned or start.has_started):
-                self.started.discard(call_id)
-            call.value = self._stopped(request, call)
-        elif call.error is not None:
-            call.value = self._failed(request, call.error)
-        elif isinstance(call.value, ToolMessage) and isinstance(call.value.content, str):
-            call.value.content = sendable(call.value.content)
+            call.error = halt
+        if not (start.has_started or call.abandoned):
+            self.started.discard(call_id)
+            if isinstance(call.error, Halt):
+                call.error = NotStarted(call.error.stop)
+        if call.abandoned or call.error is not None:
+            return self._failed(request.tool_call, run.judge.outcome(call, run.stop_behind(call)))
         # The text of a `Command`'s result is found in the state, unless the graph ends first.
         is_message = isinstance(call.value, ToolMessage)
-        self._results[call_id] = call.value if is_message else ToolMessage("", tool_call_id=call_id)
+        result = call.value if is_message else ToolMessage("", tool_call_id=call_id)
+        if isinstance(result.content, str):
+            result.content = sendable(result.content)
+        if request.tool is None and result.status == "error" and not start.has_started:
+            self.unknown.add(call_id)
+        self._results[call_id] = result
         return call.value
 
     def stop_for(self, stop: Stop) -> Stop:
@@ -74,25 +72,19 @@ class ToolCalls:
         return self.stop
 
     def leave_unfinished(self, call: Any) -> ToolMessage:
-        self._unfinished.add(call["id"])
-        text = "outcome_unknown" if call["id"] in self.started else "unfinished"
-        return error_result(call, self._words.say(text))
+        return self._failed(call, self._run.judge.unfinished(started=call["id"] in self.started))
 
     def add_steps(self, messages: Sequence[BaseMessage]) -> None:
         """Add a step for each pending call. Other middleware may have answered or edited some."""
         run, results = self._run, self._results | latest_results(messages)
         for action in run.state.pending:
             call_id = vars(action).get("tool_call_id", "")
-            if call_id in self._unfinished or call_id not in results:
-                error = self._errors.get(call_id)
-                run.leave_unfinished(started=call_id in self.started and not error, error=error)
-                continue
-            result = results[call_id]
-            text = self._words.cut(as_text(result, RECORDED_CHARACTERS), RECORDED_CHARACTERS)
-            status = self._status(result)
-            error = None if status is StepStatus.OK else text
-            run.add_step(action, status, value=text, observation=text, error=error)
-        for noted in (self.started, self._unfinished, self._unknown, self._errors, self._results):
+            outcome, started = self._failures.get(call_id), call_id in self.started
+            if call_id in results and (outcome is None or outcome.raises):
+                started, known = started or outcome is not None, call_id not in self.unknown
+                outcome = run.judge.tool_message(results[call_id], started=started, known=known)
+            run.add_step(action, outcome or run.judge.unfinished(started=started))
+        for noted in (self.started, self.unknown, self._failures, self._results):
             noted.clear()
 
     def advice(self) -> dict[str, str]:
@@ -106,11 +98,9 @@ class ToolCalls:
         return notes
 
     def _prepare(self, request: ToolCallRequest, handler: Callable[[Any], Any]) -> Call:
-        run, timeout = self._run, self._run.options.tool_timeout
-        if request.tool is None:
-            self._unknown.add(request.tool_call["id"] or "")
-        else:
-            caller = ToolCaller(request.tool, None, None)
+        run, timeout = self._run, self._run.settings.tool_timeout
+        if request.tool is not None:
+            caller = ToolCaller(request.tool)
             timeout = timeout if caller.timeout is None else caller.timeout
             may_be_abandoned = run.scope.cancellation.bounded or timeout is not None
             tool = caller.tool
@@ -122,32 +112,13 @@ class ToolCalls:
         name = request.tool_call["name"]
         return Call(name, partial(handler, request), run.is_async, timeout=timeout)
 
-    def _stopped(self, request: ToolCallRequest, call: Call) -> ToolMessage:
-        if stop := self._run.stop_behind(call):
-            self.stop_for(stop)
-            return self.leave_unfinished(request.tool_call)
-        text = self._words.say("timed_out", tool=call.name, seconds=call.timeout)
-        return error_result(request.tool_call, text)
-
-    def _failed(self, request: ToolCallRequest, error: BaseException) -> ToolMessage:
-        """An error that is meant for the model goes to it. As in `create_agent`, others raise."""
-        call = request.tool_call
-        if isinstance(error, ToolException | FatalToolError) and request.tool:
-            text = explain_failure(request.tool, error, self._words)
-            if isinstance(error, FatalToolError):
-                self.stop_for(Stop(StopReason.TOOL_ERROR, {"tool": call["name"], "error": text}))
-            return error_result(call, text)
-        if not is_interruption(error):
-            self._run.error_reason = StopReason.TOOL_ERROR
-            self._errors[call["id"] or ""] = describe_error(error)
-        raise error
-
-    def _status(self, result: ToolMessage) -> StepStatus:
-        if result.tool_call_id in self._unknown and result.status == "error":
-            return StepStatus.UNUSABLE
-        if result.status != "error":
-            return StepStatus.OK
-        return StepStatus.FAILED if result.tool_call_id in self.started else StepStatus.REFUSED
+    def _failed(self, call: Any, outcome: Outcome) -> ToolMessage:
+        self._failures[call["id"] or ""] = outcome
+        if outcome.stop:
+            self.stop_for(outcome.stop)
+        if outcome.raises:
+            raise outcome.raises
+        return error_result(call, outcome.note or outcome.value)
 
 
 def _awaited(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
@@ -163,7 +134,7 @@ def _awaited(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
 
 
 class _StartListener(BaseCallbackHandler):
-    """Comes after the meter, and so tells a tool that a cap refused from one that it cut short."""
+    """Comes after the meter, and so hears of no call that a cap or later middleware refuses."""
 
     run_inline = True
     has_started = False

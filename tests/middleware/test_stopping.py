@@ -1,6 +1,7 @@
 """How a run ends: its reason, its last message and its record."""
 
 import asyncio
+import copy
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 
@@ -12,6 +13,7 @@ from langchain.agents.middleware import (
     after_agent,
     after_model,
     before_model,
+    wrap_model_call,
 )
 from langchain.agents.structured_output import ProviderStrategy, ToolStrategy
 from langchain_classic.agents import AgentExecutor
@@ -200,11 +202,46 @@ def test_a_structure_that_the_cap_cuts_off_stops_the_run(server):
     assert (result["stop_reason"], result["structured_response"]) == ("cost", Ticket(status="cut"))
 
 
-def test_a_reply_with_only_an_unreadable_call_is_closed():
+def test_an_unusable_reply_goes_back_to_the_model_and_stays_out_of_the_thread():
     broken = AIMessage(
-        "", invalid_tool_calls=[{"name": "echo", "args": "{", "id": "1", "error": None}]
+        "Hm", invalid_tool_calls=[{"name": "echo", "args": "{", "id": "1", "error": None}]
     )
-    assert ending(agent_with(ScriptedModel([broken, "Sorry"])).run()) == ("parse_error", "Sorry")
+    model = ScriptedModel([broken, "", "Because"])
+    agent = agent_with(model)
+    result = agent.run()
+    assert [message.text for message in result["messages"]] == ["Why?", "Because"]
+    note = agent.record.steps[0].observation
+    assert [message.text for message in model.calls[2]] == ["Why?", "Hm", note, note]
+
+
+@pytest.mark.parametrize(
+    ("strategy", "wrong"),
+    [
+        (ToolStrategy, "It is open."),
+        (ToolStrategy, tool_calls(("Ticket", {"state": "open"}))),
+        (ProviderStrategy, "It is open."),
+    ],
+)
+def test_an_answer_without_its_structure_goes_back_to_the_model(strategy, wrong):
+    graph, fallback = {"response_format": strategy(Ticket)}, Ticket(status="escalate")
+    mended = agent_with(ScriptedModel([wrong, '{"status": "open"}']), graph=graph).run()
+    assert ending(mended)[0] == "final_answer"
+    assert mended["structured_response"] == Ticket(status="open")
+    model = ScriptedModel(lambda sent: copy.deepcopy(wrong))
+    stuck = agent_with(model, graph=graph, fallback=fallback).run()
+    assert (ending(stuck)[0], stuck["structured_response"]) == ("parse_error", fallback)
+
+
+@pytest.mark.parametrize("is_hidden", [False, True])
+def test_a_call_that_is_written_as_text_runs_unless_later_middleware_hid_its_tool(is_hidden):
+    @wrap_model_call
+    def hide(request, handler):
+        return handler(request.override(tools=[]) if is_hidden else request)
+
+    written = '<tool_call>{"name": "echo", "arguments": {"text": "x"}}</tool_call>'
+    agent = agent_with(ScriptedModel([written, "Done"]), after=[hide])
+    assert ending(agent.run())[1] == (written if is_hidden else "Done")
+    assert agent.record.usage.tool_calls == (0 if is_hidden else 1)
 
 
 def test_a_return_direct_tool_answers():
@@ -338,7 +375,7 @@ def test_a_preset_gives_the_limits_that_are_not_given():
     "options",
     [
         {"max_iterations": -1},
-        {"max_execution_time": "30"},
+        {"max_execution_time": "soon"},
         {"tool_timeout": float("nan")},
         {"closing_time": 5, "max_execution_time": 5},
         {"early_stopping_method": "stop"},

@@ -97,6 +97,20 @@ def test_a_rejected_call_is_a_refused_step():
     assert [step.status for step in agent.record.steps] == ["refused", "answer"]
 
 
+@pytest.mark.parametrize("place", ["before", "after"])
+@pytest.mark.parametrize("mode", ["batched", "per_call"])
+def test_a_call_that_is_rejected_three_times_is_not_put_to_a_person_again(place, mode):
+    model = ScriptedModel(lambda sent: tool_calls(("echo", {"text": "x"})))
+    agent = reviewed(model, place, mode, early_stopping_method="force")
+    result = agent.run(config=THREAD)
+    for reason in ("No", "Still no", "Never"):
+        decision = {"type": "reject", "message": reason}
+        given = Command(resume={"decisions": [decision]} if mode == "batched" else decision)
+        result = agent.run(given=given, config=THREAD)
+    assert ending(result)[0] == "repetition"
+    assert [step.status for step in agent.record.steps] == ["refused"] * 3
+
+
 @entries
 @pytest.mark.parametrize("durability", ["async", "exit"])
 def test_what_a_tool_spent_before_it_interrupted_still_counts(entry, durability):
