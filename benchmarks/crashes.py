@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from react_agent.monitoring.sql_leases import LEASE_SECONDS
+from react_agent.storage.lease import LEASE_SECONDS
 from tests import postgres
 from tests.crashes import kill_and_resume
 from tests.server import Server

@@ -18,7 +18,7 @@ import sqlalchemy as sa
 from langchain_openai import ChatOpenAI
 
 from react_agent import CostBasedTermination, TerminationMonitor
-from react_agent.monitoring.sql_leases import SqlLeases
+from react_agent.storage import lease
 from react_agent.testing import action, answer
 from tests.agents import own
 from tests.forks import Fork
@@ -36,9 +36,9 @@ def work(db, url, folder, run, lease_seconds, last_point=None):
         if str(next(points)) == last_point:
             os.kill(os.getpid(), signal.SIGKILL)
 
+    lease.LEASE_SECONDS = float(lease_seconds)
     monitor = TerminationMonitor(db)
     store = monitor._sql_store
-    store.leases = SqlLeases(store.database, float(lease_seconds))
     for event in ("before_cursor_execute", "commit"):
         sa.event.listen(store.database.engine, event, point)
     client = httpx2.Client(verify=False, event_hooks={"response": [point]})

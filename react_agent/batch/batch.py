@@ -25,7 +25,7 @@ from react_agent.batch.rows import (
     likely_expected_columns,
 )
 from react_agent.batch.scoring import Grader, Scorer
-from react_agent.batch.store import BatchStore, open_store
+from react_agent.batch.store import BatchStore
 from react_agent.batch.tables import Table, as_table
 from react_agent.batch.workers import Factory, Job, ThreadWorkers, Workers
 from react_agent.errors import SetupError, require
@@ -103,8 +103,8 @@ def run_batch(
         return job
 
     with ExitStack() as stack:
-        store = stack.enter_context(closing(open_store(monitor, batch_id)))
-        total = Budget(Limits(max_cost=budget), spent=Usage(cost=store.load(rows)))
+        store = stack.enter_context(closing(BatchStore(monitor, batch_id)))
+        total = Budget(Limits(max_cost=budget), spent=Usage(cost=store.claim(rows)))
         workers: Workers
         if scheduler is None:
             workers = ThreadWorkers(executor, scope, monitor, store.token)

@@ -103,11 +103,9 @@ def _resume(
 
 def _waiting_run(db: str | None, run_id: str) -> tuple[RunRecord, dict[str, Any]]:
     """The record of a run that has pending calls, and the flags that it was started with."""
-    from react_agent.monitoring.durable_runs import DurableRunStore
-
     with open_existing(db) as monitor:
         store = monitor._sql_store
-        if not store or (stored := DurableRunStore(store, run_id).read()) is None:
+        if not store or (stored := store.storage.journal("run", run_id).read()) is None:
             raise SetupError(f"No run has the id {run_id!r}. `react-agent pending` lists them.")
         record = next((found for found in store.find(run_id) if found.id == run_id), None)
     if record is None or not record.pending:

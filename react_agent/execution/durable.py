@@ -6,7 +6,7 @@ import hashlib
 import json
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from typing import TYPE_CHECKING, Any
 from uuid import UUID
 
@@ -16,24 +16,24 @@ from react_agent.errors import SetupError
 from react_agent.execution.acting.approval import as_approval
 from react_agent.execution.acting.tool_calls import Toolbox
 from react_agent.execution.durable_start import Start
-from react_agent.execution.journal import Journal
+from react_agent.execution.journal import RunJournal
 from react_agent.execution.scope import Scope
 from react_agent.execution.state import AwaitingApproval, RunState
 from react_agent.execution.state_format import from_documents
-from react_agent.monitoring.lease import Lease, LeaseHeldError
 from react_agent.monitoring.monitor import TerminationMonitor
 from react_agent.prompts.template import HISTORY
 from react_agent.records import Approval, RunRecord, Usage
 from react_agent.runtime.effects import Call, Flow, Perform, T
 from react_agent.schemas import InvalidValue
 from react_agent.serialising import jsonable
+from react_agent.storage.errors import LeaseHeldError, StoreError
 
 if TYPE_CHECKING:
-    from react_agent.monitoring.durable_runs import StoredRun
+    from react_agent.storage.journal import Contents
+    from react_agent.storage.lease import Lease
 
 _LONGEST_ID = 200
 _STORE_WAIT = 30.0
-_LEASE_WAIT = 10.0  # The lease of a process that died expires within this time.
 
 
 @dataclass(frozen=True)
@@ -56,8 +56,6 @@ class DurableRun:
         scope: Scope,
         seconds: float | None,
     ) -> None:
-        from react_agent.monitoring.durable_runs import DurableRunStore
-
         self.id = _checked_id(run_id)
         if monitor._sql_store is None:
             raise SetupError(
@@ -67,11 +65,11 @@ class DurableRun:
         if not monitor._store_text:
             raise SetupError("A run with a run_id must store its text, but store_text is False.")
         self._monitor, self._agent_name, self.scope = monitor, agent_name, scope
-        self._store = DurableRunStore(monitor._sql_store, self.id)
+        self._store = monitor._sql_store
+        self._journal = self._store.storage.journal("run", self.id)
         self._wait = _STORE_WAIT if seconds is None else min(seconds, _STORE_WAIT)
         self._given: Mapping[str, Any] = {}
-        self._stored: StoredRun | None = None
-        self._journal: Journal | None = None
+        self._stored: Contents | None = None
         self.lease: Lease | None = None
         self.start: Start | None = None
         """`None` until a new run has been created."""
@@ -91,7 +89,7 @@ class DurableRun:
         seen = yield from self._read(None)
         if seen is None:
             raise SetupError(f"The monitor has no durable run with the id {self.id!r}.")
-        stored: StoredRun | None = seen
+        stored: Contents | None = seen
         if seen.status != "finished":
             stored = yield from self._read_under_lease(None)
         # If another process has decided meanwhile, this decision is not for what is pending now.
@@ -128,37 +126,39 @@ class DurableRun:
                 approval = Approval(True, edit)
             self.decisions[at] = approval
 
-    def begin(self, start: Start, scope: Scope) -> Flow[Journal]:
+    def begin(self, start: Start, scope: Scope) -> Flow[RunJournal]:
         """Create the run if it is new, and count what it has used if it is not."""
-        lease, stored = self.lease, self._stored
-        assert lease is not None
+        journal, stored = self._journal, self._stored
         if stored is None:
-            header, identity = start.to_document(), self._identity(self._given)
-            yield from self._ask_store(lambda: self._store.create(lease, identity, header))
+            if (yield from self._read_store(partial(self._store.has, self.id))):
+                raise SetupError(f"The monitor has another run with the id {self.id!r}.")
+            header = jsonable(start.to_document(), str)
+            created = journal.write(identity=self._identity(self._given), header=header)
+            yield from self._wait_for(partial(journal.result, created, self._wait))
         elif stored.progress:
             usage = _usage_adapter().validate_python(stored.progress["usage"])
-            yield from self._ask_store(lambda: scope.resume(usage, stored.progress["elapsed"]))
-        self._journal = Journal(self._store, lease, self.state, scope)
-        return self._journal
+            yield from self._read_store(partial(scope.resume, usage, stored.progress["elapsed"]))
+        return RunJournal(journal, self._store, self.state, scope)
 
     def close(self) -> None:
-        """Release the lease, unless the run's last write does that."""
-        if self.lease and not (self._journal and self._journal.is_ending):
-            self.lease.release(min(self._wait, 1.0))
+        """Release the lease, unless the run's last write has seen to that."""
+        if not self._journal.writer.is_closed:
+            self._journal.close()
+            self._journal.writer.wait(min(self._wait, 1.0) if self.lease else 0)
 
-    def _go_on_from(self, stored: StoredRun | None, has_result: bool) -> Flow[StoredResult | None]:
+    def _go_on_from(self, stored: Contents | None, has_result: bool) -> Flow[StoredResult | None]:
         self._stored = stored
         if stored and stored.header:
             self.start = Start.from_document(stored.header)
         if stored and has_result:
-            record = yield from self._ask_store(lambda: self._monitor.get(self.id))
+            record = yield from self._read_store(partial(self._monitor.get, self.id))
             inputs = self.start.inputs if self.start else None
             return StoredResult(record, stored.progress["outputs"], inputs)
         self.state = RunState(from_documents(stored.entries if stored else ()))
         return None
 
-    def _read(self, inputs: Mapping[str, Any] | None) -> Flow[StoredRun | None]:
-        stored = yield from self._ask_store(self._store.read)
+    def _read(self, inputs: Mapping[str, Any] | None) -> Flow[Contents | None]:
+        stored = yield from self._read_store(self._journal.read)
         if stored and stored.identity.partition(":")[0] != self._identity({}).partition(":")[0]:
             raise SetupError(f"The run {self.id!r} belongs to an agent with another name.")
         if stored and inputs is not None and stored.identity != self._identity(inputs):
@@ -167,23 +167,25 @@ class DurableRun:
             )
         return stored
 
-    def _read_under_lease(self, inputs: Mapping[str, Any] | None) -> Flow[StoredRun | None]:
+    def _read_under_lease(self, inputs: Mapping[str, Any] | None) -> Flow[Contents | None]:
         """A run that its holder has finished meanwhile needs no lease."""
         try:
-            self.lease = yield from self._ask_store(self._store.acquire, self._wait + _LEASE_WAIT)
+            self.lease = yield from self._wait_for(partial(self._journal.claim, self._wait))
         except LeaseHeldError:
             if (stored := (yield from self._read(inputs))) and stored.status == "finished":
                 return stored
             raise
         return (yield from self._read(inputs))
 
-    def _ask_store(self, function: Callable[[], T], seconds: float | None = None) -> Flow[T]:
-        call = Call("", function, timeout=seconds or self._wait)
+    def _read_store(self, read: Callable[[], T]) -> Flow[T]:
+        return (yield from self._wait_for(partial(self._journal.ask, read, self._wait)))
+
+    def _wait_for(self, function: Callable[[], T]) -> Flow[T]:
+        call = Call("", function)
         yield Perform([call], self.scope.cancellation)
-        if call.abandoned:
-            raise SetupError(
-                f"The run {self.id!r} was not started: its store did not answer in time."
-            )
+        if call.abandoned or isinstance(call.error, StoreError):
+            why = call.error or "Its store did not answer in time."
+            raise SetupError(f"The run {self.id!r} was not started. {why}")
         if call.error:
             raise call.error
         value: T = call.value
@@ -198,7 +200,7 @@ class DurableRun:
         return ":".join(hashlib.sha256(text.encode()).hexdigest() for text in texts)
 
 
-def _has_result(stored: StoredRun | None, can_decide: bool) -> bool:
+def _has_result(stored: Contents | None, can_decide: bool) -> bool:
     if stored is None:
         return False
     return stored.status == "finished" or (stored.status == "suspended" and not can_decide)

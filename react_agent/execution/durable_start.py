@@ -17,9 +17,9 @@ from langchain_core.messages import (
 from react_agent.documents import check_format
 from react_agent.execution.settings import RunSettings
 from react_agent.execution.state_format import FORMAT
-from react_agent.metering.ledger import BudgetId
 from react_agent.metering.shared import stored_caps
 from react_agent.monitoring.monitor import TerminationMonitor
+from react_agent.storage.balances import BudgetId
 from react_agent.termination.caps import Cap
 from react_agent.termination.limits import Limits
 
@@ -81,7 +81,9 @@ class Start:
 def budgets_in(monitor: TerminationMonitor, limits: Limits) -> dict[BudgetId, Decimal]:
     """The caps of the shared budgets among `limits` that this monitor's store keeps."""
     caps = stored_caps(limits.shared).items()
-    return {account.id: cap for account, cap in caps if account.location == monitor._location}
+    return {
+        account.id: cap for account, cap in caps if account.ledger.location == monitor._location
+    }
 
 
 def _stored_input(value: Any) -> dict[str, Any]:

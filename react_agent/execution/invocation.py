@@ -138,7 +138,7 @@ class Invocation:
             assert durable.lease is not None
             self.agent.toolbox.require_context(durable.scope.context)
             run_id = durable.id
-            parent = open_scope(parent=durable.scope, cancel=durable.lease.token)
+            parent = open_scope(parent=durable.scope, cancel=durable.lease)
             if durable.start:
                 settings = durable.start.applied_to(settings)
                 manager.add_tags(durable.start.tags, inherit=False)

@@ -2,45 +2,40 @@
 
 from __future__ import annotations
 
-import logging
 import threading
-from collections.abc import Callable
-from concurrent import futures
-from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from react_agent.execution.scope import Scope
 from react_agent.execution.state import RunState
 from react_agent.execution.state_format import to_document
-from react_agent.monitoring.lease import Lease, LeaseLostError
 from react_agent.records import RunRecord, StopReason, Usage
-from react_agent.redaction import describe_error, redact_result
+from react_agent.redaction import redact_result
 from react_agent.runtime.effects import Call, Flow
 from react_agent.runtime.stalls import running_loop
-from react_agent.runtime.threads import in_thread
 from react_agent.serialising import jsonable
+from react_agent.storage.errors import LeaseLostError
 from react_agent.termination.halt import Halt
 
 if TYPE_CHECKING:
-    from react_agent.monitoring.durable_runs import DurableRunStore, Status
+    from concurrent.futures import Future
 
-logger = logging.getLogger("react_agent")
+    from sqlalchemy import Connection
+
+    from react_agent.monitoring.sql import SqlStore
+    from react_agent.storage.journal import Journal
 
 _SHORTEST_WAIT, _LONGEST_WAIT = 0.05, 15.0
 
 
-class Journal:
-    """Writes for the holder of the run's lease, one write at a time."""
+class RunJournal:
+    """Keeps a claimed journal in step with a run. `store` gets the run's record."""
 
-    def __init__(self, store: DurableRunStore, lease: Lease, state: RunState, scope: Scope) -> None:
-        self._store, self._lease, self._state, self._scope = store, lease, state, scope
+    def __init__(self, journal: Journal, store: SqlStore, state: RunState, scope: Scope) -> None:
+        self._journal, self._store, self._state, self._scope = journal, store, state, scope
         self._saved = len(state.entries)
-        self._lock = threading.Lock()
-        self._ended = False
-        self._latest_progress: dict[str, Any] = {}
-        self.is_ending = False
-        """Whether the last write has begun. That write releases the lease."""
+        self._ending = threading.RLock()
+        """Keeps a call on another thread from saving its reservation after the last write."""
         self.is_watched = False
         """Whether a consumer or a callback hears of a reply before its calls begin.
 
@@ -55,9 +50,9 @@ class Journal:
 
     def save(self) -> Flow[None]:
         """Save the new entries. If this raises, the run must not act on them."""
-        if self._saved == (count := len(self._state.entries)):
+        if self._saved == len(self._state.entries):
             return
-        call = Call("", self._writer(count))
+        call = Call("", partial(self._journal.result, self._write_entries(), _LONGEST_WAIT))
         yield from self._scope.perform([call])
         if stop := self._scope.interruption() if call.abandoned else None:
             raise Halt(stop)
@@ -66,59 +61,51 @@ class Journal:
 
     def save_later(self) -> None:
         """Save the new entries without waiting."""
-        in_thread(self._writer(len(self._state.entries)))
+        self._write_entries()
 
     def check_lease(self) -> None:
         """Raise if the lease was lost. Another process may then be running this same run."""
-        if self._lease.token.cancelled:
+        if self._journal.lease and self._journal.lease.cancelled:
             raise LeaseLostError(
-                f"This process lost its lease on {self._lease.name}, so it stopped. Call it again."
+                f"This process lost its lease on {self._journal.name}, so it stopped. "
+                "Call it again."
             )
 
     def _end(self, record: RunRecord) -> None:
-        """Store the record, and release the lease.
+        """Store the record in place of any earlier one, and release the lease.
 
         This waits for the database only while the run has time left. The write then goes on.
         """
         self._scope.budget.on_change, outputs = None, self.outputs
-        self.is_ending = True
-        status: Status = "running" if outputs is None else "finished"
+        status = "running" if outputs is None else "finished"
         if record.reason == StopReason.AWAITING_APPROVAL:
             status = "suspended"
         progress = self._progress(record.usage) | {"outputs": jsonable(outputs, redact_result)}
-        write = in_thread(partial(self._write_end, status, record, progress))
-        with suppress(futures.TimeoutError):
-            write.result(self._wait())
 
-    def _writer(self, count: int, usage: Usage | None = None) -> Callable[[], None]:
-        """Threads may write out of order, so each writes the latest progress and not its own."""
-        self._latest_progress = self._progress(usage)
-        return partial(self._write, count)
+        def replace_record(connection: Connection) -> None:
+            self._store.delete(connection, record.id)
+            self._store.insert(connection, [record])
 
-    def _write(self, count: int) -> None:
-        with self._lock:
-            if not self._ended:
-                entries = [to_document(entry) for entry in self._state.entries[self._saved : count]]
-                self._store.save(self._lease, self._saved, entries, self._latest_progress)
-                self._saved += len(entries)
+        # A finished run needs only its result, so its inputs and its state are deleted.
+        emptied: dict[str, Any] = {"header": {}, "replace": True} if status == "finished" else {}
+        with self._ending:
+            self._journal.write(status=status, progress=progress, also=replace_record, **emptied)
+            self._journal.close()
+        self._journal.writer.wait(self._wait())
 
-    def _write_end(self, status: Status, record: RunRecord, progress: dict[str, Any]) -> None:
-        with self._lock, self._lease:
-            self._ended = True
-            try:
-                self._store.end(self._lease, status, record, progress)
-            except Exception as error:
-                message = (
-                    "The end of run %s was not stored, so the same call will go on with it. %s"
-                )
-                logger.warning(message, record.id, describe_error(error))
+    def _write_entries(self) -> Future[None]:
+        entries = list(map(to_document, self._state.entries[self._saved :]))
+        self._saved += len(entries)
+        return self._journal.write(entries, status="running", progress=self._progress())
 
     def _save_reservations(self, committed: Usage) -> None:
         """A call that is in flight when the process dies must still count against the cap."""
         if committed != self._scope.budget.spent:
-            write = in_thread(self._writer(0, committed))
+            progress = self._progress(committed)
+            with self._ending:
+                self._journal.write(status="running", progress=progress)
             if running_loop() is None:  # An event loop must not be blocked.
-                futures.wait([write], self._wait())
+                self._journal.writer.wait(self._wait())
 
     def _progress(self, usage: Usage | None = None) -> dict[str, Any]:
         usage = usage or self._scope.budget.committed()

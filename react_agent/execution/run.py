@@ -12,7 +12,7 @@ from typing import Any
 from langchain_core.agents import AgentAction, AgentFinish
 
 from react_agent.execution.closing_time import set_closing_time_aside, time_limit_for
-from react_agent.execution.journal import Journal
+from react_agent.execution.journal import RunJournal
 from react_agent.execution.judge import Judge, cut_off
 from react_agent.execution.resuming import with_state
 from react_agent.execution.scope import Scope
@@ -89,7 +89,7 @@ class Run:
         state: RunState,
         *,
         is_async: bool,
-        journal: Journal | None = None,
+        journal: RunJournal | None = None,
         continued: bool = False,
     ) -> None:
         """With `continued`, the `state` is this same run's, and so counts against its limits."""

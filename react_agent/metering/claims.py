@@ -18,12 +18,12 @@ from itertools import count
 from typing import Generic, TypeVar
 
 from react_agent.metering.budget import Budget, Reservation
-from react_agent.metering.ledger import ZERO
 from react_agent.metering.queue import Waiter
 from react_agent.metering.shared import all_granted, ordering, stored_caps
 from react_agent.records import Stop, StopReason, Usage
 from react_agent.runtime.cancellation import CancelScope, current_cancel_scope
 from react_agent.runtime.stalls import running_loop
+from react_agent.storage.balances import ZERO
 from react_agent.termination.halt import Halt
 
 T = TypeVar("T")

@@ -17,8 +17,6 @@ from react_agent.runtime.effects import Call, Flow, Perform
 from react_agent.termination.halt import Halt
 from react_agent.termination.limits import Limits
 
-_LONGEST_SAVE = 0.5
-
 
 @dataclass(frozen=True)
 class _NamedLimits(Limits):
@@ -98,7 +96,7 @@ def all_granted(
 def save_charges(budget: Budget, scope: CancelScope, *, is_async: bool) -> Flow[None]:
     """Wait, as long as `scope` can afford, until other processes can see what a run has spent."""
     for account in stored_caps(budget.lineage) if budget.caps and not scope.cancelled else ():
-        flush = partial(account.flush, min(scope.clock.remaining() / 10, _LONGEST_SAVE))
+        flush = partial(account.writer.wait_briefly, scope)
         if is_async:
             yield Perform([Call("store", flush)])
         else:

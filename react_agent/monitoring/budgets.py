@@ -4,15 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from decimal import Decimal
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
-from react_agent.metering.account import STORE_WAIT, open_account
-from react_agent.metering.ledger import PERIOD_FORMATS, ZERO, BudgetId, Ledger
+from react_agent.metering.account import open_account
 from react_agent.metering.shared import StoredBudget
 from react_agent.records import Progress
+from react_agent.runtime.cancellation import CancelScope
 from react_agent.serialising import UNPRINTABLE
+from react_agent.storage.balances import PERIOD_FORMATS, STORE_WAIT, ZERO, BudgetId
 from react_agent.termination.conditions import Condition
 from react_agent.termination.limits import Limits, dollars
+
+if TYPE_CHECKING:
+    from react_agent.storage.ledger import Ledger
 
 _MAX_NAME_LENGTH = 500
 
@@ -25,7 +29,6 @@ class SharedBudget(Condition):
     def __init__(
         self,
         ledger: Ledger,
-        location: str,
         budget: BudgetId,
         max_cost: float | Decimal,
         reopen: Callable[[], SharedBudget] | None,
@@ -33,7 +36,7 @@ class SharedBudget(Condition):
         _check(budget, max_cost)
         self.max_cost = dollars("max_cost", max_cost)
         self.per = budget.per
-        self._account = open_account(ledger, location, budget)
+        self._account = open_account(ledger, budget)
         self._reopen = reopen
 
     @property
@@ -51,7 +54,7 @@ class SharedBudget(Condition):
         This reads the store, and raises `SetupError` if it cannot.
         """
         account = self._account
-        account.flush(STORE_WAIT)
+        account.writer.wait_briefly(CancelScope(), STORE_WAIT)
         found = account.ledger.statements(account.id)
         return next((one.spent for one in found if one.period == account.id.period()), ZERO)
 

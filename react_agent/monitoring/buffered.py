@@ -1,18 +1,19 @@
 """A SQL store that writes runs in the background, and whose reads include the unwritten ones."""
 
 import heapq
-import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from concurrent.futures import Future
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from react_agent.errors import SetupError
-from react_agent.monitoring import write_queue
 from react_agent.monitoring.memory import MemoryStore
 from react_agent.monitoring.selection import Selection
 from react_agent.monitoring.sql import SqlStore
 from react_agent.monitoring.store import (
+    DUPLICATE_ID,
     GroupedTallies,
     log_not_stored,
     recorded_at,
@@ -20,7 +21,12 @@ from react_agent.monitoring.store import (
     timeline_period,
 )
 from react_agent.records import RunRecord
+from react_agent.redaction import describe_error
 from react_agent.runtime.cancellation import CancelScope
+from react_agent.storage import writer
+
+MAX_PENDING = 10_000
+_WRITER = "records"
 
 
 class BufferedSqlStore(SqlStore):
@@ -32,14 +38,17 @@ class BufferedSqlStore(SqlStore):
 
     def __init__(self, target: str | Path) -> None:
         super().__init__(target)
-        self.target, self.location = self.database.locate()
-        self._queue = write_queue.WriteQueue(str(self.database.name), self.location, self._write)
+        self._location = self.database.location
+        self._writer = writer.Writer(self._location, _WRITER, self._write, lambda r: f"Run {r.id}")
 
     def add_run(self, record: RunRecord, scope: CancelScope) -> None:
         if self.database.read_only:
             log_not_stored(record.id, f"{self.database.name} is read-only")
+        elif len(self._writer) >= MAX_PENDING:
+            log_not_stored(record.id, f"{MAX_PENDING:,} runs are waiting already")
         else:
-            self._queue.put(record, scope)
+            self._writer.put(record).add_done_callback(partial(_log_if_rejected, record.id))
+            self._writer.wait_briefly(scope)
 
     def find(self, prefix: str) -> list[RunRecord]:
         queued = self._queued().find(prefix)
@@ -48,10 +57,9 @@ class BufferedSqlStore(SqlStore):
         return [found[prefix]] if prefix in found else list(found.values())[:2]
 
     def mark(self, run_id: str, correct: bool | None) -> None:
-        deadline = time.monotonic() + write_queue.FLUSH_WAIT
-        for queue in write_queue.queues_at(self.location):
-            if any(run.id == run_id for run in queue.pending()) and not queue.flush(deadline):
-                raise SetupError(f"Run {run_id} cannot be marked yet: {queue.problem}.")
+        for one in writer.busy_writers(self._location, _WRITER):
+            if any(run.id == run_id for run in one.pending()) and not one.wait(writer.FLUSH_WAIT):
+                raise SetupError(f"Run {run_id} cannot be marked yet: {one.problem}")
         super().mark(run_id, correct)
 
     def records(self, selection: Selection, *, newest_first: bool = False) -> Iterator[RunRecord]:
@@ -88,16 +96,25 @@ class BufferedSqlStore(SqlStore):
         return merged, period
 
     def close(self) -> None:
-        """Records that cannot be written within a few seconds stay queued until the exit."""
-        self._queue.flush(time.monotonic() + write_queue.FLUSH_WAIT)
+        """What cannot be written within a few seconds stays queued until the exit."""
+        writer.flush(self._location)
         super().close()
 
-    def _write(self, records: Sequence[RunRecord]) -> set[str]:
+    def _write(self, records: Sequence[RunRecord]) -> None:
+        duplicates: list[str] = []
         with self.database.writing() as connection:
-            return self.insert(connection, records)
+            # `insert` keeps the last of records that share an id, so those go in one by one.
+            is_distinct = len({record.id for record in records}) == len(records)
+            for part in [records] if is_distinct else [[record] for record in records]:
+                new = self.insert(connection, part)
+                duplicates += (record.id for record in part if record.id not in new)
+        # After an error, a duplicate may be our own commit, whose reply was lost.
+        for duplicate in duplicates if self._writer.error is None else ():
+            log_not_stored(duplicate, DUPLICATE_ID)
 
     def _queued(self) -> MemoryStore:
-        records = [run for queue in write_queue.queues_at(self.location) for run in queue.pending()]
+        writers = writer.busy_writers(self._location, _WRITER)
+        records = [run for one in writers for run in one.pending()]
         queued = MemoryStore(len(records))
         queued.add(records)
         return queued
@@ -107,6 +124,11 @@ class BufferedSqlStore(SqlStore):
         queued = self._queued()
         ids = frozenset(run.id for run in queued.records(selection))
         return queued, replace(selection, excluded_ids=ids)
+
+
+def _log_if_rejected(run_id: str, outcome: Future[None]) -> None:
+    if error := outcome.exception():
+        log_not_stored(run_id, describe_error(error))
 
 
 def _merged(grouped: GroupedTallies, more: GroupedTallies) -> GroupedTallies:

@@ -1,5 +1,7 @@
 """Stores runs in memory."""
 
+from __future__ import annotations
+
 import heapq
 import logging
 import threading
@@ -8,10 +10,9 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from datetime import datetime
 from itertools import count
+from typing import TYPE_CHECKING
 
 from react_agent.analysis.summary import tallies
-from react_agent.metering.ledger import MemoryLedger
-from react_agent.monitoring.lease import Leases
 from react_agent.monitoring.selection import Selection, group_values
 from react_agent.monitoring.store import (
     DUPLICATE_ID,
@@ -24,6 +25,9 @@ from react_agent.monitoring.store import (
 from react_agent.records import RunRecord
 from react_agent.runtime.cancellation import CancelScope
 
+if TYPE_CHECKING:
+    from react_agent.storage.storage import Storage
+
 logger = logging.getLogger("react_agent")
 
 _TALLIED_BY = ("reason", "kind", "name", "model", "preset")
@@ -33,8 +37,7 @@ class MemoryStore:
     """Keeps the latest `max_runs` records. Older ones are evicted, and only their totals remain."""
 
     def __init__(self, max_runs: int) -> None:
-        self.leases = Leases()
-        self.ledger = MemoryLedger()
+        self._storage: Storage | None = None
         self._max_runs = max_runs
         # Reentrant, because the garbage collector can record an abandoned stream at any moment,
         # even while this thread holds the lock.
@@ -45,6 +48,15 @@ class MemoryStore:
         self._arrivals = count()
         self._evicted = tallies()
         self._evicted_until: datetime | None = None
+
+    @property
+    def storage(self) -> Storage:
+        """Opened on first use, so that a program with no budget does not import SQLAlchemy."""
+        from react_agent.storage.storage import Storage
+
+        with self._lock:
+            self._storage = self._storage or Storage(None)
+            return self._storage
 
     def add(self, records: Iterable[RunRecord]) -> int:
         added = 0

@@ -12,8 +12,6 @@ from uuid import uuid4
 from react_agent.analysis import KEEP
 from react_agent.documents import without_text
 from react_agent.errors import SetupError, require
-from react_agent.metering.account import flush_accounts
-from react_agent.metering.ledger import BudgetId
 from react_agent.monitoring import exports
 from react_agent.monitoring.budgets import SharedBudget
 from react_agent.monitoring.memory import MemoryStore
@@ -22,6 +20,7 @@ from react_agent.monitoring.store import Store, log_not_stored
 from react_agent.records import RunRecord
 from react_agent.redaction import describe_error
 from react_agent.runtime.cancellation import CancelScope, current_cancel_scope
+from react_agent.storage.balances import BudgetId
 from react_agent.termination.conditions import any_of, as_conditions
 
 if TYPE_CHECKING:
@@ -60,7 +59,7 @@ class TerminationMonitor:
             from react_agent.monitoring.buffered import BufferedSqlStore
 
             self._store = self._sql_store = store = BufferedSqlStore(db or "")
-            db, self._location = store.target, store.location
+            db, self._location = store.database.target, store.database.location
         self._options = (db, store_text, max_runs)
 
     @property
@@ -93,7 +92,7 @@ class TerminationMonitor:
         """
         reopen = partial(self.budget, name, max_cost, per) if self.durable else None
         budget = BudgetId(name, per)
-        return SharedBudget(self._store.ledger, self._location, budget, max_cost, reopen)
+        return SharedBudget(self._store.storage.ledger, budget, max_cost, reopen)
 
     def log_termination(self, reason: str, details: Any = None) -> None:
         """Record a run that was made elsewhere. `details["iterations"]` counts in the summary."""
@@ -192,7 +191,6 @@ class TerminationMonitor:
 
     def close(self) -> None:
         """Wait a few seconds for any unwritten records, and close the database connections."""
-        flush_accounts(self._location)
         self._store.close()
 
     def __enter__(self) -> Self:

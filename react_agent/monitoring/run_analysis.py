@@ -59,7 +59,7 @@ class RunAnalysis:
 
     def budgets(self) -> list[dict[str, Any]]:
         """Return each shared budget in its latest period, most spent first. No filter applies."""
-        statements = self.store.ledger.statements()
+        statements = self.store.storage.ledger.statements()
         return [one.as_numbers() for one in sorted(statements, key=lambda s: (-s.spent, s.name))]
 
     def plot(self, name: str) -> Any:

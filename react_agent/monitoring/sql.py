@@ -13,11 +13,8 @@ import sqlalchemy as sa
 
 from react_agent.analysis.summary import tallies
 from react_agent.documents import from_document
-from react_agent.monitoring.schema import documents, runs, steps, tags
 from react_agent.monitoring.selection import PERIODS, Selection, period_name
 from react_agent.monitoring.sql_filters import where
-from react_agent.monitoring.sql_leases import SqlLeases
-from react_agent.monitoring.sql_ledger import SqlLedger
 from react_agent.monitoring.sql_rows import (
     EPOCH,
     detail_rows,
@@ -28,8 +25,9 @@ from react_agent.monitoring.sql_rows import (
     run_row,
 )
 from react_agent.monitoring.store import GroupedTallies, timeline_period
-from react_agent.monitoring.upgrading import open_monitor_database
 from react_agent.records import RunRecord, StepStatus
+from react_agent.storage.schema import documents, runs, steps, tags
+from react_agent.storage.storage import Storage
 
 _SECOND = 1_000_000
 _PAGE_SIZE = 500
@@ -40,11 +38,9 @@ class SqlStore:
     """Reads and writes runs, and waits for the database to do so."""
 
     def __init__(self, target: str | Path) -> None:
-        self.database = open_monitor_database(target)
-        self.dialect = self.database.dialect
-        self.leases = SqlLeases(self.database)
-        self.ledger = SqlLedger(self.database)
-        insert = self.dialect.insert(runs).on_conflict_do_nothing()
+        self.storage = Storage(target)
+        self.database = self.storage.database
+        insert = self.database.dialect.insert(runs).on_conflict_do_nothing()
         self._insert_new = insert.returning(runs.c.id, runs.c.number)
         # A read-only database is not migrated, so a column that it lacks is read as NULL.
         with self.database.reading("open") as connection:
@@ -55,7 +51,7 @@ class SqlStore:
         }
 
     def add(self, records: Iterable[RunRecord]) -> int:
-        with self.database.explaining_errors("write to"), self.database.writing() as connection:
+        with self.database.writing() as connection:
             return len(self.insert(connection, records))
 
     def insert(self, connection: sa.Connection, records: Iterable[RunRecord]) -> set[str]:
@@ -89,6 +85,10 @@ class SqlStore:
         if connection.scalar(older):
             self.delete(connection, record.id)
 
+    def has(self, run_id: str) -> bool:
+        with self.database.reading() as connection:
+            return bool(connection.scalar(sa.select(runs.c.id).where(runs.c.id == run_id)))
+
     def find(self, prefix: str) -> list[RunRecord]:
         exact = self._load(runs.c.id == indexable(prefix), 1)
         found = exact or self._load(runs.c.id.startswith(indexable(prefix), autoescape=True), 2)
@@ -96,7 +96,7 @@ class SqlStore:
 
     def mark(self, run_id: str, correct: bool | None) -> None:
         change = runs.update().where(runs.c.id == indexable(run_id)).values(correct=flag(correct))
-        with self.database.explaining_errors("write to"), self.database.writing() as connection:
+        with self.database.writing() as connection:
             connection.execute(change)
 
     def records(self, selection: Selection, *, newest_first: bool = False) -> Iterator[RunRecord]:

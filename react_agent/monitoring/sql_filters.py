@@ -5,12 +5,12 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from react_agent.monitoring.database import Database
-from react_agent.monitoring.schema import documents, runs, steps, tags
 from react_agent.monitoring.selection import Selection, folded
 from react_agent.monitoring.sql_rows import explaining_damage, indexable, microseconds
 from react_agent.records import StepStatus
 from react_agent.serialising import dump
+from react_agent.storage.database import Database
+from react_agent.storage.schema import documents, runs, steps, tags
 
 _SEARCHED_FIELDS = {documents: ("input", "output"), steps: ("observation", "error")}
 _ROWS_AT_ONCE = 500

@@ -10,11 +10,11 @@ import sqlalchemy as sa
 from react_agent.analysis.summary import binned, own_cost
 from react_agent.documents import to_document
 from react_agent.errors import SetupError
-from react_agent.monitoring.database import Database
-from react_agent.monitoring.schema import documents, steps, tags
 from react_agent.records import RunRecord
 from react_agent.redaction import redact
 from react_agent.serialising import dump
+from react_agent.storage.database import Database
+from react_agent.storage.schema import documents, steps, tags
 from react_agent.views.text import plain
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)

@@ -1,16 +1,19 @@
 """The interface that the in-memory store and the SQL store both implement."""
 
+from __future__ import annotations
+
 import logging
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from react_agent.analysis.summary import Tally
-from react_agent.metering.ledger import Ledger
-from react_agent.monitoring.lease import Leases
 from react_agent.monitoring.selection import Selection
 from react_agent.records import RunRecord
 from react_agent.runtime.cancellation import CancelScope
+
+if TYPE_CHECKING:
+    from react_agent.storage.storage import Storage
 
 logger = logging.getLogger("react_agent")
 
@@ -26,12 +29,8 @@ _MAX_PERIODS = 60
 
 class Store(Protocol):
     @property
-    def leases(self) -> Leases:
-        """The leases that all users of this store share."""
-
-    @property
-    def ledger(self) -> Ledger:
-        """The budgets that all users of this store share."""
+    def storage(self) -> Storage:
+        """Where the budgets are kept that all users of this store share."""
 
     def add(self, records: Iterable[RunRecord]) -> int:
         """Atomically store the records whose ids are new, and return how many there were."""
@@ -68,7 +67,7 @@ def supersedes(record: RunRecord, stored: RunRecord) -> bool:
 
 
 def log_not_stored(run_id: str, problem: str) -> None:
-    logger.warning("Run %s was not stored: %s.", run_id, problem)
+    logger.warning("Run %s was not stored: %s.", run_id, problem.removesuffix("."))
 
 
 def recorded_at(record: RunRecord) -> float:

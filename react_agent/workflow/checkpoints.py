@@ -1,33 +1,33 @@
-"""Stores workflow runs: LangGraph's checkpoints, each run's status, and pause requests."""
+"""Stores workflow runs: each has a journal with its status and its latest checkpoint."""
 
 from __future__ import annotations
 
+import re
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, NoReturn
 
-from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import CheckpointTuple
 from pydantic import TypeAdapter
 
 from react_agent.documents import check_format
 from react_agent.errors import SetupError
-from react_agent.monitoring.lease import Lease
 from react_agent.records import NO_USAGE, Usage
 from react_agent.serialising import jsonable
-from react_agent.workflow.databases import MemoryDatabase, SqlDatabase
-from react_agent.workflow.operation_queue import wait_for_earlier_writes
-from react_agent.workflow.run_saver import SaverWrite
-from react_agent.workflow.state import State, full_state, reviews_in
-from react_agent.workflow.storable import storable, storable_text
+from react_agent.storage.errors import StoreError
+from react_agent.storage.journal import Journal
+from react_agent.storage.storage import Storage
+from react_agent.workflow.old_checkpoints import read_old_run
+from react_agent.workflow.run_saver import from_entries, masked, to_entries
+from react_agent.workflow.state import State, full_state
 
 Status = Literal["running", "suspended", "paused", "interrupted", "finished"]
 NodeState = Literal["pending", "running", "completed", "failed", "suspended"]
 
 _FORMAT = 1
 _WAIT_FOR_OWN_WRITES = 5.0
-# These namespaces are part of the stored format.
-_STATUSES, _PAUSES = ("react_agent", "logbooks"), ("react_agent", "pauses")
+_UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 
 
 @dataclass
@@ -60,8 +60,8 @@ class WorkflowStatus:
 
 def encode_status(status: WorkflowStatus) -> dict[str, Any]:
     """A status as it is stored. Its ids and path are needed to resume, so they are not masked."""
-    text = storable({"message": status.message, "output": status.output})
-    encoded: dict[str, Any] = jsonable({"format": _FORMAT, **vars(status), **text}, storable_text)
+    text = masked({"message": status.message, "output": status.output})
+    encoded: dict[str, Any] = jsonable({"format": _FORMAT, **vars(status), **text}, str)
     return encoded
 
 
@@ -89,56 +89,48 @@ class SavedRun:
 class Checkpoints:
     """The storage of workflow runs: a SQLite file, a PostgreSQL database, or memory.
 
-    These methods wait for the database. A live run calls them through `StoredRun`, which does not.
+    These methods wait for the database. A live run calls them through `WorkflowJournal`.
     """
 
     def __init__(self, db: str | Path | None) -> None:
-        self._database = MemoryDatabase() if db is None else SqlDatabase(db)
-        self.name, self.location = self._database.name, self._database.location
+        self._storage = Storage(db, adopts="checkpoints")
         self._unmasked: dict[str, CheckpointTuple] = {}
+
+    def journal(self, run_id: str) -> Journal:
+        if _UNSTORABLE.search(run_id):
+            raise SetupError(f"The run id {run_id!r} has a character that cannot be stored.")
+        return self._storage.journal("workflow", run_id)
 
     def read(self, run_id: str) -> tuple[WorkflowStatus, State]:
         """A run's status and state as they are stored. Raises if there is no such run."""
-        wait_for_earlier_writes(run_id, self.location, _WAIT_FOR_OWN_WRITES)
-        saved = self.load(run_id) or self.raise_missing(run_id)
+        journal = self.journal(run_id)
+        with suppress(StoreError):
+            journal.wait_for_earlier_writes(_WAIT_FOR_OWN_WRITES)
+        saved = self.load(run_id, journal) or self.raise_missing(run_id)
         status = saved.status()
-        if status.status == "running" and not saved.is_leased:
-            # Either its process died, or it ended just before the lease was looked at.
-            if self._get(_STATUSES, run_id) != saved.encoded_status:
-                return self.read(run_id)
+        if status.status == "running" and not saved.is_leased:  # Its process has died.
             status.mark_interrupted()
         return status, saved.state
 
-    def load(self, run_id: str) -> SavedRun | None:
-        if (encoded := self._get(_STATUSES, run_id)) is None:
-            return None
-        thread: RunnableConfig = {"configurable": {"thread_id": run_id}}
-        with self._database.saver() as saver:
-            checkpoint = saver.get_tuple(thread)
-            state = checkpoint.checkpoint["channel_values"] if checkpoint else {}
-            if "values" in state and "reviews" not in state:  # Release 0.1 did not list them.
-                history = [one.checkpoint["channel_values"] for one in saver.list(thread)]
-                state["reviews"] = reviews_in(history[::-1])
-        return SavedRun(encoded, checkpoint, self._database.leases.is_held(_lease_name(run_id)))
+    def load(self, run_id: str, journal: Journal) -> SavedRun | None:
+        """A run from an earlier release is moved into its journal once that has been claimed."""
+        if found := journal.read():
+            return SavedRun(found.progress, from_entries(run_id, found.entries), found.is_leased)
+        with self._storage.database.reading() as connection:
+            if (old := read_old_run(connection, run_id)) is None:
+                return None
+            saved = SavedRun(*old, self._storage.leases.is_held(connection, journal.name))
+        if journal.lease:
+            journal.write(to_entries(saved.checkpoint), progress=saved.encoded_status)
+        return saved
 
     def raise_missing(self, run_id: str) -> NoReturn:
         raise SetupError(f"There is no workflow run {run_id!r} in these checkpoints.")
 
-    def acquire(self, run_id: str) -> Lease:
-        return self._database.leases.acquire(_lease_name(run_id))
-
-    def write_status(self, run_id: str, encoded: dict[str, Any], lease: Lease | None) -> None:
-        with self._database.store(lease) as store:
-            store.put(_STATUSES, run_id, encoded)
-
-    def write_checkpoint(self, write: SaverWrite, lease: Lease | None) -> None:
-        with self._database.saver(lease) as saver:
-            write(saver)
-
     def remember_unmasked(self, run_id: str, latest: CheckpointTuple | None) -> None:
         """Keep a waiting run's checkpoint in memory if its stored copy differs, as by a mask."""
         self._unmasked.pop(run_id, None)
-        if latest and storable(values := latest.checkpoint["channel_values"]) != values:
+        if latest and masked(values := latest.checkpoint["channel_values"]) != values:
             self._unmasked[run_id] = latest
 
     def unmasked(self, stored: CheckpointTuple | None) -> CheckpointTuple | None:
@@ -149,24 +141,7 @@ class Checkpoints:
         return stored
 
     def request_pause(self, run_id: str) -> None:
-        with self._database.store() as store:
-            store.put(_PAUSES, run_id, {"asked": True})
-
-    def is_pause_requested(self, run_id: str) -> bool:
-        return self._get(_PAUSES, run_id) is not None
-
-    def clear_pause_request(self, run_id: str) -> None:
-        with self._database.store() as store:
-            store.delete(_PAUSES, run_id)
+        self.journal(run_id).request("pause")
 
     def close(self) -> None:
-        self._database.close()
-
-    def _get(self, namespace: tuple[str, str], run_id: str) -> dict[str, Any] | None:
-        with self._database.store() as store:
-            item = store.get(namespace, run_id, refresh_ttl=False)
-        return item.value if item else None
-
-
-def _lease_name(run_id: str) -> str:
-    return f"workflow {run_id}"
+        self._storage.database.close()

@@ -9,23 +9,23 @@ from react_agent.errors import SetupError
 from react_agent.execution.scope import open_scope
 from react_agent.execution.text import as_text
 from react_agent.metering.prices import Price
-from react_agent.monitoring.lease import LeaseLostError
 from react_agent.monitoring.monitor import TerminationMonitor
 from react_agent.prompts.wording import wording
 from react_agent.records import RunRecord, Stop, StopReason
 from react_agent.runtime.cancellation import CancelToken
 from react_agent.runtime.drivers import result_of
+from react_agent.storage.errors import LeaseLostError
 from react_agent.termination.conditions import Condition
 from react_agent.workflow.checkpoints import NodeState, WorkflowStatus
 from react_agent.workflow.definition import Definition
 from react_agent.workflow.graph import EXECUTION_KEY
+from react_agent.workflow.journal import WorkflowJournal
 from react_agent.workflow.nodes.agents import AgentNode
 from react_agent.workflow.outcome import final_draft
 from react_agent.workflow.results import Listener, WorkflowEvent
 from react_agent.workflow.stage_runner import StageRunner, record_fields
 from react_agent.workflow.stages import Stage
 from react_agent.workflow.state import State, full_state, output_and_score, rounds_of
-from react_agent.workflow.stored_run import StoredRun
 
 
 @dataclass(frozen=True)
@@ -46,13 +46,13 @@ class WorkflowExecution:
     def __init__(
         self,
         workflow: CompiledWorkflow,
-        stored: StoredRun,
+        journal: WorkflowJournal,
         status: WorkflowStatus,
         on_event: Listener | None,
         cancel: CancelToken | None,
         context: Any,
     ) -> None:
-        self._workflow, self._stored = workflow, stored
+        self._workflow, self._journal = workflow, journal
         self.status, self._on_event = status, on_event
         self._lock = threading.RLock()
         self.stages = workflow.stages
@@ -66,17 +66,17 @@ class WorkflowExecution:
             words=wording(workflow.definition.language),
             stage_timeout=limits.stage_timeout,
             parent=open_scope(cancel=cancel),
-            cancel=stored.guard,
+            cancel=journal.guard,
             context=context,
         )
-        self._graph = workflow.graph.copy({"checkpointer": stored.saver})
+        self._graph = workflow.graph.copy({"checkpointer": journal.saver})
         self._config = {
             "configurable": {"thread_id": status.id, EXECUTION_KEY: self},
             "callbacks": self.runner.callback.handlers(),
         }
         scope = self.runner.scope
-        scope.resume(status.usage, status.elapsed + stored.claim_time)
-        stored.limit_waits(scope.cancellation)
+        scope.resume(status.usage, status.elapsed + journal.claim_time)
+        journal.limit_waits(scope.cancellation)
         # Usage is saved before each call, so a call in flight still counts if the process dies.
         scope.budget.on_change = lambda usage: self._save_status(usage=usage)
 
@@ -96,7 +96,7 @@ class WorkflowExecution:
         except BaseException as error:
             self.status.mark_interrupted()
             self._save_status()
-            if isinstance(error, LeaseLostError) and self._stored.guard.cancelled:
+            if isinstance(error, LeaseLostError) and self._journal.guard.cancelled:
                 return None
             raise
         finally:
@@ -128,7 +128,7 @@ class WorkflowExecution:
 
     def check_lease(self) -> None:
         """Discard the current node's result if losing the lease cut its work short."""
-        if self._stored.guard.has_stopped_work:
+        if self._journal.guard.has_stopped_work:
             raise LeaseLostError(f"This process no longer holds workflow run {self.status.id!r}.")
 
     def _run_nodes(self, given: Any) -> RunRecord | None:
@@ -138,7 +138,7 @@ class WorkflowExecution:
             self._graph.invoke(given, self._config, context=context, durability="sync")
             snapshot, given = self.snapshot(), None
             self._save_status(**output_and_score(snapshot.values["values"]))
-            if self._stored.guard.cancelled:
+            if self._journal.guard.cancelled:
                 self.check_lease()
             if snapshot.interrupts:
                 self.set_node_state(snapshot.next[0], "suspended")
@@ -146,7 +146,7 @@ class WorkflowExecution:
                 return None
             if not snapshot.next:
                 return self.finish(full_state(snapshot.values))
-            if self._stored.pause_requested():
+            if self._journal.pause_requested():
                 self._save_status(status="paused")
                 return None
 
@@ -176,5 +176,5 @@ class WorkflowExecution:
     def _save_status(self, **changes: Any) -> None:
         with self._lock:
             vars(self.status).update(changes, elapsed=self.runner.scope.clock.elapsed())
-            self._stored.save_status(self.status)
-        self._stored.wait_for_writes()
+            self._journal.save_status(self.status)
+        self._journal.wait_for_writes()

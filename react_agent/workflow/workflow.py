@@ -34,11 +34,11 @@ from react_agent.workflow.definition import Definition, read_definition
 from react_agent.workflow.drawing import mermaid
 from react_agent.workflow.execution import CompiledWorkflow, WorkflowExecution
 from react_agent.workflow.graph import compile_graph
+from react_agent.workflow.journal import WorkflowJournal
 from react_agent.workflow.nodes.base import CARRIED_KEYS, NodeResources
 from react_agent.workflow.results import Listener, WorkflowEvent, WorkflowResult, workflow_result
 from react_agent.workflow.rules import Decision
 from react_agent.workflow.state import State, full_state, node_to_retry
-from react_agent.workflow.stored_run import StoredRun
 from react_agent.workflow.validation import validate
 
 
@@ -100,14 +100,14 @@ class Workflow:
         nodes: Any = dict.fromkeys(self._nodes, "pending")
         fingerprint, compiled = self._definition.fingerprint(), self._compiled
         status = WorkflowStatus(run_id or uuid4().hex[:12], fingerprint, nodes, self._source)
-        with self._stored_run(status.id, cancel) as stored:
+        with self._journal_of(status.id, cancel) as journal:
             if run_id:
-                stored.claim_new()
+                journal.claim_new()
             else:
-                stored.claim_unique_id()
-            execution = WorkflowExecution(compiled, stored, status, on_event, cancel, context)
+                journal.claim_unique_id()
+            execution = WorkflowExecution(compiled, journal, status, on_event, cancel, context)
             record = execution.run(full_state({"inputs": given}))
-            return self._live_result(execution, stored, record)
+            return self._live_result(execution, journal, record)
 
     def resume(
         self,
@@ -129,13 +129,15 @@ class Workflow:
         `node` and `review` say which review the decision is for, as in a result's `waiting_at`
         and `review`. If the run has moved on since, this raises `SetupError` and changes nothing.
         """
-        with self._stored_run(run_id, cancel) as stored:
-            status = stored.claim_existing()
+        with self._journal_of(run_id, cancel) as journal:
+            status = journal.claim_existing()
             if status.fingerprint != self._definition.fingerprint():
                 raise SetupError(f"Run {run_id!r} cannot be resumed: the definition has changed.")
-            if stored.saver.latest is None:
+            if journal.saver.latest is None:
                 raise SetupError(f"Run {run_id!r} was stopped before it began. Start a new one.")
-            execution = WorkflowExecution(self._compiled, stored, status, on_event, cancel, context)
+            execution = WorkflowExecution(
+                self._compiled, journal, status, on_event, cancel, context
+            )
             snapshot = execution.snapshot()
             state = full_state(snapshot.values)
             waiting_at = snapshot.next[0] if snapshot.interrupts else None
@@ -149,7 +151,7 @@ class Workflow:
                 record = execution.finish(state, Stop(StopReason.HUMAN_STOP))
             else:
                 record = execution.run(None)
-            return self._live_result(execution, stored, record)
+            return self._live_result(execution, journal, record)
 
     def stream(
         self, inputs: str | Mapping[str, Any], *, run_id: str | None = None, context: Any = None
@@ -235,17 +237,19 @@ class Workflow:
                     "which is not among the inputs, and which no node gives."
                 )
 
-    def _stored_run(self, run_id: str, cancel: CancelToken | None) -> StoredRun:
+    def _journal_of(self, run_id: str, cancel: CancelToken | None) -> WorkflowJournal:
         limits = self._definition.limits.for_whole_run() & self._condition.limits
-        return StoredRun(self._checkpoints, run_id, open_scope(limits, cancel=cancel).cancellation)
+        return WorkflowJournal(
+            self._checkpoints, run_id, open_scope(limits, cancel=cancel).cancellation
+        )
 
     def _live_result(
-        self, execution: WorkflowExecution, stored: StoredRun, record: RunRecord | None
+        self, execution: WorkflowExecution, journal: WorkflowJournal, record: RunRecord | None
     ) -> WorkflowResult:
         """The result for the caller of `run` or `resume`, which is never masked."""
         status, state = execution.status, full_state(execution.snapshot().values)
         can_resume = record is None or node_to_retry(state)
-        self._checkpoints.remember_unmasked(status.id, stored.saver.latest if can_resume else None)
+        self._checkpoints.remember_unmasked(status.id, journal.saver.latest if can_resume else None)
         return self._result(status, state, record, execution.runner.scope.context)
 
     def _result(

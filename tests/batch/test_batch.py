@@ -14,8 +14,8 @@ from react_agent import (
     compare_batches,
     run_batch,
 )
-from react_agent.monitoring.schema import leases
 from react_agent.runtime.throttle import Throttle
+from react_agent.storage.schema import leases
 from react_agent.testing import ScriptedModel, action, answer
 from tests.agents import echo, own
 from tests.dumps import restored
@@ -220,10 +220,12 @@ def test_a_batch_that_another_machine_holds_is_refused(server, monitor, tmp_path
     server.script = parrot
     agent = own(server.model(), [], monitor=monitor)
     name = f"batch {run_batch(agent, ['a']).id}"
-    with TerminationMonitor(tmp_path / "runs.db") as other, other._store.leases.acquire(name):
+    with TerminationMonitor(tmp_path / "runs.db") as other:
+        lease = other._store.storage.leases.acquire(name)
         with pytest.raises(SetupError, match="running this batch already"):
             run_batch(agent, ["b"])
         assert len(server.requests) == 1
+        other._store.storage.leases.release(lease)
     assert outputs(run_batch(agent, ["b"])) == ["b"]
 
 

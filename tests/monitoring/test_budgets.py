@@ -18,8 +18,8 @@ from react_agent import (
     Workflow,
     run_batch,
 )
-from react_agent.metering import account, ledger
-from react_agent.monitoring import sql_ledger
+from react_agent.metering import account
+from react_agent.storage import balances, ledger
 from react_agent.testing import action, answer
 from tests.agents import echo, enter, own, stock
 from tests.forks import Fork
@@ -33,10 +33,10 @@ WORKER = """
 import sys
 from langchain_openai import ChatOpenAI
 from react_agent import TerminationMonitor
-from react_agent.monitoring import sql_ledger
+from react_agent.storage import ledger
 from tests.agents import echo, own
 
-sql_ledger._LAPSES_AFTER = float(sys.argv[3])
+ledger._LAPSES_AFTER = float(sys.argv[3])
 monitor = TerminationMonitor(sys.argv[1])
 model = ChatOpenAI(model="gpt-4o", base_url=sys.argv[2], api_key="test-key-123456")
 agent = own(model, [echo], monitor=monitor)
@@ -54,7 +54,7 @@ def one_step(request):
     return Reply(action("echo", "<seen>"), delay=0.02, headers=CLOSE)
 
 
-def start(stack, db, server, count, lapse=sql_ledger._LAPSES_AFTER):
+def start(stack, db, server, count, lapse=ledger._LAPSES_AFTER):
     workers = [stack.enter_context(Fork("-c", WORKER, db, server.url, lapse)) for _ in range(count)]
     for worker in workers:
         assert worker.stdout.readline() == "ready\n", worker.stderr.read()
@@ -141,7 +141,7 @@ def test_every_way_in_obeys_it_and_is_charged_once(server, way):
 @pytest.mark.parametrize(("per", "again"), [("hour", 1), ("day", 2), ("month", 3), (None, 4)])
 def test_it_starts_again_in_each_period(monitor, server, monkeypatch, per, again):
     times = [datetime(2026, 1, 30, 22, 59, tzinfo=UTC)]
-    monkeypatch.setattr(ledger, "datetime", SimpleNamespace(now=lambda zone: times[-1]))
+    monkeypatch.setattr(balances, "datetime", SimpleNamespace(now=lambda zone: times[-1]))
     server.script, budget = [answer("Done")], monitor.budget("team", 1, per)
     agent = own(server.model(), [], termination=budget)
     agent.invoke("Go")

@@ -13,7 +13,8 @@ import pytest
 import sqlalchemy as sa
 
 from react_agent import RunRecord, TerminationMonitor
-from react_agent.monitoring import write_queue
+from react_agent.monitoring import buffered
+from react_agent.storage import writer
 from react_agent.testing import ScriptedModel, action, answer
 from tests.agents import enter, own
 from tests.forks import Fork
@@ -63,13 +64,13 @@ def test_an_outage_delays_no_run_and_the_record_is_written_afterwards(db, limit)
             record = enter(executor).record
             assert time.monotonic() - started < (limit or 1.5)
             assert list(monitor.runs()) == [record]
-    assert not monitor._store._queue.pending()
+    assert not monitor._store._writer.pending()
     with TerminationMonitor(db) as reopened:
         assert list(reopened.runs()) == [record]
 
 
 def test_a_nested_run_waits_only_as_long_as_its_parents_deadline_allows(file, monkeypatch):
-    monkeypatch.setattr(write_queue, "MAX_WAIT", 60)
+    monkeypatch.setattr(writer, "MAX_WAIT", 60)
     with TerminationMonitor(file) as monitor, locked(file):
 
         def delegate(text: str) -> str:
@@ -81,7 +82,7 @@ def test_a_nested_run_waits_only_as_long_as_its_parents_deadline_allows(file, mo
 
 
 async def test_waiting_for_a_locked_file_does_not_block_the_loop(file, monkeypatch):
-    monkeypatch.setattr(write_queue, "MAX_WAIT", 60)
+    monkeypatch.setattr(writer, "MAX_WAIT", 60)
     with TerminationMonitor(file) as monitor:
         with locked(file):
             waiting = asyncio.create_task(agent(monitor).ainvoke("Why?"))
@@ -133,7 +134,7 @@ def test_a_full_file_gets_the_record_once_it_has_room(file, caplog):
 
 
 def test_a_rejected_record_or_a_full_queue_loses_only_that_record(file, caplog, monkeypatch):
-    monkeypatch.setattr(write_queue, "MAX_PENDING", 4)
+    monkeypatch.setattr(buffered, "MAX_PENDING", 4)
     records = [RunRecord(reason="a", iterations=n) for n in (1, 2, 2**70, 4, 5)]
     with TerminationMonitor(file) as monitor, locked(file):
         for record in records:
@@ -145,8 +146,8 @@ def test_a_rejected_record_or_a_full_queue_loses_only_that_record(file, caplog, 
 EXITING = """
 import sys
 from react_agent import TerminationMonitor
-from react_agent.monitoring import write_queue
-write_queue.FLUSH_WAIT = float(sys.argv[2])
+from react_agent.storage import writer
+writer.FLUSH_WAIT = float(sys.argv[2])
 TerminationMonitor(sys.argv[1]).log_termination("mine")
 print(flush=True)
 """
@@ -165,5 +166,5 @@ def test_the_interpreter_writes_queued_records_before_it_exits(file):
 
 def test_a_worker_process_logs_what_it_could_not_write_before_it_exited(file):
     with locked(file), Fork("-c", EXITING, file, 0.1) as process:
-        assert "was not stored: cannot write to" in process.stderr.read()
+        assert "was not stored: The database is locked" in process.stderr.read()
         assert process.wait() == 0

@@ -14,9 +14,8 @@ import psycopg
 import pytest
 
 from react_agent import SetupError, Workflow, register_node
-from react_agent.monitoring.sql_leases import SqlLeases
+from react_agent.storage import lease
 from react_agent.testing import ScriptedModel
-from react_agent.workflow import databases
 from tests.dumps import restored
 from tests.forks import Fork, output_of
 from tests.workflow.graphs import HUMAN, agent, line, looping, vote
@@ -55,7 +54,7 @@ class Outage:
 
 @pytest.fixture
 def short_leases(monkeypatch):
-    monkeypatch.setattr(databases, "SqlLeases", partial(SqlLeases, duration=1))
+    monkeypatch.setattr(lease, "LEASE_SECONDS", 1)
 
 
 def after(action, text):
@@ -205,11 +204,11 @@ def test_values_that_a_database_rejects_do_not_strand_a_run(db):
     with Workflow(graph, checkpoints=db) as workflow:
         waiting = workflow.run("\0")
         assert waiting.values == {"input": "\0", **values}
-        assert workflow.status(waiting.id).output == "a\ufffdb\ufffdc"
+        assert workflow.status(waiting.id).output == values["output"]
         with pytest.raises(SetupError, match="cannot be stored"):
             workflow.run("Write", run_id="a\0")
     with Workflow(graph, checkpoints=db) as workflow:
-        assert workflow.resume(waiting.id, "approve").output == "a\0b\ufffdc"
+        assert workflow.resume(waiting.id, "approve").output == values["output"]
 
 
 def test_a_run_that_the_first_format_left_running_resumes(tmp_path):

@@ -10,7 +10,7 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
 from react_agent import RunRecord, SetupError, Step, TerminationMonitor
-from react_agent.monitoring import schema
+from react_agent.storage import schema
 from tests.dumps import restored
 from tests.forks import Fork, output_of
 
@@ -94,14 +94,13 @@ def test_the_migrations_build_todays_tables(db):
         assert compare_metadata(context, schema.metadata) == []
 
 
-def test_a_file_of_the_second_schema_opens_whole_and_gains_leases(tmp_path):
+def test_a_file_of_the_second_schema_opens_whole_and_gains_journals(tmp_path):
     dump = Path(__file__).parents[1] / "batch" / "schema_0002.sql"
     with TerminationMonitor(restored(dump, dump.name, tmp_path)) as monitor:
         (record,) = monitor.runs(tag="batch:questions@9f83e37c")
         assert (record.reason, len(record.steps)) == ("final_answer", 1)
-        with monitor._store.leases.acquire("work"), monitor._store.database.reading() as connection:
-            assert monitor._store.leases.is_held("work")
-            assert len(connection.execute(schema.batch_rows.select()).all()) == 1
+        batch = monitor._store.storage.journal("batch", "questions@9f83e37c").read()
+    assert [entry["answer"]["run_id"] for entry in batch.entries] == [record.id]
 
 
 def test_a_file_of_the_first_schema_opens_whole(tmp_path):

@@ -1,8 +1,8 @@
-"""Alembic's entry point. It migrates inside the transaction that `upgrading.py` has opened."""
+"""Alembic's entry point. It migrates inside the transaction that `database.py` has opened."""
 
 from alembic import context
 
-from react_agent.monitoring.schema import VERSION_TABLE
+from react_agent.storage.schema import VERSION_TABLE
 
 context.configure(connection=context.config.attributes["connection"], version_table=VERSION_TABLE)
 with context.begin_transaction():

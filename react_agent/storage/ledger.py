@@ -1,6 +1,5 @@
-"""Keeps shared budgets in SQLite or PostgreSQL."""
+"""Keeps the budgets that processes share."""
 
-import os
 import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterable
@@ -9,16 +8,24 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from react_agent.metering.account import HEARTBEAT, STORE_WAIT
-from react_agent.metering.ledger import ZERO, Balance, BudgetId, Holding, Statement
-from react_agent.monitoring.database import Database
-from react_agent.monitoring.schema import budgets, holdings
+from react_agent.storage.balances import (
+    HEARTBEAT,
+    STORE_WAIT,
+    ZERO,
+    Balance,
+    BudgetId,
+    Holding,
+    Statement,
+)
+from react_agent.storage.database import Database
+from react_agent.storage.forking import PerProcess
+from react_agent.storage.schema import budgets, holdings
 
 _LAPSES_AFTER = 4 * HEARTBEAT
 _MAX_CONNECTIONS = 4
 
 
-class SqlLedger:
+class Ledger(PerProcess):
     """A row for each budget and period, and one for each process that has reserved in it.
 
     The row of a process that has died stays, and counts as spent in the period when it was written.
@@ -27,10 +34,7 @@ class SqlLedger:
 
     def __init__(self, database: Database) -> None:
         self._database = database
-        # By process id, because a forked child may inherit a semaphore that is taken.
-        self._slots: dict[int, threading.Semaphore] = defaultdict(
-            lambda: threading.Semaphore(_MAX_CONNECTIONS)
-        )
+        self.location = database.location
         insert = database.dialect.insert(budgets)
         self._lock_budget = insert.on_conflict_do_update(
             index_elements=budgets.primary_key, set_={"max_cost": insert.excluded.max_cost}
@@ -44,6 +48,10 @@ class SqlLedger:
             _of_budget(holdings), holdings.c.holder == sa.bindparam("of_holder")
         )
         self._hold = holdings.insert().values(expires=database.now + _LAPSES_AFTER)
+        super().__init__()
+
+    def _reset(self) -> None:
+        self._slots = threading.Semaphore(_MAX_CONNECTIONS)
 
     def update(
         self,
@@ -53,12 +61,12 @@ class SqlLedger:
         charge: Decimal,
         decide: Callable[[Balance], Holding],
     ) -> Balance:
-        database, which = self._database, _parameters(budget)
-        with (
-            self._slots[os.getpid()],
-            database.explaining_errors("write to"),
-            database.writing(STORE_WAIT - 1) as connection,
-        ):
+        """Atomically add `charge`, and replace what `holder` has reserved with what `decide` says.
+
+        Returns the balance that `decide` was given. `max_cost` is stored only for reports.
+        """
+        which = _parameters(budget)
+        with self._slots, self._database.writing(STORE_WAIT - 1) as connection:
             period = budget.period()
             key = {"name": budget.name, "per": budget.per or "", "period": period}
             new = key | {"max_cost": str(max_cost), "spent": "0"}
@@ -78,6 +86,7 @@ class SqlLedger:
         return balance
 
     def statements(self, budget: BudgetId | None = None) -> list[Statement]:
+        """Each budget in the latest period in which it was used, or just this one as of now."""
         latest = sa.select(budgets.c.name, budgets.c.per, sa.func.max(budgets.c.period))
         latest = latest.group_by(budgets.c.name, budgets.c.per).correlate(None)
         query = budgets.select().where(sa.tuple_(*budgets.primary_key).in_(latest))

@@ -2,7 +2,7 @@
 
 import sqlalchemy as sa
 
-VERSION = "0003"
+VERSION = "0004"
 VERSION_TABLE = "react_agent_version"
 
 metadata = sa.MetaData()
@@ -59,23 +59,6 @@ tags = sa.Table(
     sa.Column("tag", sa.Text, primary_key=True),
 )
 
-# Only release 0.1 wrote to this table. A batch is now held by a lease.
-batches = sa.Table(
-    "react_agent_batches",
-    metadata,
-    sa.Column("id", sa.Text, primary_key=True),
-    sa.Column("process", sa.Text),
-)
-
-batch_rows = sa.Table(
-    "react_agent_batch_rows",
-    metadata,
-    sa.Column("batch", sa.Text, primary_key=True),
-    sa.Column("key", sa.Text, primary_key=True),
-    sa.Column("charged", sa.Text, nullable=False),  # Dollars, spent or reserved, as a decimal.
-    sa.Column("result", sa.Text),  # JSON, once the row is done.
-)
-
 leases = sa.Table(
     "react_agent_leases",
     metadata,
@@ -85,23 +68,30 @@ leases = sa.Table(
     sa.Column("expires", sa.Double, nullable=False),  # Seconds since 1970, by the database's clock.
 )
 
-durable_runs = sa.Table(
-    "react_agent_durable_runs",
+# `header` and `progress` are JSON. A name, such as `batch x`, is also that of the journal's lease.
+journals = sa.Table(
+    "react_agent_journals",
     metadata,
-    sa.Column("id", sa.Text, primary_key=True),
+    sa.Column("name", sa.Text, primary_key=True),
     sa.Column("status", sa.Text, nullable=False),
     sa.Column("identity", sa.Text, nullable=False),
     sa.Column("header", sa.Text, nullable=False),
     sa.Column("progress", sa.Text, nullable=False),
 )
 
-# The append-only state of each durable run.
-durable_entries = sa.Table(
-    "react_agent_durable_entries",
+journal_entries = sa.Table(
+    "react_agent_journal_entries",
     metadata,
-    sa.Column("run", sa.Text, primary_key=True),
+    sa.Column("journal", sa.Text, primary_key=True),
     sa.Column("position", sa.Integer, primary_key=True),
     sa.Column("document", sa.Text, nullable=False),
+)
+
+journal_requests = sa.Table(
+    "react_agent_journal_requests",
+    metadata,
+    sa.Column("journal", sa.Text, primary_key=True),
+    sa.Column("request", sa.Text, primary_key=True),
 )
 
 # Dollars are decimal text. `per` and `period` are empty for a budget that never starts again.

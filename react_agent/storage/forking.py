@@ -1,4 +1,4 @@
-"""Keeps a forked child from using the database connections of its parent.
+"""Keeps a forked child from using the database connections, queues and leases of its parent.
 
 A child that shares a PostgreSQL socket reads replies that were meant for its parent. SQLite is
 stricter still: a child that merely inherits an open connection believes that it holds the parent's
@@ -6,15 +6,37 @@ file locks, even on connections that it opens later, and its commits can then be
 connections are closed before the fork.
 """
 
+from __future__ import annotations
+
 import os
 import threading
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import TYPE_CHECKING
 from weakref import WeakSet
 
-import sqlalchemy as sa
+from react_agent.forking import after_fork
+
+if TYPE_CHECKING:
+    import sqlalchemy as sa
 
 _MAX_WAIT = 5.0
+
+
+class PerProcess(ABC):
+    """An object with state that belongs to one process, and that a forked child makes anew."""
+
+    def __init__(self) -> None:
+        self._reset()
+        _per_process.add(self)
+
+    @abstractmethod
+    def _reset(self) -> None: ...
+
+
+_per_process: WeakSet[PerProcess] = WeakSet()
+after_fork(lambda: [one._reset() for one in _per_process])
 
 
 class ForkGuard:

@@ -1,0 +1,50 @@
+"""Moves durable runs and batches into journals, which workflow runs now use as well."""
+
+import sqlalchemy as sa
+from alembic import op
+
+revision = "0004"
+down_revision = "0003"
+
+
+def upgrade() -> None:
+    op.create_table(
+        "react_agent_journals",
+        sa.Column("name", sa.Text, primary_key=True),
+        sa.Column("status", sa.Text, nullable=False),
+        sa.Column("identity", sa.Text, nullable=False),
+        sa.Column("header", sa.Text, nullable=False),
+        sa.Column("progress", sa.Text, nullable=False),
+    )
+    op.create_table(
+        "react_agent_journal_entries",
+        sa.Column("journal", sa.Text, primary_key=True),
+        sa.Column("position", sa.Integer, primary_key=True),
+        sa.Column("document", sa.Text, nullable=False),
+    )
+    op.create_table(
+        "react_agent_journal_requests",
+        sa.Column("journal", sa.Text, primary_key=True),
+        sa.Column("request", sa.Text, primary_key=True),
+    )
+    op.execute(
+        "INSERT INTO react_agent_journals "
+        "SELECT 'run ' || id, status, identity, header, progress FROM react_agent_durable_runs"
+    )
+    op.execute(
+        "INSERT INTO react_agent_journal_entries "
+        "SELECT 'run ' || run, position, document FROM react_agent_durable_entries"
+    )
+    op.execute(
+        "INSERT INTO react_agent_journals "
+        "SELECT DISTINCT 'batch ' || batch, 'running', '', '{}', '{}' FROM react_agent_batch_rows"
+    )
+    # A row's key is hexadecimal, its charge a decimal and its result JSON, so none needs escaping.
+    op.execute(
+        "INSERT INTO react_agent_journal_entries "
+        "SELECT 'batch ' || batch, row_number() OVER (PARTITION BY batch ORDER BY key) - 1, "
+        """'{"key": "' || key || '", "charged": "' || charged || '", "answer": ' """
+        "|| coalesce(result, 'null') || '}' FROM react_agent_batch_rows"
+    )
+    for table in ("durable_runs", "durable_entries", "batch_rows", "batches"):
+        op.drop_table(f"react_agent_{table}")
