@@ -12,6 +12,8 @@ from react_agent.testing import ScriptedModel, action, answer
 from tests.agents import own
 from tests.forks import output_of
 
+BUFFERED = os.environ | {"PYTHONUNBUFFERED": ""}
+
 
 def calling(tool, **options):
     def reply(messages):
@@ -137,23 +139,23 @@ def chatter(text: str) -> str:
 for tool in (hang, block, chatter, chatter):
     model = ScriptedModel([action(tool.__name__, "x")])
     agent = ReActExecutor.from_llm(model, [tool], tool_timeout=0.1, max_iterations=1)
-    sys.stdout.write(f"<{agent.invoke('Go').record.abandoned[0]}>")
+    sys.stderr.write(f"<{agent.invoke('Go').record.abandoned[0]}>")
 '''
-    buffered = os.environ | {"PYTHONUNBUFFERED": ""}
     done = subprocess.run(
-        [sys.executable, "-c", program], capture_output=True, timeout=120, env=buffered
+        [sys.executable, "-c", program], capture_output=True, timeout=120, env=BUFFERED
     )
-    assert (done.returncode, done.stderr) == (0, b"")
-    assert done.stdout.translate(None, b".\n") == b"<hang><block><chatter><chatter>"
+    assert (done.returncode, done.stderr) == (0, b"<hang><block><chatter><chatter>")
 
 
-def test_the_process_exits_cleanly_with_a_call_that_waits_for_input():
+def test_the_process_exits_cleanly_and_loses_no_output_while_a_call_waits_for_input():
     program = """
-import sys, time
+import time
 from react_agent.runtime.threads import in_thread
 
-in_thread(sys.stdin.readline)
+in_thread(input)
 time.sleep(0.2)
+print("Still in the buffer", end="")
 """
-    with subprocess.Popen([sys.executable, "-c", program], stdin=subprocess.PIPE) as process:
-        assert process.wait(60) == 0
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen([sys.executable, "-c", program], env=BUFFERED, **pipes) as process:
+        assert (process.stdout.read(), process.wait(60)) == (b"Still in the buffer", 0)
