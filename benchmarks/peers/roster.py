@@ -76,7 +76,9 @@ _STOCK = ("langchain-classic", *_CORE)
 
 CONTENDERS = [
     Contender("floor", "floor", _CORE),
+    Contender("floor-listener", "floor", _CORE, options={"listener": True}),
     Contender("ours", "ours", _OURS, "from react_agent import ReActExecutor"),
+    Contender("ours-listener", "ours", _OURS, options={"listener": True}),
     Contender("ours-sqlite", "ours", _OURS, options={"stored": True}),
     Contender("stock", "stock", _STOCK, "from langchain_classic.agents import AgentExecutor"),
     Contender(

@@ -16,7 +16,7 @@ EARLY_TURN, LATE_TURN = 50, 500
 def cpu(workers: list[Worker], rounds: Rounds, steps: int) -> str:
     title = f"CPU per step at {steps:,} steps"
     results = rounds.play(title, workers, lambda worker: worker.ask("cpu", steps=steps))
-    baselines = ("floor", "stock", "create_agent")
+    baselines = ("floor", "floor-listener", "stock", "create_agent")
     return table(
         title,
         "A scripted model, native calls of a trivial tool with two arguments, and each library's"
@@ -61,7 +61,7 @@ def concurrent(workers: list[Worker], rounds: Rounds, runs: int) -> str:
 
 def chat(workers: list[Worker], rounds: Rounds) -> str:
     title = f"A chat's {LATE_TURN}th turn beside its {EARLY_TURN}th"
-    ours = [worker for worker in workers if worker.contender.module == "ours"]
+    ours = [worker for worker in workers if worker.contender.name in ("ours", "ours-sqlite")]
     results = rounds.play(
         title, ours, lambda one: one.ask("chat", early=EARLY_TURN, late=LATE_TURN)
     )

@@ -58,7 +58,7 @@ class _Granted:
     def is_for(self, request: Request) -> bool:
         """Whether this is the very request that it was made for, with the limit now set."""
         asked = self.call.quote.request
-        same = request.prompt is asked.prompt and request.schemas == asked.schemas
+        same = request.prompt == asked.prompt and request.schemas == asked.schemas
         return same and request.model == asked.model and request.output_limit == self.limit
 
 

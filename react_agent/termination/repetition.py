@@ -49,13 +49,11 @@ def _repeats(progress: Progress) -> Iterator[tuple[Action, int]]:
         if action is None or step.status is StepStatus.UNUSABLE:
             continue
         tool, given = action.tool, _normalised(action.tool_input)
-        inputs = [
-            other.action.tool_input
-            for other in progress.steps
-            if other.action and other.action.tool == tool
-            # A person may give another reason each time that they refuse.
-            if other.observation == observation or other.status is step.status is StepStatus.REFUSED
-        ]
+        if step.status is StepStatus.REFUSED:  # A person may give another reason each time.
+            alike = [other for other in progress.steps if other.status is StepStatus.REFUSED]
+        else:
+            alike = [other for other in progress.steps if other.observation == observation]
+        inputs = [one.action.tool_input for one in alike if one.action and one.action.tool == tool]
         if len(inputs) > 1 and (times := _count_alike(given, inputs)) > 1:
             yield action, times
 

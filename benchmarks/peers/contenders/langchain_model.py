@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 from typing import Any
 
+from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, BaseMessage
 from langchain_core.outputs import ChatGeneration, ChatResult
-from langchain_core.runnables import Runnable
+from langchain_core.runnables import Runnable, RunnableConfig
 from langchain_core.utils.function_calling import convert_to_openai_tool
 from langchain_openai import ChatOpenAI
 
@@ -43,6 +44,11 @@ class Scripted(BaseChatModel):
     async def _agenerate(self, messages: list[BaseMessage], *_: Any, **__: Any) -> ChatResult:
         await self.script.wait()
         return self._generate(messages)
+
+
+def config_with(listener: bool) -> RunnableConfig | None:
+    """A handler in a call's config hears of every model call and tool call."""
+    return {"callbacks": [BaseCallbackHandler()]} if listener else None
 
 
 def served(trial: Trial) -> ChatOpenAI:

@@ -6,7 +6,7 @@ from typing import Any
 
 from langchain_core.tools import tool
 
-from benchmarks.peers.contenders.langchain_model import Scripted, served
+from benchmarks.peers.contenders.langchain_model import Scripted, config_with, served
 from benchmarks.peers.task import (
     DOLLARS,
     QUESTION,
@@ -42,16 +42,16 @@ def build(script: Script, lookup: Any, *, stored: bool = False) -> ReActExecutor
     )
 
 
-def runner(script: Script, **options: Any) -> Run:
+def runner(script: Script, *, listener: bool = False, **options: Any) -> Run:
     agent = build(script, script.tool(), **options)
-    return lambda: agent.invoke({"input": QUESTION})["output"]
+    return lambda: agent.invoke({"input": QUESTION}, config_with(listener))["output"]
 
 
-def async_runner(script: Script, **options: Any) -> AsyncRun:
+def async_runner(script: Script, *, listener: bool = False, **options: Any) -> AsyncRun:
     agent = build(script, script.async_tool(), **options)
 
     async def run() -> str:
-        return (await agent.ainvoke({"input": QUESTION}))["output"]
+        return (await agent.ainvoke({"input": QUESTION}, config_with(listener)))["output"]
 
     return run
 
