@@ -24,13 +24,12 @@ from langchain_core.tools import BaseTool
 from pydantic import Field, model_validator
 
 from react_agent.errors import SetupError
-from react_agent.execution.agents import OwnAgent
 from react_agent.execution.compat.chain import ChainCall, refuse_graph
 from react_agent.execution.compat.iterator import RunIterator
 from react_agent.execution.compat.private import step_trimmer
 from react_agent.execution.compat.stock_agent import StockAgent
 from react_agent.execution.events import EndEvent, Event, IterationEvent
-from react_agent.execution.invocation import Invocation
+from react_agent.execution.invocation import Agent, Invocation, OwnAgent
 from react_agent.execution.judge import Judge
 from react_agent.execution.planning.agent import ReActAgent
 from react_agent.execution.result import RunResult
@@ -228,7 +227,7 @@ class ReActExecutor(RunSettings, AgentExecutor):
         known = {name: value for name, value in arguments.items() if name in _CALL_ARGUMENTS}
         return Invocation(self, self._parts(), chain, **known)
 
-    def _parts(self) -> OwnAgent | StockAgent:
+    def _parts(self) -> Agent:
         """Made for each run, since the agent and its tools may be changed between runs."""
         if not isinstance(self.agent, ReActAgent):
             return StockAgent(self)

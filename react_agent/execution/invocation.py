@@ -2,37 +2,93 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass
-from typing import Any
+from typing import Any, Protocol
+
+from langchain_core.tools import BaseTool
 
 from react_agent.errors import SetupError
 from react_agent.execution.acting.actor import Actor
 from react_agent.execution.acting.approval import Decider
-from react_agent.execution.agents import OwnAgent
+from react_agent.execution.acting.tool_calls import Toolbox, ToolCaller
+from react_agent.execution.answer_format import AnswerFormat
 from react_agent.execution.answer_stream import AnswerStream
 from react_agent.execution.callbacks import RunCallbacks
 from react_agent.execution.compat.chain import ChainCall
-from react_agent.execution.compat.stock_agent import StockAgent
 from react_agent.execution.durable import DurableRun, StoredResult
 from react_agent.execution.durable_start import Start, budgets_in
 from react_agent.execution.events import AnswerDeltaEvent, EndEvent
 from react_agent.execution.loop import react
+from react_agent.execution.planning.agent import ReActAgent
 from react_agent.execution.planning.folding import History
+from react_agent.execution.planning.own_planner import OwnPlanner
+from react_agent.execution.planning.planner import Planner, Trim
+from react_agent.execution.recording import add_to_traces
 from react_agent.execution.result import RunResult
 from react_agent.execution.resuming import state_to_resume
 from react_agent.execution.run import Ending, Run
 from react_agent.execution.scope import Scope, open_scope
 from react_agent.execution.settings import RunSettings
-from react_agent.execution.telemetry import add_to_traces
+from react_agent.execution.state import RunState
 from react_agent.execution.text import answer_text, as_text
 from react_agent.metering.sizing import InputBounds
+from react_agent.providers.model import Model
 from react_agent.records import AnswerSource, RunRecord
 from react_agent.runtime.cancellation import CancelToken
 from react_agent.runtime.effects import Flow
 from react_agent.termination.caps import Cap
 from react_agent.termination.conditions import any_of, as_conditions
 from react_agent.termination.limits import Limits
+
+
+class Agent(Protocol):
+    """The parts that one run is made of."""
+
+    actor_class: type[Actor]
+    toolbox: Toolbox
+    model: Model | None
+    """`None` if the agent hides it."""
+    answer_format: AnswerFormat | None
+
+    def planner(
+        self,
+        run: Run,
+        callbacks: RunCallbacks,
+        inputs: dict[str, Any],
+        history: History | None,
+        stream: AnswerStream | None,
+    ) -> Planner: ...
+
+
+class OwnAgent(Agent):
+    """Those of an agent from `from_llm`."""
+
+    actor_class = Actor
+
+    def __init__(
+        self, agent: ReActAgent, tools: Sequence[BaseTool], longest_result: int, trim: Trim | None
+    ) -> None:
+        self.model, self.answer_format = agent.model, agent.answer_format
+        self.toolbox = Toolbox(map(ToolCaller, tools))
+        self._agent, self._longest_result, self._trim = agent, longest_result, trim
+
+    def planner(
+        self,
+        run: Run,
+        callbacks: RunCallbacks,
+        inputs: dict[str, Any],
+        history: History | None,
+        stream: AnswerStream | None,
+    ) -> Planner:
+        agent = self._agent
+        run.brief_judge(
+            parser=agent.parser,
+            native=agent.prompt.native,
+            answer_format=agent.answer_format,
+            observation_limit=min(self._longest_result, agent.window // 2),
+        )
+        return OwnPlanner(run, callbacks, agent, inputs, self._trim, history, stream)
 
 
 @dataclass
@@ -43,7 +99,7 @@ class Invocation:
     """
 
     settings: RunSettings
-    agent: OwnAgent | StockAgent
+    agent: Agent
     chain: ChainCall
     _: KW_ONLY
     context: Any = None
@@ -155,7 +211,7 @@ class Invocation:
         if self.bounds:
             scope.meter.pricer.bounds = self.bounds
         if durable is None:
-            state = state_to_resume(self.resume, settings.words)
+            state = state_to_resume(self.resume, settings.words) if self.resume else RunState()
             return Run(settings, scope, state, is_async=is_async)
         limits = any_of(self._own_conditions).limits
         budgets, guarded = budgets_in(settings.monitor, limits), settings.require_approval
@@ -187,7 +243,7 @@ class Invocation:
             self.chain.check(inputs)
             agent.toolbox.require_context(run.scope.context)
             planner = agent.planner(run, callbacks, inputs, self.history, stream)
-            actor: Actor = agent.actor_class(run, callbacks, agent.toolbox, decider)
+            actor = agent.actor_class(run, callbacks, agent.toolbox, decider)
             ending = yield from react(run, planner, actor)
             if run.journal:
                 run.journal.check_lease()

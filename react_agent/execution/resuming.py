@@ -16,20 +16,11 @@ from react_agent.prompts.wording import Wording
 from react_agent.records import Action, RunRecord, Step, StepStatus
 
 
-def with_state(record: RunRecord, state: RunState) -> RunRecord:
-    """A copy of the record for the caller, which can be resumed with its real text."""
-    copy = replace(record)  # The monitor's own must not keep the tools' results alive.
-    object.__setattr__(copy, "_state", state)
-    return copy
-
-
-def state_to_resume(record: RunRecord | None, words: Wording) -> RunState:
+def state_to_resume(record: RunRecord, words: Wording) -> RunState:
     """The earlier run's calls that have a result or that may have taken effect.
 
     A record that was stored and read back has no state, so its masked steps have to serve.
     """
-    if record is None:
-        return RunState()
     state: RunState | None = getattr(record, "_state", None)
     entries = state.entries if state else _entries_of(record, words)
     return RunState(filter(None, map(_carried_over, entries)))

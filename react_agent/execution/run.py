@@ -11,10 +11,8 @@ from typing import Any
 
 from langchain_core.agents import AgentAction, AgentFinish
 
-from react_agent.execution.closing_time import set_closing_time_aside, time_limit_for
 from react_agent.execution.journal import RunJournal
 from react_agent.execution.judge import Judge, cut_off
-from react_agent.execution.resuming import with_state
 from react_agent.execution.scope import Scope
 from react_agent.execution.settings import RunSettings
 from react_agent.execution.state import (
@@ -29,6 +27,7 @@ from react_agent.execution.state import (
     Stopped,
     Summary,
     as_recorded,
+    with_state,
 )
 from react_agent.execution.text import answer_text
 from react_agent.providers.connections import ConnectionGuard
@@ -46,6 +45,7 @@ from react_agent.records import (
     StopReason,
 )
 from react_agent.redaction import redact
+from react_agent.runtime.clock import set_closing_time_aside, time_limit_for
 from react_agent.runtime.effects import Call, Flow, Perform, T, Timer
 from react_agent.runtime.outbox import Outbox
 from react_agent.termination.caps import MaxIterationsCallback, TimeoutCallback

@@ -14,8 +14,7 @@ from typing import Any
 
 from langchain_core.utils.uuid import uuid7
 
-from react_agent.execution.recording import Recorder
-from react_agent.execution.telemetry import report
+from react_agent.execution.recording import Recorder, report
 from react_agent.metering.budget import Budget
 from react_agent.metering.meter import Meter, current_meter
 from react_agent.metering.prices import Price

@@ -14,8 +14,7 @@ from react_agent.redaction import remember_secrets
 from react_agent.termination.conditions import Condition, any_of, as_conditions
 from react_agent.termination.limits import Limits, check_limit
 from react_agent.termination.presets import Preset
-from react_agent.termination.repetition import with_repetition_guard
-from react_agent.termination.streaks import ErrorStreak
+from react_agent.termination.repetition import ErrorStreak, with_repetition_guard
 from react_agent.tools.adapt import as_tools
 
 _GUARDS_ON: dict[str, Any] = {

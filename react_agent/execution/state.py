@@ -6,7 +6,7 @@ The model's transcript, `intermediate_steps` and the record's steps are all view
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from langchain_core.agents import AgentAction, AgentFinish
@@ -14,7 +14,7 @@ from langchain_core.exceptions import OutputParserException
 
 from react_agent.execution.images import with_text
 from react_agent.execution.text import as_text
-from react_agent.records import Action, Approval, Step, StepStatus, Stop
+from react_agent.records import Action, Approval, RunRecord, Step, StepStatus, Stop
 
 Pair = tuple[AgentAction, Any]
 """An action and its observation, as in LangChain's `intermediate_steps`."""
@@ -166,6 +166,13 @@ class RunState:
                 action, seen = pairs[-1]
                 pairs[-1] = action, with_note(seen, entry.text)
         return pairs
+
+
+def with_state(record: RunRecord, state: RunState) -> RunRecord:
+    """A copy of the record for the caller, which can be resumed with its real text."""
+    copy = replace(record)  # The monitor's own must not keep the tools' results alive.
+    object.__setattr__(copy, "_state", state)
+    return copy
 
 
 def as_recorded(action: AgentAction) -> Action:

@@ -12,7 +12,6 @@ from pydantic import TypeAdapter
 
 from react_agent.documents import check_format
 from react_agent.execution.images import media_blocks
-from react_agent.execution.resuming import with_state
 from react_agent.execution.state import (
     Advice,
     AwaitingApproval,
@@ -24,6 +23,7 @@ from react_agent.execution.state import (
     StepTaken,
     Stopped,
     Summary,
+    with_state,
 )
 from react_agent.records import Approval, RunRecord, Step, Stop
 from react_agent.serialising import Mask, jsonable

@@ -9,12 +9,12 @@ from langgraph.config import get_config
 from langgraph.errors import GraphDrained, GraphInterrupt, GraphRecursionError, ParentCommand
 
 from react_agent.execution.callbacks import RunCallbacks
+from react_agent.execution.recording import add_to_traces
 from react_agent.execution.run import Ending, Run
 from react_agent.execution.scope import open_scope
 from react_agent.execution.settings import RunSettings, is_condition
 from react_agent.execution.state import RunState
 from react_agent.execution.state_format import from_documents, to_document
-from react_agent.execution.telemetry import add_to_traces
 from react_agent.middleware.graph_state import SUSPENDED, SavedAnswer, SuspendedRun
 from react_agent.middleware.tool_calls import ToolCalls
 from react_agent.providers.failures import is_interruption

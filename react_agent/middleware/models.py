@@ -9,7 +9,7 @@ from langchain.agents.middleware.types import ModelRequest
 from langchain_core.runnables import ensure_config
 
 from react_agent.execution.callbacks import RunCallbacks
-from react_agent.execution.planning.model_call import ModelCaller, guarded_model
+from react_agent.execution.planning.planner import ModelCaller, guarded_model
 from react_agent.middleware.overriding import on_own_thread, original_of, with_methods
 from react_agent.providers.guarded import GuardedModel
 from react_agent.providers.messages import has_images

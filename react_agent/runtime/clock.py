@@ -1,4 +1,4 @@
-"""The clock that a deadline is measured on."""
+"""The clock that a deadline is measured on, and the time that it keeps for the closing call."""
 
 from __future__ import annotations
 
@@ -7,6 +7,8 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+
+_LARGEST_SHARE = 0.2
 
 
 class Clock:
@@ -63,3 +65,26 @@ class Clock:
             self._reading = now - elapsed, now if self._pauses else None
         if self._parent:
             self._parent._pause(change, below)
+
+
+def set_closing_time_aside(clock: Clock, chosen: float | None, slowest_reply: float) -> None:
+    """Set aside the `chosen` seconds, or else what the replies so far suggest is needed."""
+    if clock.limit == math.inf:
+        return
+    if chosen is None or chosen >= clock.limit:  # A call's own limit may leave no room for it.
+        chosen = clock.limit * _LARGEST_SHARE
+        if slowest_reply:
+            chosen = min(chosen, _closing_call_time(slowest_reply))
+    clock.set_aside = float(chosen)
+
+
+def time_limit_for(work: float, chosen: float | None, slowest_reply: float) -> float:
+    """The lowest time limit that leaves `work` seconds once the closing time is set aside."""
+    if chosen is not None:
+        return work + float(chosen)
+    limit = work / (1 - _LARGEST_SHARE)
+    return min(limit, work + _closing_call_time(slowest_reply)) if slowest_reply else limit
+
+
+def _closing_call_time(slowest_reply: float) -> float:
+    return 3 * slowest_reply + 0.25  # An answer tends to be longer than a step, hence the margin.

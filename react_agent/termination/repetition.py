@@ -1,4 +1,4 @@
-"""Stops a run that keeps repeating the same tool call."""
+"""Stops a run that is stuck: it keeps repeating a tool call, or keeps failing."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -31,6 +31,27 @@ class RepetitionTermination(Condition):
 
     def advise(self, progress: Progress) -> str | None:
         return "repeated" if any(_repeats(progress)) else None
+
+
+@dataclass(frozen=True)
+class ErrorStreak(Condition):
+    """Stops after `length` iterations in a row in which every step had this `status`."""
+
+    status: StepStatus
+    length: int
+    reason: StopReason
+
+    def should_terminate(self, progress: Progress) -> Stop | None:
+        steps = progress.steps
+        if not steps or steps[-1].status is not self.status:
+            return None
+        if steps[-1].iteration != progress.iteration:
+            return None
+        last_good = next((s.iteration for s in reversed(steps) if s.status is not self.status), 0)
+        streak = progress.iteration - last_good
+        if streak < self.length:
+            return None
+        return Stop(self.reason, {"in_a_row": streak, "error": steps[-1].error})
 
 
 def with_repetition_guard(conditions: list[Condition]) -> list[Condition]:

@@ -12,6 +12,9 @@ from langchain_core.messages import HumanMessage
 from langchain_core.prompt_values import ChatPromptValue, PromptValue, StringPromptValue
 from langchain_core.runnables import RunnableLambda, RunnableSequence
 
+from react_agent.execution.acting.actor import Actor
+from react_agent.execution.acting.tool_calls import Toolbox
+from react_agent.execution.answer_format import AnswerFormat
 from react_agent.execution.callbacks import RunCallbacks
 from react_agent.execution.compat.actor import StockActor, StockToolbox
 from react_agent.execution.compat.private import output_key, step_trimmer
@@ -29,12 +32,12 @@ from react_agent.runtime.effects import Call, Flow
 class StockAgent:
     """What can be seen from outside of an agent: its model, if it is one link of a plain chain."""
 
-    actor_class = StockActor
-    answer_format = None
+    actor_class: type[Actor] = StockActor
+    answer_format: AnswerFormat | None = None
 
     def __init__(self, executor: AgentExecutor) -> None:
         self.agent = agent = cast(Any, executor.agent)
-        self.toolbox = StockToolbox(executor)
+        self.toolbox: Toolbox = StockToolbox(executor)
         self._executor = executor
         runnable = getattr(agent, "runnable", None)
         self.links = runnable.steps if isinstance(runnable, RunnableSequence) else []
@@ -47,7 +50,7 @@ class StockAgent:
         self.is_async = self.model.is_async if self.model else not sync_function
 
     def planner(
-        self, run: Run, callbacks: RunCallbacks, inputs: dict[str, Any], *_: Any
+        self, run: Run, callbacks: RunCallbacks, inputs: dict[str, Any], history: Any, stream: Any
     ) -> Planner:
         """It takes its history from the inputs, and its answer is not streamed."""
         run.brief_judge(output_key=output_key(self._executor))

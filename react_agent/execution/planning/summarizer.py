@@ -9,7 +9,7 @@ from langchain_core.messages import HumanMessage
 
 from react_agent.execution.callbacks import RunCallbacks
 from react_agent.execution.planning.folding import BYTES_PER_TOKEN, History
-from react_agent.execution.planning.model_call import ModelCaller, guarded_model
+from react_agent.execution.planning.planner import ModelCaller, guarded_model
 from react_agent.execution.planning.transcript import Transcript
 from react_agent.execution.run import Run
 from react_agent.execution.state import Summary
