@@ -12,6 +12,7 @@ from typing import Any
 from uuid import uuid4
 
 from react_agent.errors import SetupError
+from react_agent.serialising import well_formed
 
 MAX_TEXT_BYTES = 256 * 2**20
 # What editors and spreadsheets save. Given every encoding, chardet takes a short Windows file for
@@ -112,7 +113,7 @@ def write_csv(path: Path, columns: Sequence[str], rows: Iterable[Mapping[str, An
     """Write a CSV file atomically, with the byte order mark that spreadsheets need for UTF-8."""
     with (
         replacing(path) as temporary,
-        temporary.open("w", encoding="utf-8-sig", errors="backslashreplace", newline="") as file,
+        temporary.open("w", encoding="utf-8-sig", newline="") as file,
     ):
         writer = csv.writer(file)
         writer.writerow(map(_escape_cell, columns))
@@ -123,7 +124,7 @@ def _escape_cell(cell: Any) -> Any:
     """Put an apostrophe before text that a spreadsheet would run as a formula, and escape NULs."""
     if not isinstance(cell, str):
         return cell
-    cell = cell.replace("\0", "\\x00")
+    cell = well_formed(cell).replace("\0", "\\x00")
     return (
         f"'{cell}" if _FORMULA_START.match(cell) and not _NEGATIVE_NUMBER.fullmatch(cell) else cell
     )

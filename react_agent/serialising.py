@@ -7,15 +7,29 @@ from collections.abc import Callable, Mapping
 from dataclasses import fields, is_dataclass
 from datetime import datetime
 from decimal import Decimal
-from typing import Any
+from typing import Any, TypeVar, cast
 
 from react_agent.redaction import redact
 
 UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\u2028-\u202e\u2066-\u2069]")
 """Control characters, lone surrogates, and marks that break lines or reverse text."""
+_SURROGATE = re.compile("[\ud800-\udfff]")
 _DEEPEST = 32
 
 Mask = Callable[[str], str]
+T = TypeVar("T")
+
+
+def well_formed(value: T) -> T:
+    """Text, or lists and dicts of it, with U+FFFD for each lone surrogate, which UTF-8 lacks.
+
+    It is for text that leaves the process other than by `dump`, which escapes them instead.
+    """
+    if isinstance(value, str) and not value.isascii():
+        return cast(T, _SURROGATE.sub("\ufffd", value))
+    if isinstance(value, dict):
+        return cast(T, {well_formed(key): well_formed(item) for key, item in value.items()})
+    return cast(T, [*map(well_formed, value)]) if isinstance(value, list) else value
 
 
 def dump(value: Any, mask: Mask = redact) -> str:

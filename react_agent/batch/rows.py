@@ -19,12 +19,12 @@ from react_agent.errors import SetupError
 from react_agent.execution.executor import ReActExecutor
 from react_agent.execution.planning.agent import ReActAgent
 from react_agent.execution.state_format import saved_steps
-from react_agent.execution.text import as_text, sendable
+from react_agent.execution.text import as_text
 from react_agent.prompts.signatures import describe_tool
 from react_agent.providers.tools import tool_function
 from react_agent.records import AnswerSource, RunRecord
 from react_agent.redaction import redact, redact_result
-from react_agent.serialising import jsonable
+from react_agent.serialising import jsonable, well_formed
 
 _EXPECTED_NAMES = ("expected", "expected_answer", "answer", "答案")
 _LIKELY_EXPECTED = re.compile(
@@ -136,9 +136,8 @@ def build_rows(table: Table, executor: ReActExecutor, expected: str | None) -> l
         inputs["input"] = as_text(values[table.question]).strip()
         key = digest(inputs, 32)
         seen[key] += 1
-        inputs = {name: sendable(text) for name, text in inputs.items()}
         wanted = _expected_text(values.get(expected)) if expected else None
-        rows.append(Row(f"{key}-{seen[key]}", values, inputs, wanted))
+        rows.append(Row(f"{key}-{seen[key]}", values, well_formed(inputs), wanted))
     return rows
 
 

@@ -13,10 +13,12 @@ from react_agent.execution.images import images_in
 from react_agent.execution.planning.agent import ReActAgent
 from react_agent.execution.planning.chat_history import earlier_turns
 from react_agent.execution.planning.folding import Block, History, size_of
-from react_agent.execution.text import as_text, sendable
+from react_agent.execution.text import as_text
 from react_agent.metering.sizing import InputBounds
 from react_agent.prompts.template import HISTORY, takes_messages, variables_of
+from react_agent.providers.messages import well_formed_messages
 from react_agent.records import StopReason
+from react_agent.serialising import well_formed
 
 
 class ChatHistory:
@@ -71,17 +73,17 @@ class ChatHistory:
             parts.append(words.say("turn_unanswered"))
         if calls:
             parts.append(words.say("turn_calls", calls=words.cut("\n".join(calls), room)))
-        messages: list[BaseMessage] = [HumanMessage(sendable("\n\n".join(parts)))]
+        messages: list[BaseMessage] = [HumanMessage("\n\n".join(parts))]
         if turn.is_answered:
-            messages.append(AIMessage(sendable(words.cut(turn.output, room))))
-        return messages
+            messages.append(AIMessage(words.cut(turn.output, room)))
+        return well_formed_messages(messages)  # The agent may hide its model from us.
 
 
 def inputs_for(
     executor: ReActExecutor, message: Message, history: list[BaseMessage]
 ) -> dict[str, Any]:
     """The message and the history, under the names and in the form that the agent takes them."""
-    agent, text = executor.agent, sendable(as_text(message))
+    agent, text = executor.agent, well_formed(as_text(message))
     if isinstance(agent, ReActAgent) or (template := _template_of(agent)) is None:
         return {"input": message if images_in(message) else text, HISTORY[0]: history}
     if images_in(message):

@@ -10,11 +10,11 @@ from langchain_core.agents import AgentAction
 
 from react_agent.execution.result import RunResult
 from react_agent.execution.state import Pair
-from react_agent.execution.text import answer_text, sendable
+from react_agent.execution.text import answer_text
 from react_agent.parsing import thought_of
 from react_agent.records import Step, StepStatus
-from react_agent.redaction import redact, redact_result
-from react_agent.serialising import jsonable
+from react_agent.redaction import redact_result
+from react_agent.serialising import jsonable, well_formed
 
 
 class Event:
@@ -28,7 +28,7 @@ class Event:
     def to_dict(self) -> dict[str, Any]:
         """The type and the event's data, in values that JSON can hold."""
         data = {name: getattr(self, name) for name in self._fields}
-        return {"type": self.type, **jsonable(data, lambda text: sendable(redact_result(text)))}
+        return {"type": self.type, **well_formed(jsonable(data, redact_result))}
 
 
 @dataclass(frozen=True, slots=True)
@@ -93,7 +93,7 @@ class AnswerDeltaEvent(Event):
     type = "answer_delta"
 
     def to_dict(self) -> dict[str, Any]:
-        return {"type": self.type, "text": sendable(self.text)}
+        return {"type": self.type, "text": well_formed(self.text)}
 
 
 @dataclass(frozen=True, slots=True)
@@ -127,6 +127,6 @@ class EndEvent(Event):
         summary = {
             name: getattr(record, name) for name in ("id", "reason", "answer_source", "pending")
         }
-        output = sendable(answer_text(self.result))
-        details = jsonable(summary, lambda text: sendable(redact(text)))
+        output = well_formed(answer_text(self.result))
+        details = well_formed(jsonable(summary))
         return {"type": self.type, "output": output, **details}

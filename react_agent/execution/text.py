@@ -42,11 +42,6 @@ def as_text(value: Any, room: int | None = None) -> str:
         return f"<{type(value).__name__} that cannot be shown: {describe_error(error)}>"
 
 
-def sendable(text: str) -> str:
-    """The text without lone surrogates, which no HTTP client will encode."""
-    return text if text.isascii() else text.encode(errors="replace").decode()
-
-
 def _for_json(room: float, value: Any) -> Any:
     items = array_items(value, room)
     return items if items is not value else table_text(value, room) or str(value)

@@ -11,6 +11,7 @@ from typing import Any
 from langchain_core.messages import BaseMessage
 
 from react_agent.metering.requests import Request
+from react_agent.serialising import well_formed
 
 _MESSAGE_FRAMING = "." * 24
 _REQUEST_FRAMING = 64
@@ -55,12 +56,12 @@ def _flat_schemas(schemas: Any) -> bytes:
 
 def _flat_message(message: BaseMessage | str) -> bytes:
     if isinstance(message, str):
-        return (_MESSAGE_FRAMING + message).encode(errors="replace")
+        return well_formed(_MESSAGE_FRAMING + message).encode()
     fields = vars(message)  # Asking a pydantic model for an attribute that it lacks is slow.
     parts = [_MESSAGE_FRAMING, message.name or "", fields.get("tool_call_id", "")]
     for call in (*fields.get("tool_calls", ()), *fields.get("invalid_tool_calls", ())):
         parts += [_MESSAGE_FRAMING, _to_json(call)]
-    return "".join([*parts, _content(message)]).encode(errors="replace")
+    return well_formed("".join([*parts, _content(message)])).encode()
 
 
 def _content(message: BaseMessage) -> str:

@@ -12,13 +12,13 @@ from langchain_core.tools import ToolException
 from react_agent.execution.acting.tool_calls import ToolCaller
 from react_agent.execution.run import Run
 from react_agent.execution.state import Advice, Outcome, StepTaken
-from react_agent.execution.text import sendable
 from react_agent.middleware.history import error_result, latest_results
 from react_agent.middleware.overriding import on_own_thread, with_methods
 from react_agent.records import Stop, StopReason
 from react_agent.runtime.cancellation import CancelScope, current_cancel_scope
 from react_agent.runtime.drivers import result_of
 from react_agent.runtime.effects import Call, Flow, Perform
+from react_agent.serialising import well_formed
 from react_agent.termination.halt import Halt, NotStarted
 
 
@@ -60,7 +60,7 @@ class ToolCalls:
         is_message = isinstance(call.value, ToolMessage)
         result = call.value if is_message else ToolMessage("", tool_call_id=call_id)
         if isinstance(result.content, str):
-            result.content = sendable(result.content)
+            result.content = well_formed(result.content)
         if request.tool is None and result.status == "error" and not start.has_started:
             self.unknown.add(call_id)
         self._results[call_id] = result

@@ -10,7 +10,7 @@ from react_agent.errors import SetupError
 from react_agent.files import read_json_lines, write_csv, write_text
 from react_agent.records import RunRecord, Step
 from react_agent.redaction import redact
-from react_agent.serialising import dump
+from react_agent.serialising import dump, well_formed
 
 _USAGE = ("input_tokens", "output_tokens", "cost", "estimated", "model_calls", "tool_calls")
 _RUN = (
@@ -88,7 +88,4 @@ def _step_row(record: RunRecord, step: Step) -> dict[str, Any]:
 
 
 def _cell(value: Any) -> Any:
-    if not isinstance(value, str):
-        return value
-    # Lone surrogates are escaped, because UTF-8 cannot encode them.
-    return redact(str(value)).encode(errors="backslashreplace").decode()
+    return well_formed(redact(str(value))) if isinstance(value, str) else value

@@ -13,7 +13,12 @@ from langchain_core.runnables import RunnableConfig
 from react_agent.metering.requests import Request
 from react_agent.providers.callback import MeterCallback
 from react_agent.providers.failures import is_overflow, is_rejection, rejects, rejects_images
-from react_agent.providers.messages import has_images, tool_calls_as_text, without_images
+from react_agent.providers.messages import (
+    has_images,
+    tool_calls_as_text,
+    well_formed_messages,
+    without_images,
+)
 from react_agent.providers.model import AnyRunnable, LanguageModel, Model, Variant
 from react_agent.providers.streams import join_chunks
 from react_agent.providers.table import (
@@ -22,6 +27,7 @@ from react_agent.providers.table import (
     provider_of,
     without,
 )
+from react_agent.serialising import well_formed
 
 _LONGEST_SCHEMA_NAME = 64
 
@@ -61,6 +67,7 @@ class GuardedModel(AnyRunnable):
         self._variant = self._original
         """The model with those adjustments made."""
         self._latest_messages: Sequence[BaseMessage] = ()
+        self._mended: tuple[list[BaseMessage], list[BaseMessage]] = [], []
 
     def forbid_tools(self) -> None:
         """Make the calls from now on answer in words."""
@@ -172,13 +179,25 @@ class GuardedModel(AnyRunnable):
         prompt = given
         if isinstance(given, PromptValue):
             prompt = given.to_messages() if self.model.is_chat else given.to_string()
+        if isinstance(prompt, str) and (mended := well_formed(prompt)) != prompt:
+            given = prompt = mended
         if isinstance(prompt, list):
+            if (messages := self._well_formed(prompt)) != prompt:
+                given = prompt = messages
             if self._drops_images:
                 given = prompt = without_images(prompt)
             if self._forbids_tools and self.model.provider.needs_tools_for_history:
                 given = prompt = tool_calls_as_text(prompt)
             self._latest_messages = prompt
         return given, prompt
+
+    def _well_formed(self, prompt: list[BaseMessage]) -> list[BaseMessage]:
+        """A prompt mostly grows at its end, so only what is new in it is read."""
+        before, mended = self._mended
+        known = len(before) if prompt[: len(before)] == before else 0
+        mended = mended[:known] + well_formed_messages(prompt[known:])
+        self._mended = list(prompt), mended
+        return list(mended)
 
     def _request_and_ceiling(self, prompt: str | Sequence[BaseMessage]) -> tuple[Request, int]:
         return self._variant.request.with_prompt(prompt), self._highest_limit()

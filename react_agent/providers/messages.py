@@ -6,8 +6,10 @@ from collections.abc import Sequence
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMessage
 
 from react_agent.metering.sizing import is_image
+from react_agent.serialising import well_formed
 
 _IMAGE_NOTE = "[An image was left out here, because this model does not take images.]"
+_SENT_FIELDS = ("content", "tool_calls", "invalid_tool_calls", "additional_kwargs")
 
 
 def has_images(messages: Sequence[BaseMessage]) -> bool:
@@ -22,6 +24,19 @@ def without_images(messages: Sequence[BaseMessage]) -> list[BaseMessage]:
 def tool_calls_as_text(messages: Sequence[BaseMessage]) -> list[BaseMessage]:
     """The messages, with each tool call and each result written as an ordinary turn."""
     return [_as_ordinary_turn(message) for message in messages]
+
+
+def well_formed_messages(messages: Sequence[BaseMessage]) -> list[BaseMessage]:
+    """The messages without lone surrogates, which no HTTP client will encode."""
+    return [_well_formed(message) for message in messages]
+
+
+def _well_formed(message: BaseMessage) -> BaseMessage:
+    if not isinstance(message, BaseMessage):  # A stock agent may write a message as a tuple.
+        return message
+    fields = {name: value for name, value in vars(message).items() if name in _SENT_FIELDS}
+    mended = well_formed(fields)
+    return message if mended == fields else message.model_copy(update=mended)
 
 
 def _has_image(message: BaseMessage) -> bool:

@@ -160,7 +160,7 @@ def test_a_lone_surrogate_fails_no_turn(server, tmp_path, build):
     chat.save(tmp_path / "chat.json")
     loaded = Chat.load(tmp_path / "chat.json", chat.executor)
     assert loaded.send("Last").record.finished
-    assert "Half an emoji: ?!" in str(server.requests[-1])
+    assert "Half an emoji: \ufffd!" in str(server.requests[-1])
     assert "Half an emoji" in loaded._repr_html_().encode().decode()
 
 

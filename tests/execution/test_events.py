@@ -167,4 +167,6 @@ def test_callbacks_are_told_when_the_consumer_leaves(run_id, tmp_path):
 def test_events_with_a_lone_surrogate_can_be_sent_as_utf_8():
     model = ScriptedModel([tool_calls(("echo", {"text": "a\ud800"})), "It said a\ud800"])
     sent = [event.to_dict() for event in own_native(model, [echo]).events("Why?")]
-    assert json.loads(json.dumps(sent, ensure_ascii=False).encode())[-1]["output"] == "It said a?"
+    assert (
+        json.loads(json.dumps(sent, ensure_ascii=False).encode())[-1]["output"] == "It said a\ufffd"
+    )

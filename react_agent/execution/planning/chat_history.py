@@ -11,13 +11,13 @@ from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, conver
 
 from react_agent.execution.images import with_images
 from react_agent.execution.planning.messages import MessageWriter, join_user_turns
-from react_agent.execution.text import as_text, sendable
+from react_agent.execution.text import as_text
 
 
 def earlier_turns(history: Any, writer: MessageWriter) -> Iterator[list[BaseMessage]]:
     """Each turn of the history: a user's message and all that follows it."""
     if isinstance(history, str):
-        yield [HumanMessage(sendable(history))]
+        yield [HumanMessage(history)]
         return
     messages = convert_to_messages(history)
     results, answered = _match_results(messages)
@@ -57,7 +57,7 @@ def _match_results(messages: Sequence[BaseMessage]) -> tuple[dict[int, dict[int,
 
 
 def _reply(message: AIMessage, results: dict[int, Any], writer: MessageWriter) -> list[BaseMessage]:
-    text, calls = sendable(str(message.text)), message.tool_calls
+    text, calls = str(message.text), message.tool_calls
     if not calls:
         if not text.strip():
             return []
@@ -70,7 +70,7 @@ def _reply(message: AIMessage, results: dict[int, Any], writer: MessageWriter) -
         written: list[BaseMessage] = []
         for call, value in zip(calls, values, strict=True):
             thought, text = f"Thought: {text}\n" if text.strip() else "", ""
-            action = f"Action: {call['name']}\nAction Input: {sendable(as_text(call['args']))}"
+            action = f"Action: {call['name']}\nAction Input: {as_text(call['args'])}"
             written += [AIMessage(thought + action), writer.observations([value])]
         return written
     ids = [call["id"] or "" for call in calls]

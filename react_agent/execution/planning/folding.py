@@ -9,8 +9,9 @@ from langchain_core.messages import BaseMessage
 from react_agent.execution.images import images_in
 from react_agent.execution.planning.messages import join_user_turns
 from react_agent.execution.state import Pair
-from react_agent.execution.text import as_text, sendable
+from react_agent.execution.text import as_text
 from react_agent.prompts.wording import Wording
+from react_agent.serialising import well_formed
 
 BYTES_PER_TOKEN = 3
 _BYTES_PER_MESSAGE = 4 * BYTES_PER_TOKEN
@@ -125,7 +126,7 @@ class History:
     def _condensed(self, text: str) -> str:
         """The text on one line, less long sentences that were seen before, such as boilerplate."""
         kept = []
-        for sentence in _SENTENCE_END.split(sendable(text[:_LONGEST_LINE])):
+        for sentence in _SENTENCE_END.split(text[:_LONGEST_LINE]):
             sentence = " ".join(sentence.split())
             if len(sentence) < _SHORTEST_BOILERPLATE or sentence not in self._sentences:
                 self._sentences.add(sentence)
@@ -152,11 +153,11 @@ def _line(asked: str, outcome: str, room: int) -> str:
 def _start_of(text: str, room: int) -> str:
     if _bytes(text) <= room:
         return text
-    return text.encode()[: max(room - 3, 0)].decode(errors="ignore") + "..."
+    return well_formed(text).encode()[: max(room - 3, 0)].decode(errors="ignore") + "..."
 
 
 def _bytes(text: str) -> int:
-    return len(text) if text.isascii() else len(text.encode(errors="replace"))
+    return len(well_formed(text).encode())
 
 
 def size_of(messages: Sequence[BaseMessage]) -> int:

@@ -8,7 +8,7 @@ from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMe
 
 from react_agent.execution.images import Block, images_in, with_images
 from react_agent.execution.state import Pair
-from react_agent.execution.text import as_text, sendable
+from react_agent.execution.text import as_text
 from react_agent.prompts.wording import Wording
 
 
@@ -38,7 +38,7 @@ class MessageWriter:
                 calls = [call for call in message.tool_calls if call["id"] in ids]
                 message = message.model_copy(update={"tool_calls": calls})
             return [message, *self.tool_results(ids, values, limit)]
-        said = sendable(action.log) or "..."
+        said = action.log or "..."
         if reply is None or reply.content != said or reply.tool_calls or reply.invalid_tool_calls:
             reply = AIMessage(said)
         return [reply, self.observations(values, limit)]
@@ -69,7 +69,7 @@ class MessageWriter:
 
     def split(self, value: Any, limit: int | None = None) -> tuple[str, list[Block]]:
         """A value's text, and those of its images that the model can be sent."""
-        text, images = sendable(as_text(value)), images_in(value)
+        text, images = as_text(value), images_in(value)
         if limit:
             text = self.words.cut(text, limit)
         if images and not self.takes_images:

@@ -13,7 +13,7 @@ from react_agent.execution.planning.planner import ModelCaller, guarded_model
 from react_agent.execution.planning.transcript import Transcript
 from react_agent.execution.run import Run
 from react_agent.execution.state import Summary
-from react_agent.execution.text import as_text, sendable
+from react_agent.execution.text import as_text
 from react_agent.parsing.wrapping import unwrap
 from react_agent.providers.failures import is_interruption
 from react_agent.providers.model import Model
@@ -61,7 +61,7 @@ class Summarizer:
         for material in _in_parts(history, self._window * BYTES_PER_TOKEN // 2):
             prompt = words.say("summarize", limit=room, summary=summary or "-", material=material)
             reply = yield from self._caller.call(partial(self._call, prompt), lambda _: False)
-            summary = words.cut(unwrap(sendable(as_text(reply))).strip(), room)
+            summary = words.cut(unwrap(as_text(reply)).strip(), room)
             if not summary or is_truncated(self._run.scope.meter.latest):
                 raise ValueError("Its reply was empty or cut off.")
         return summary
@@ -82,7 +82,7 @@ class Summarizer:
 def _in_parts(history: History, size: int) -> Iterator[str]:
     """The folded blocks that have no summary yet, as texts of at most `size` characters."""
     blocks = history.blocks[history.summarized : history.folded]
-    text = sendable("\n\n".join(f"{a}\n{b}" for block in blocks for a, b in block.lines()))
+    text = "\n\n".join(f"{a}\n{b}" for block in blocks for a, b in block.lines())
     size = size if text.isascii() else size // BYTES_PER_TOKEN
     while text:
         end = len(text) if len(text) <= size else text.rfind("\n\n", size // 2, size)

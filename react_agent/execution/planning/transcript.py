@@ -18,8 +18,9 @@ from react_agent.execution.planning.chat_history import earlier_turns
 from react_agent.execution.planning.folding import BYTES_PER_TOKEN, Block, History, size_of
 from react_agent.execution.planning.messages import MessageWriter, join_user_turns
 from react_agent.execution.state import Pair, Summary
-from react_agent.execution.text import as_text, sendable
+from react_agent.execution.text import as_text
 from react_agent.prompts.template import HISTORY, SCRATCHPAD, Prompt, takes_messages
+from react_agent.serialising import well_formed
 
 # Folding starts when the prompt fills this share of the window.
 _FOLD_AT = 0.75
@@ -93,7 +94,7 @@ class Transcript:
     def set_summary(self, summary: Summary) -> None:
         history: History = getattr(self, summary.of)
         history.set_summary(summary.count, summary.text)
-        self.summary_room = max(self.summary_room, len(summary.text.encode(errors="replace")))
+        self.summary_room = max(self.summary_room, len(well_formed(summary.text).encode()))
         self._messages = None
 
     def shorten_latest(self) -> bool:
@@ -148,7 +149,7 @@ class Transcript:
 
     def _render(self) -> list[BaseMessage]:
         prompt, turns, steps = self._prompt, self.turns.messages(), self.steps.messages()
-        values = {k: sendable(v) if isinstance(v, str) else v for k, v in self._inputs.items()}
+        values = dict(self._inputs)
         question = self._inputs.get("input")
         images: list[Any] = []
         if "input" in prompt.variables and images_in(question):
