@@ -68,26 +68,26 @@ class TerminationMiddleware(AgentMiddleware[TerminationState, Any, Any]):
         max_tool_errors: int | None = None,
     ) -> None:
         import_module("react_agent.middleware.private")  # This raises if LangGraph does not fit.
-        unless_none = {
+        arguments = {
             "max_iterations": max_iterations,
             "max_execution_time": max_execution_time,
             "early_stopping_method": early_stopping_method,
-            "tool_timeout": tool_timeout,
-            "closing_time": closing_time,
-            "max_tool_errors": max_tool_errors,
-        }
-        given = {name: value for name, value in unless_none.items() if value is not None} | {
             "termination": termination,
             "monitor": monitor,
             "prices": prices,
+            "tool_timeout": tool_timeout,
+            "closing_time": closing_time,
             "preset": preset,
             "fallback": fallback,
             "output_ceiling": output_ceiling,
-            "max_parse_errors": max_parse_errors,
-            "handle_model_errors": False,
+            "max_tool_errors": max_tool_errors,
         }
         self._settings = RunSettings.guarded(
-            given, repetition_guard=repetition_guard, max_tool_errors=None
+            {name: value for name, value in arguments.items() if value is not None},
+            repetition_guard=repetition_guard,
+            max_parse_errors=max_parse_errors,
+            max_tool_errors=None,
+            handle_model_errors=False,
         )
         self.monitor = self._settings.monitor
         """Takes every run's record. The default one counts them all and keeps the latest 100."""
@@ -152,7 +152,7 @@ class TerminationMiddleware(AgentMiddleware[TerminationState, Any, Any]):
                     lifetime = self._lifetime(state, context)
                     run = self._runs[loop] = AgentRun(lifetime)
                     lifetime.graph.on_exit(lifetime.on_exit)
-                    lifetime.graph.wrap_nodes(partial(guarded_node, run, self))
+                    lifetime.graph.wrap_nodes(partial(guarded_node, run, self.name))
         run.lifetime.meter(get_config().get("callbacks"))
         return run
 

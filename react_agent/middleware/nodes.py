@@ -24,12 +24,12 @@ _NO_MODEL_CALLS = CancelScope(tokens=(PassiveToken(),))
 _NO_MODEL_CALLS.tokens[0].cancel()
 
 
-def guarded_node(agent: AgentRun, ours: object, name: str, node: Node) -> Node:
-    """The node within the run's limits, unless it is a hook of `ours`."""
+def guarded_node(agent: AgentRun, ours: str, name: str, node: Node) -> Node:
+    """The node within the run's limits, unless it is a hook of the middleware named `ours`."""
     if name in ("model", "tools"):
         return _MainNode(agent, name, node)
-    owner = agent.lifetime.graph.hooks.get(name, ours)
-    return node if owner is ours else _HookNode(agent, name, node, owner)
+    is_others = name in agent.lifetime.graph.hooks and name.rpartition(".")[0] != ours
+    return _HookNode(agent, name, node) if is_others else node
 
 
 class _MainNode(Runnable[Any, Any]):
@@ -64,11 +64,12 @@ class _MainNode(Runnable[Any, Any]):
 class _HookNode(Runnable[Any, Any]):
     """Runs a `before_` or `after_` hook of other middleware within the run's limits."""
 
-    def __init__(self, agent: AgentRun, name: str, node: Node, owner: Any) -> None:
-        self._agent, self._name, self._node, self._owner = agent, name, node, owner
-        self._hook = name.rpartition(".")[2]
+    def __init__(self, agent: AgentRun, name: str, node: Node) -> None:
+        self._agent, self._name, self._node = agent, name, node
+        self._owner_name, _, self._hook = name.rpartition(".")
+        self._owner = agent.lifetime.graph.hooks[name]
         # Middleware may have a model of its own, whose client must not retry unmetered.
-        parts = vars(owner).values()
+        parts = getattr(self._owner, "__dict__", {}).values()
         models = (unwrap(part)[0] for part in parts if isinstance(part, Runnable))
         self._connections = ConnectionGuard(model for model in models if model is not None)
 
@@ -78,7 +79,7 @@ class _HookNode(Runnable[Any, Any]):
     async def ainvoke(self, input: Any, config: Any = None, **kwargs: Any) -> Any:
         # LangGraph would run a hook that has no async twin on the event loop.
         twin = f"a{self._hook}"
-        is_async = getattr(type(self._owner), twin) is not getattr(AgentMiddleware, twin)
+        is_async = getattr(type(self._owner), twin, None) is not getattr(AgentMiddleware, twin)
         return await aresult_of(self._call(input, config, is_async=is_async))
 
     def _call(self, state: State, config: RunnableConfig, *, is_async: bool) -> Flow[Any]:
@@ -112,7 +113,7 @@ class _HookNode(Runnable[Any, Any]):
         """The hook's update, less any jump that would put a stopped run back to work."""
         jump = update.get("jump_to") if isinstance(update, dict) else None
         if jump == "end":
-            self._agent.ended_by = self._owner.name
+            self._agent.ended_by = self._owner_name
         elif jump and self._agent.lifetime.run.closing:
             return update | {"jump_to": None}
         return update

@@ -8,7 +8,7 @@ and other middleware go by the object's class, and a copy would lose what is wri
 import asyncio
 import copy
 from collections.abc import Callable
-from functools import cache, partial
+from functools import cache, partial, update_wrapper
 from typing import Any, TypeVar
 
 from pydantic import BaseModel
@@ -18,11 +18,13 @@ from react_agent.runtime.threads import in_thread
 T = TypeVar("T", bound=BaseModel)
 
 
-def with_methods(original: T, **methods: Callable[..., Any]) -> T:
+def with_methods(original: T, **methods: partial[Any]) -> T:
     """An instance of a subclass that has these methods, and that shares the original's fields.
 
     It equals the original, and a copy of it is a copy of the original.
     """
+    for name, method in methods.items():  # `with_fallbacks` goes by a method's type hints.
+        update_wrapper(method, getattr(original, name))
     changed: T = object.__new__(_subclass(type(original), tuple(methods)))
     shared = {name: getattr(original, name) for name in BaseModel.__slots__}
     for name, value in (shared | methods | {"__original__": original}).items():

@@ -19,6 +19,8 @@ from react_agent.runtime.effects import Flow
 
 Node = Runnable[Any, Any]
 
+_HOOKS = (".before_agent", ".before_model", ".after_model", ".after_agent")
+
 
 @contextmanager
 def _fitting() -> Iterator[None]:
@@ -60,11 +62,11 @@ class GraphCall:
             """Whether it goes back to a checkpoint that the thread has already gone on from."""
             self.has_static_interrupts = bool(loop.interrupt_before or loop.interrupt_after)
             self.hooks: dict[str, Any] = {
-                name: (node.bound.func or node.bound.afunc).__self__
+                name: getattr(node.bound.func or node.bound.afunc, "__self__", None)
                 for name, node in loop.nodes.items()
-                if "." in name
+                if name.endswith(_HOOKS)
             }
-            """The middleware behind each `before_` or `after_` node, by the node's name."""
+            """The middleware behind each `before_` or `after_` node, if its hook is a method."""
 
     def allow_steps(self, count: int) -> None:
         """Raise this call's recursion limit, if it is too low for this many further steps."""

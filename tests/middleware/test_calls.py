@@ -10,7 +10,12 @@ from unittest import mock
 
 import pytest
 from langchain.agents import create_agent
-from langchain.agents.middleware import AgentMiddleware, wrap_model_call, wrap_tool_call
+from langchain.agents.middleware import (
+    AgentMiddleware,
+    hook_config,
+    wrap_model_call,
+    wrap_tool_call,
+)
 from langchain.tools import ToolRuntime
 from langchain_core.callbacks import get_usage_metadata_callback
 from langchain_core.language_models import FakeListChatModel
@@ -191,6 +196,16 @@ async def test_later_middleware_gets_a_real_tool_where_the_call_needs_a_thread()
     agent = agent_with(endless(), [original], after=[shout], max_iterations=1, **LIMITS)
     await agent.graph.ainvoke(QUESTION)
     assert agent.record.steps[0].observation == original.func("x") == "Changed"
+
+
+@entries
+def test_another_middlewares_hook_need_not_be_a_method(entry):
+    class Ends(AgentMiddleware):
+        before_model = staticmethod(
+            hook_config(can_jump_to=["end"])(lambda state, runtime: {"jump_to": "end"})
+        )
+
+    assert ending(agent_with(endless(), after=[Ends()]).run(entry))[0] == "Ends"
 
 
 def observation(entry, called, listens):

@@ -16,6 +16,7 @@ from langchain.agents.middleware import (
     after_model,
     wrap_model_call,
 )
+from langchain_core.runnables import ConfigurableField
 from langchain_openai import ChatOpenAI
 
 from react_agent import (
@@ -113,6 +114,24 @@ def test_a_fallback_with_no_limit_of_its_own_is_given_one(server, place, entry):
     agent = agent_with(first, **{place: [fallback]}, **CAPPED)
     assert ending(agent.run(entry))[0] == "cost"
     assert len(server.charges) > 3
+    assert server.bill == agent.record.usage.cost <= CAP
+
+
+@pytest.mark.parametrize("wrapper", ["bound", "fallbacks", "configurable"])
+def test_a_model_inside_a_wrapper_has_its_replies_limited(server, wrapper):
+    working = endless_script(padding=PADDING)
+    server.script = lambda r: working(r) if r["model"] == "gpt-4o" else Reply("Down", status=400)
+    down, name = server.model("gpt-4.1"), ConfigurableField("model")
+    model = {
+        "bound": server.model().bind(temperature=0.5),
+        "fallbacks": down.with_fallbacks([server.model()]),
+        "configurable": down.configurable_fields(model_name=name),
+    }[wrapper]
+    agent = agent_with(model, **CAPPED)
+    result = agent.run(config={"configurable": {"model": "gpt-4o"}})
+    assert ending(result) == ("cost", "So far")
+    assert len(server.charges) > 3
+    assert all(request["max_completion_tokens"] <= 4096 for request in server.requests)
     assert server.bill == agent.record.usage.cost <= CAP
 
 
