@@ -7,6 +7,8 @@ import pytest
 
 from react_agent import TerminationMonitor
 from tests.forks import output_of
+from tests.providers.apis import APIS
+from tests.providers.service import Service, ServiceHandler, Turn
 from tests.server import Reply, parrot
 
 IN_CHILDREN = """
@@ -57,6 +59,32 @@ monitor.close()
         assert monitor.get_termination_summary()["by_reason"] == {"final_answer": 14}
 
 
+class KeepingAlive(ServiceHandler):
+    def answer(self, status, body, headers=()):
+        self.server.peers.add(self.client_address)
+        super().answer(status, body, {"Connection": "keep-alive"})
+
+
+@pytest.mark.parametrize("name", ["openai", "bedrock"])  # On httpx, and on boto3.
+def test_children_open_connections_of_their_own(name, monkeypatch):
+    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+    program = f"""{IN_CHILDREN}
+from react_agent import ReActExecutor
+from tests.providers.apis import APIS
+
+api = APIS[sys.argv[1]]
+agent = ReActExecutor.from_llm(api.client(sys.argv[2], model=api.default), max_execution_time=20)
+agent.invoke("Before")
+in_children(lambda child: agent.invoke("Go")["output"])
+agent.invoke("After")
+"""
+    with Service(APIS[name]) as service:
+        service.RequestHandlerClass, service.peers = KeepingAlive, set()
+        service.script = [Turn("Final Answer: Done")]
+        assert output_of("-c", program, name, service.url).split() == ['"Done"'] * 3
+    assert len(service.peers) == 4
+
+
 def test_children_run_async_tools_on_loops_of_their_own():
     program = f"""{IN_CHILDREN}
 from react_agent.runtime import loops
@@ -76,6 +104,8 @@ print(json.dumps(agent.invoke("After").record.reason))
     [
         "connections._lock",
         "loops._lock",
+        "processes._lock",
+        "middleware._lock",
         "model.root_client._client._transport._pool._optional_thread_lock",
         "embedded_server._servers_lock",
     ],
@@ -86,9 +116,10 @@ def test_a_child_does_not_inherit_a_lock_that_another_thread_holds(server, lock)
 import signal, threading, time
 from langchain_openai import ChatOpenAI
 from react_agent import ReActExecutor
+from react_agent.middleware import middleware
 from react_agent.models import server as embedded_server
 from react_agent.providers import connections
-from react_agent.runtime import loops
+from react_agent.runtime import loops, processes
 from tests.runtime.test_threads import calling, quick
 
 model = ChatOpenAI(model="gpt-4o", base_url=sys.argv[1], api_key="test-key-123456")
@@ -102,8 +133,9 @@ def hold():
 
 def work(child):
     signal.alarm(20)
-    with embedded_server._servers_lock:
-        return agent.invoke(calling(quick).invoke("Go")["output"])["output"]
+    with {lock}:
+        pass
+    return agent.invoke(calling(quick).invoke("Go")["output"])["output"]
 
 threading.Thread(target=hold).start()
 held.wait()
