@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,7 +13,7 @@ from pydantic import TypeAdapter
 from react_agent.documents import check_format
 from react_agent.errors import SetupError
 from react_agent.records import NO_USAGE, Usage
-from react_agent.serialising import jsonable
+from react_agent.serialising import jsonable, well_formed
 from react_agent.storage.errors import StoreError
 from react_agent.storage.journal import Journal
 from react_agent.storage.storage import Storage
@@ -27,7 +26,6 @@ NodeState = Literal["pending", "running", "completed", "failed", "suspended"]
 
 _FORMAT = 1
 _WAIT_FOR_OWN_WRITES = 5.0
-_UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 
 
 @dataclass
@@ -97,7 +95,7 @@ class Checkpoints:
         self._unmasked: dict[str, CheckpointTuple] = {}
 
     def journal(self, run_id: str) -> Journal:
-        if _UNSTORABLE.search(run_id):
+        if "\0" in run_id or well_formed(run_id) != run_id:
             raise SetupError(f"The run id {run_id!r} has a character that cannot be stored.")
         return self._storage.journal("workflow", run_id)
 
