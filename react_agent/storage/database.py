@@ -55,6 +55,8 @@ class Database(PerProcess):
         """The SQL expression for the seconds since 1970, by the database's clock."""
         self.read_only = False
         """Whether this is a SQLite file that we may not write to."""
+        self.is_outdated = False
+        """Whether it could not be migrated, and so lacks the latest tables."""
         self.target: str | None = None
         """A target for this database that works from any directory."""
         self.location = f"memory:{uuid4()}"
@@ -113,8 +115,8 @@ class Database(PerProcess):
 
     def _options(self, url: sa.URL) -> dict[str, Any]:
         if self.in_memory:
-            connection = sqlite3.connect(":memory:", check_same_thread=False)
-            weakref.finalize(self, connection.close).atexit = False
+            connection = sqlite3.connect(":memory:", check_same_thread=False, factory=_KeptOpen)
+            weakref.finalize(self, sqlite3.Connection.close, connection).atexit = False
             return {"creator": lambda: connection, "poolclass": sa.StaticPool}
         if not self.is_sqlite:
             return {"max_overflow": -1, "connect_args": _POSTGRESQL_TIMEOUTS, "pool_pre_ping": True}
@@ -151,7 +153,8 @@ class Database(PerProcess):
             version = self._version(connection, adopts)
         if self.is_sqlite and not self.read_only:
             self._enable_wal()
-        if version == VERSION or (version and self.read_only):
+        if version == VERSION or self.read_only:
+            self.is_outdated = version != VERSION
             return
         try:
             with _MIGRATING, self.writing(_OPENING_WAIT, "open") as connection:
@@ -163,6 +166,7 @@ class Database(PerProcess):
         except StoreError as error:
             if version is None or error.sqlstate not in (_READ_ONLY, _INSUFFICIENT_PRIVILEGE):
                 raise
+            self.is_outdated = True
 
     def _version(self, connection: sa.Connection, adopts: str | None) -> str | None:
         tables = sa.inspect(connection).get_table_names()
@@ -199,6 +203,13 @@ class Database(PerProcess):
             names = sa.select(sa.func.current_database(), sa.func.current_schema())
             database, schema = connection.execute(names).one()
         return url.render_as_string(hide_password=False), f"postgresql:{server}/{database}/{schema}"
+
+
+class _KeptOpen(sqlite3.Connection):
+    """SQLAlchemy closes a connection that Ctrl-C interrupts, which would erase one in memory."""
+
+    def close(self) -> None:
+        self.rollback()
 
 
 def _migrate(connection: sa.Connection) -> None:

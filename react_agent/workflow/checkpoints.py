@@ -112,7 +112,7 @@ class Checkpoints:
 
     def load(self, run_id: str, journal: Journal) -> SavedRun | None:
         """A run from an earlier release is moved into its journal once that has been claimed."""
-        if found := journal.read():
+        if not self._storage.database.is_outdated and (found := journal.read()):
             return SavedRun(found.progress, from_entries(run_id, found.entries), found.is_leased)
         with self._storage.database.reading() as connection:
             if (old := read_old_run(connection, run_id)) is None:

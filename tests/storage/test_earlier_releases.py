@@ -109,6 +109,15 @@ def test_workflows_go_on(db):
     assert len(model.calls) == 2
 
 
+def test_a_workflow_in_a_read_only_file_is_shown(tmp_path, monkeypatch):
+    load(sqlite3.connect(tmp_path / "runs.db"), "workflows.sql")
+    monkeypatch.setattr("os.access", lambda *_: False)  # Root may write to any file.
+    with poems(tmp_path / "runs.db", ["unused"])[0] as workflow:
+        assert workflow.status("waiting").output == "A poem"
+        with pytest.raises(SetupError, match="readonly"):
+            workflow.resume("waiting", "approve")
+
+
 def test_a_saved_chat_goes_on():
     refunds = []
     agent, model = shop(None, [answer("Done")], refunds.append)

@@ -65,3 +65,18 @@ def test_a_workflow_can_share_its_database_with_a_monitor(db):
     with TerminationMonitor(db) as monitor, poems(db, ["A poem"])[0] as workflow:
         monitor.log_termination("mine")
         assert workflow.resume(workflow.run("Write").id, "approve").reason == "final_answer"
+
+
+def test_a_database_in_memory_survives_an_interrupted_statement():
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    storage = Storage(None)
+    with closing(storage.journal("run", "a")) as journal:
+        journal.claim()
+        journal.write([{"n": 1}])
+    assert journal.writer.wait(10)
+    sa.event.listen(storage.database.engine, "do_execute", interrupt, once=True)
+    with pytest.raises(KeyboardInterrupt):
+        journal.read()
+    assert journal.read().entries == [{"n": 1}]
