@@ -40,7 +40,7 @@ after_fork(lambda: [one._reset() for one in _per_process])
 
 
 class ForkGuard:
-    """Closes idle connections before a fork, and gives each engine a new pool in the child."""
+    """Closes SQLite's connections before a fork, and gives each engine a new pool in the child."""
 
     def __init__(self) -> None:
         self._engines: WeakSet[sa.Engine] = WeakSet()
@@ -76,7 +76,8 @@ class ForkGuard:
             self._forks += 1
             self._changed.wait_for(lambda: not self._blocks, _MAX_WAIT)
             for engine in self._engines:
-                engine.pool.dispose()
+                if engine.dialect.name == "sqlite":
+                    engine.pool.dispose()
 
     def _in_parent(self) -> None:
         with self._changed:
