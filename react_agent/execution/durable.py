@@ -29,6 +29,8 @@ from react_agent.serialising import jsonable
 from react_agent.storage.errors import LeaseHeldError, StoreError
 
 if TYPE_CHECKING:
+    from sqlalchemy import Connection
+
     from react_agent.storage.journal import Contents
     from react_agent.storage.lease import Lease
 
@@ -130,10 +132,8 @@ class DurableRun:
         """Create the run if it is new, and count what it has used if it is not."""
         journal, stored = self._journal, self._stored
         if stored is None:
-            if (yield from self._read_store(partial(self._store.has, self.id))):
-                raise SetupError(f"The monitor has another run with the id {self.id!r}.")
-            header = jsonable(start.to_document(), str)
-            created = journal.write(identity=self._identity(self._given), header=header)
+            header, identity = jsonable(start.to_document(), str), self._identity(self._given)
+            created = journal.write(identity=identity, header=header, also=self._check_id_is_free)
             yield from self._wait_for(partial(journal.result, created, self._wait))
         elif stored.progress:
             usage = _usage_adapter().validate_python(stored.progress["usage"])
@@ -145,6 +145,10 @@ class DurableRun:
         if not self._journal.writer.is_closed:
             self._journal.close()
             self._journal.writer.wait(min(self._wait, 1.0) if self.lease else 0)
+
+    def _check_id_is_free(self, connection: Connection) -> None:
+        if self._store.has(connection, self.id):
+            raise SetupError(f"The monitor has another run with the id {self.id!r}.")
 
     def _go_on_from(self, stored: Contents | None, has_result: bool) -> Flow[StoredResult | None]:
         self._stored = stored

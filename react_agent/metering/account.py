@@ -15,7 +15,6 @@ from typing import TYPE_CHECKING
 from uuid import uuid4
 from weakref import WeakValueDictionary
 
-from react_agent.forking import fork_safe_lock
 from react_agent.metering.budget import Reservation, Totals
 from react_agent.metering.queue import WaitQueue
 from react_agent.records import Usage
@@ -183,13 +182,20 @@ class Account(PerProcess):
             self.writer.put(None)
 
 
-_accounts: WeakValueDictionary[tuple[str, BudgetId], Account] = WeakValueDictionary()
-_lock = fork_safe_lock()
+class _Accounts(PerProcess):
+    def __init__(self) -> None:
+        self._accounts: WeakValueDictionary[tuple[str, BudgetId], Account] = WeakValueDictionary()
+        super().__init__()
+
+    def open(self, ledger: Ledger, budget: BudgetId) -> Account:
+        """The one account that this process has for a budget in a database."""
+        with self._lock:
+            account = self._accounts.setdefault((ledger.location, budget), Account(ledger, budget))
+            account.ledger = ledger  # A new SQLite file can get the location of a deleted one.
+            return account
+
+    def _reset(self) -> None:
+        self._lock = threading.Lock()
 
 
-def open_account(ledger: Ledger, budget: BudgetId) -> Account:
-    """The one account that this process has for a budget in a database."""
-    with _lock:
-        account = _accounts.setdefault((ledger.location, budget), Account(ledger, budget))
-        account.ledger = ledger  # A new SQLite file can get the location of a deleted one.
-        return account
+open_account = _Accounts().open

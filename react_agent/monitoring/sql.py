@@ -32,6 +32,7 @@ from react_agent.storage.storage import Storage
 _SECOND = 1_000_000
 _PAGE_SIZE = 500
 _MAX_ESTIMATED = 10_000  # Estimating a run's needs means loading all of its steps.
+_FIND_ID = sa.select(runs.c.id).where(runs.c.id == sa.bindparam("id"))
 
 
 class SqlStore:
@@ -85,9 +86,8 @@ class SqlStore:
         if connection.scalar(older):
             self.delete(connection, record.id)
 
-    def has(self, run_id: str) -> bool:
-        with self.database.reading() as connection:
-            return bool(connection.scalar(sa.select(runs.c.id).where(runs.c.id == run_id)))
+    def has(self, connection: sa.Connection, run_id: str) -> bool:
+        return connection.scalar(_FIND_ID, {"id": run_id}) is not None
 
     def find(self, prefix: str) -> list[RunRecord]:
         exact = self._load(runs.c.id == indexable(prefix), 1)
