@@ -159,8 +159,22 @@ class Approval:
     reason: str = ""
 
 
+class _WithArtifacts:
+    """Artifacts are live objects of any size, so they are no dataclass field of a step.
+
+    They are never compared, shown, copied, pickled or given to a monitor.
+    """
+
+    __slots__ = ("_artifacts",)
+
+    @property
+    def artifacts(self) -> list[Any]:
+        """What the tool made for the caller, and not for the model."""
+        return list(getattr(self, "_artifacts", ()))
+
+
 @dataclass(frozen=True, slots=True)
-class Step:
+class Step(_WithArtifacts):
     """One reply and what came of it. A reply with several tool calls makes a step for each.
 
     `usage` is what was used since the step before; `elapsed` is the run's clock at the step's end.

@@ -22,7 +22,7 @@ from react_agent.runtime.cancellation import current_cancel_scope
 from react_agent.runtime.effects import Do, Flow
 from react_agent.runtime.stalls import running_loop
 
-_METERS = (ScopeCallback, WaitingCallback)
+METERS = (ScopeCallback, WaitingCallback)
 _EVENTS = [name for name in dir(BaseCallbackHandler) if name.startswith("on_")]
 _IGNORING_TOKENS = {
     kind.on_llm_new_token
@@ -47,7 +47,7 @@ class RunCallbacks:
         self.configurable = configurable
         self.meter = ScopeCallback(scope)
         self._loop = asyncio.get_running_loop() if is_async else None
-        handlers = [h for h in manager.inheritable_handlers if not isinstance(h, _METERS)]
+        handlers = [h for h in manager.inheritable_handlers if not isinstance(h, METERS)]
         self._handlers = handlers
         # In async code, if any handler is inline, LangChain reports a plain LLM's start to the
         # inline ones alone. So the meter is inline only where that keeps it from nobody.

@@ -243,7 +243,8 @@ class Invocation:
             self.chain.check(inputs)
             agent.toolbox.require_context(run.scope.context)
             planner = agent.planner(run, callbacks, inputs, self.history, stream)
-            actor = agent.actor_class(run, callbacks, agent.toolbox, decider)
+            at_once = self.chain.config.get("max_concurrency")
+            actor = agent.actor_class(run, callbacks, agent.toolbox, decider, at_once)
             ending = yield from react(run, planner, actor)
             if run.journal:
                 run.journal.check_lease()

@@ -195,7 +195,8 @@ class Judge:
             return self._observed(StepStatus.OK, value, whole=whole)
         if value.status == "error":
             return self.failure(value.content)
-        return self._observed(StepStatus.OK, value.content, whole=whole)
+        outcome = self._observed(StepStatus.OK, value.content, whole=whole)
+        return outcome if value.artifact is None else replace(outcome, artifacts=[value.artifact])
 
     def tool_message(self, message: ToolMessage, *, started: bool, known: bool) -> Outcome:
         """A result in a graph's history. Other middleware may have given it in the tool's place."""

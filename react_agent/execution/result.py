@@ -22,6 +22,11 @@ class RunResult(AddableDict):
         self.structured_response = structured_response
         """The answer as an instance of the `response_format`, or `None`."""
 
+    @property
+    def artifacts(self) -> list[Any]:
+        """What the run's tools made for the caller, in order."""
+        return [artifact for step in self.record.steps for artifact in step.artifacts]
+
     def _repr_html_(self) -> str:
         from react_agent.views.html import run_view
 

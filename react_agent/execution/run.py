@@ -195,7 +195,9 @@ class Run:
         )
         self._spent_by_last_step = spent
         # The model is never shown a call that was cut off.
-        entry = StepTaken(step, None if reply.truncated else action, outcome.value)
+        entry = StepTaken(
+            step, None if reply.truncated else action, outcome.value, outcome.artifacts
+        )
         self.state.append(entry)
         return entry
 
@@ -320,7 +322,7 @@ class Run:
     def _record_fields(self, given: dict[str, Any]) -> dict[str, Any]:
         return given | {
             "iterations": self.state.iterations,
-            "steps": tuple(self.state.steps),
+            "steps": tuple(replace(step) if step.artifacts else step for step in self.state.steps),
             "confidence": self.state.reply.confidence,
             "model": given.get("model") or self.scope.meter.model,
             "preset": self.settings.preset,

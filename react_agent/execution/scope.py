@@ -25,7 +25,7 @@ from react_agent.records import Action, RunRecord, Stop, StopReason, Usage
 from react_agent.redaction import redact_record
 from react_agent.runtime.cancellation import CancelScope, CancelToken, current_cancel_scope
 from react_agent.runtime.clock import Clock
-from react_agent.runtime.effects import Call, Flow, Perform, Timer
+from react_agent.runtime.effects import Call, Do, Flow, Perform, Timer
 from react_agent.runtime.outbox import Outbox
 from react_agent.runtime.throttle import Throttle
 from react_agent.termination.enforcement import current_scope
@@ -85,6 +85,9 @@ class Scope:
         finally:
             self.meter.note_activity(calls_under_way=False)
             self.abandoned += [call.name for call in calls if call.abandoned and call.name]
+        for call in calls:
+            if call.abandoned and call.on_abandon:
+                yield Do(call.on_abandon)
 
     @contextmanager
     def entered(self) -> Iterator[None]:

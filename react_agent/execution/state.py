@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain, repeat
 from typing import Any, Literal
 
 from langchain_core.agents import AgentAction, AgentFinish
@@ -49,6 +50,7 @@ class Outcome:
     """Set if the run must now stop."""
     raises: BaseException | None = None
     """Set if the run must now end with this exception."""
+    artifacts: Sequence[Any] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,6 +66,10 @@ class StepTaken:
     action: AgentAction | None = None
     value: Any = None
     """What the tool returned."""
+    artifacts: Sequence[Any] = ()
+
+    def __post_init__(self) -> None:
+        self.step = _with_artifacts(self.step, self.artifacts)
 
 
 @dataclass(frozen=True, slots=True)
@@ -170,7 +176,9 @@ class RunState:
 
 def with_state(record: RunRecord, state: RunState) -> RunRecord:
     """A copy of the record for the caller, which can be resumed with its real text."""
-    copy = replace(record)  # The monitor's own must not keep the tools' results alive.
+    made = chain((step.artifacts for step in state.steps), repeat(()))
+    # The monitor's own must not keep the tools' results alive.
+    copy = replace(record, steps=tuple(map(_with_artifacts, record.steps, made)))
     object.__setattr__(copy, "_state", state)
     return copy
 
@@ -187,6 +195,13 @@ def unusable_action(note: str, reply: str) -> AgentAction:
 
 def with_note(observation: Any, note: str) -> Any:
     return with_text(observation, f"{as_text(observation)}\n\n{note}")
+
+
+def _with_artifacts(step: Step, artifacts: Sequence[Any]) -> Step:
+    if artifacts:
+        step = replace(step)
+        object.__setattr__(step, "_artifacts", artifacts)
+    return step
 
 
 def _shown(entry: StepTaken) -> Any:

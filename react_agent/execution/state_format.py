@@ -60,12 +60,13 @@ def to_document(entry: Entry) -> dict[str, Any]:
                 "confidence": entry.confidence,
                 "truncated": entry.truncated,
             }
-        case StepTaken(step, action, value):
+        case StepTaken(step, action, value, artifacts):
             fields = {
                 "type": "step",
                 "step": step,
                 "action": action and _action_fields(action),
                 "value": value if step.observation is None else media_blocks(value),
+                "artifacts": artifacts,
             }
         case Advice(text):
             fields = {"type": "advice", "text": text}
@@ -93,7 +94,8 @@ def from_documents(documents: Iterable[dict[str, Any]]) -> Iterator[Entry]:
             case "step":
                 step, action = _step_adapter().validate_python(document["step"]), document["action"]
                 value = document["value"] or step.observation
-                yield StepTaken(step, action and actions.read(action), value)
+                artifacts = document.get("artifacts", ())
+                yield StepTaken(step, action and actions.read(action), value, artifacts)
             case "advice":
                 yield Advice(document["text"])
             case "no_reply":

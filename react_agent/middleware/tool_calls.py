@@ -9,6 +9,7 @@ from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.messages import BaseMessage, ToolMessage
 from langchain_core.tools import ToolException
 
+from react_agent.execution.acting.abandoning import ToolWatch
 from react_agent.execution.acting.tool_calls import ToolCaller
 from react_agent.execution.run import Run
 from react_agent.execution.state import Advice, Outcome, StepTaken
@@ -99,6 +100,7 @@ class ToolCalls:
 
     def _prepare(self, request: ToolCallRequest, handler: Callable[[Any], Any]) -> Call:
         run, timeout = self._run, self._run.settings.tool_timeout
+        report = None
         if request.tool is not None:
             caller = ToolCaller(request.tool)
             timeout = timeout if caller.timeout is None else caller.timeout
@@ -109,8 +111,14 @@ class ToolCalls:
             elif not run.is_async and caller.has_sync is False:
                 tool = with_methods(tool, invoke=partial(_awaited, tool.ainvoke))
             request = request.override(tool=tool)
+            if not (caller.has_async if run.is_async else caller.has_sync is False):
+                manager: Any = request.runtime.config["callbacks"]
+                watch = ToolWatch(tool, manager)
+                watch.added_to(manager)
+                report = watch.report
         name = request.tool_call["name"]
-        return Call(name, partial(handler, request), run.is_async, timeout=timeout)
+        function = partial(handler, request)
+        return Call(name, function, run.is_async, timeout=timeout, on_abandon=report)
 
     def _failed(self, call: Any, outcome: Outcome) -> ToolMessage:
         self._failures[call["id"] or ""] = outcome

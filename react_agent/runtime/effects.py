@@ -37,6 +37,8 @@ class Call:
     inline: bool = False
     """The function must run on the driver's own thread, and so cannot be cut short."""
     timeout: float | None = None
+    on_abandon: Callable[[], Any] | None = None
+    """What the scope that made the call does, as a `Do`, if it was abandoned."""
 
     value: Any = None
     error: BaseException | None = None

@@ -35,12 +35,18 @@ class Actor:
     """Acts for one run."""
 
     def __init__(
-        self, run: Run, callbacks: RunCallbacks, toolbox: Toolbox, decider: Decider
+        self,
+        run: Run,
+        callbacks: RunCallbacks,
+        toolbox: Toolbox,
+        decider: Decider,
+        max_concurrency: int | None,
     ) -> None:
         self._run = run
         self._callbacks = callbacks
         self._toolbox = toolbox
         self._decider = decider
+        self._max_concurrency = max_concurrency or None
 
     def act(self) -> Flow[Reply | None]:
         """Act on the latest reply. Returns the answer, if a `return_direct` tool gave one."""
@@ -66,7 +72,7 @@ class Actor:
 
     def _next_actions(self) -> Sequence[AgentAction]:
         """The pending actions that run at the same time."""
-        return self._run.state.pending
+        return self._run.state.pending[: self._max_concurrency]
 
     def _call_together(
         self, actions: Sequence[AgentAction], earlier: Sequence[Approval] = ()

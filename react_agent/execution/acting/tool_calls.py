@@ -11,6 +11,7 @@ from langchain_core.runnables import RunnableConfig
 from langchain_core.tools import BaseTool
 from langchain_core.utils.uuid import uuid7
 
+from react_agent.execution.acting.abandoning import ToolWatch
 from react_agent.execution.acting.arguments import Arguments, ToolInput
 from react_agent.execution.acting.process_tools import in_worker_process
 from react_agent.execution.acting.results import real_result
@@ -42,6 +43,8 @@ class ToolCaller:
         metadata = tool.metadata or {}
         self.is_idempotent = bool(metadata.get("idempotent"))
         self.is_inline = bool(metadata.get("inline"))
+        self.has_artifact = tool.response_format == "content_and_artifact"
+        """LangChain drops the artifact of a call that has no id."""
         self.timeout = metadata.get("timeout")
         check_limit(f"The timeout of the tool {tool.name}", self.timeout)
         self.has_sync, self.has_async = (True, False) if self.is_remote else tool_methods(tool)
@@ -54,9 +57,18 @@ class ToolCaller:
     ) -> Call:
         timeout = run.settings.tool_timeout if self.timeout is None else self.timeout
         is_async = self._is_async(run, timeout)
+        watch = ToolWatch(self.tool, callbacks.child(is_async=run.is_async))
 
         def start(is_async: bool) -> Any:
-            config: RunnableConfig = {**callbacks.config(is_async=is_async), "run_id": uuid7()}
+            manager = callbacks.child(is_async=is_async)
+            config = RunnableConfig(
+                # An async tool is cancelled, which LangChain reports by itself.
+                callbacks=manager if is_async else watch.added_to(manager.copy()),
+                configurable=callbacks.configurable,
+                tags=manager.inheritable_tags.copy(),
+                metadata=manager.inheritable_metadata.copy(),
+                run_id=uuid7(),
+            )
             run.scope.meter.note_charged(config["run_id"])
             return self._invoke(run, callbacks, given, call_id or str(uuid4()), config, is_async)
 
@@ -67,7 +79,8 @@ class ToolCaller:
         config, collect = callbacks.config(is_async=is_async), not self.tool.return_direct
         function = partial(real_result, function, config, collect=collect)
         function = partial(_counted, run.scope.meter, function)
-        return Call(self.tool.name, function, is_async, self.is_inline and not is_async, timeout)
+        is_inline = self.is_inline and not is_async
+        return Call(self.tool.name, function, is_async, is_inline, timeout, watch.report)
 
     def _is_async(self, run: Run, timeout: float | None) -> bool:
         """`ainvoke` would put a sync tool on the loop's own threads, which cannot be abandoned."""
@@ -94,7 +107,8 @@ class ToolCaller:
         """With an id, a tool that handles its own errors says whether it met one."""
         handles_errors = self.tool.handle_tool_error or self.tool.handle_validation_error
         looks_like_one = isinstance(arguments, dict) and arguments.get("type") == "tool_call"
-        return bool(self.arguments.takes_call_id or handles_errors or looks_like_one)
+        needs_id = self.arguments.takes_call_id or self.has_artifact
+        return bool(needs_id or handles_errors or looks_like_one)
 
     def _sync_or_async(self, start: Callable[[bool], Any]) -> Any:
         """`BaseTool` demands a sync method, so an async-only subclass has one that only raises."""
@@ -128,7 +142,9 @@ def hint_at_inline(error: BaseException | None) -> None:
 
 def _for_tool(config: RunnableConfig) -> RunnableConfig:
     """The config that a tool may pass on. The id is that of its own call."""
-    return {"callbacks": config["callbacks"], "configurable": config["configurable"]}
+    passed_on = config.copy()
+    del passed_on["run_id"]
+    return passed_on
 
 
 def _counted(meter: Meter, function: Callable[[], Any]) -> Any:

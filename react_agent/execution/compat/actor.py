@@ -64,6 +64,8 @@ class StockToolCaller(ToolCaller):
             given = self.arguments.complete(given, run.scope.context, call_id, config)
             if self.arguments.takes_call_id:
                 options["tool_call_id"] = call_id
+        if self.has_artifact:
+            options["tool_call_id"] = call_id
         method = tool.arun if is_async else tool.run
         return method(given, callbacks=config["callbacks"], config=config, **options)
 
@@ -82,7 +84,7 @@ class StockActor(Actor):
 
     def _next_actions(self) -> Sequence[AgentAction]:
         """A sync run makes its calls one by one. A durable run's decisions are saved together."""
-        pending = self._run.state.pending
+        pending = super()._next_actions()
         return pending if self._run.is_async or self._run.journal else pending[:1]
 
     def _plan(self, action: AgentAction, earlier: Approval | None) -> Flow[Planned]:
