@@ -10,6 +10,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from react_agent.errors import SetupError, explain_invalid
 from react_agent.records import RunRecord, Step, details_of
+from react_agent.redaction import with_real_pending
 
 FORMAT = 1
 
@@ -28,7 +29,7 @@ def from_document(document: Any) -> RunRecord:
         raise SetupError(f"{explain_invalid(error)}.") from None
     if record.iterations < 0 or not 0 <= record.elapsed < math.inf:
         raise SetupError("iterations and elapsed must be numbers of zero or more.")
-    when = record.timestamp
+    record, when = with_real_pending(record), record.timestamp
     return replace(record, timestamp=when.replace(tzinfo=when.tzinfo or UTC).astimezone(UTC))
 
 
@@ -63,6 +64,7 @@ def without_text(record: RunRecord) -> RunRecord:
         details={key: value for key, value in details.items() if isinstance(value, int | float)},
         steps=tuple(map(strip_step, record.steps)),
         pending=(),
+        references={},
         has_text=False,
     )
 

@@ -62,27 +62,28 @@ def read_json_lines(path: Path) -> Iterator[tuple[int, Any]]:
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[Path]:
+def replacing(path: Path, *, private: bool = False) -> Iterator[Path]:
     """Yield a temporary path, which atomically replaces `path` if the block succeeds.
 
     An existing file keeps its permissions, and a symlink keeps pointing to it. A device or a pipe,
-    such as /dev/stdout, cannot be replaced, so its own path is yielded.
+    such as /dev/stdout, cannot be replaced, so its own path is yielded. A new file that is
+    `private` can be read only by its owner.
     """
     try:
         if path.exists() and not path.is_file():
             yield path
         else:
-            with _temporary_for(Path(os.path.realpath(path))) as temporary:
+            with _temporary_for(Path(os.path.realpath(path)), private) as temporary:
                 yield temporary
     except OSError as error:
         raise SetupError(f"Cannot write {path}: {error.strerror}.") from None
 
 
 @contextmanager
-def _temporary_for(target: Path) -> Iterator[Path]:
+def _temporary_for(target: Path, private: bool) -> Iterator[Path]:
     temporary = target.with_name(f".{target.name[:40]}.{uuid4().hex}")
     old = target.stat() if target.exists() else None
-    temporary.touch(0o600 if old else 0o666)  # The file that it replaces may be private.
+    temporary.touch(0o600 if old or private else 0o666)  # The old file may be private.
     try:
         yield temporary
         with temporary.open("rb+") as written:
@@ -103,9 +104,12 @@ def _copy_permissions(old: os.stat_result, path: Path) -> None:
         path.chmod(stat.S_IMODE(old.st_mode))
 
 
-def write_text(path: Path, lines: Iterable[str]) -> None:
+def write_text(path: Path, lines: Iterable[str], *, private: bool = False) -> None:
     """Write the lines atomically, as UTF-8."""
-    with replacing(path) as temporary, temporary.open("w", encoding="utf-8") as file:
+    with (
+        replacing(path, private=private) as temporary,
+        temporary.open("w", encoding="utf-8") as file,
+    ):
         file.writelines(f"{line}\n" for line in lines)
 
 

@@ -297,6 +297,8 @@ class RunRecord(_WithState):
     """The run's clock when it was stopped early. Any closing call came after that."""
     needs: Needs | None = field(default=None, repr=False, compare=False)
     """What advice on limits rests on. `None` for an outer loop, or a run from release 0.1."""
+    references: dict[str, Any] = field(default_factory=dict, repr=False, compare=False)
+    """Each text that has a mask, by its place, with references to the secrets instead."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "reason", _KNOWN_REASONS.get(self.reason, self.reason))

@@ -1,94 +1,131 @@
-"""Keeps keys out of records and logs."""
+"""Masks secrets in what is only looked at: records, logs and pages."""
 
-import operator
-import os
 import re
-from collections.abc import Iterable
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
-from itertools import filterfalse
+from traceback import format_exception
 from typing import Any
 
+from react_agent.known_secrets import Secret, remember_secrets, replace_secrets
 from react_agent.records import RunRecord, Step
+from react_agent.references import (
+    DEFAULT_PASSWORDS,
+    MissingSecretError,
+    map_texts,
+    with_references,
+    with_secrets,
+)
 
-_SECRET_NAMES = ("_KEY", "_TOKEN", "_SECRET", "_PASSWORD")
-_SHORTEST_SECRET = 8  # Shorter values, such as "none", would blank out ordinary words.
-_KEY_SHAPE = re.compile(r"sk-(?<![\w-]sk-)[\w*-]{16,}")
-_PLAIN_WORD = re.compile(r"[A-Z]?[a-z]{1,14}|[A-Z]{1,14}|\d{1,14}")
 _MASK = "[redacted]"
-_STEP_TEXTS = ("reply", "observation", "error", "note", "traceback")
+_STEP_TEXTS = ("reply", "observation", "error", "note")
+# Pydantic quotes the two ends of what it rejects, which may be the context or a key.
+_REJECTED_INPUT = re.compile(r", input_value=.{0,200}?(?=, input_type=)", re.DOTALL)
 
-_secrets: set[str] = set()
-
-
-def remember_secrets(*values: str) -> None:
-    """Add these values, and those of the environment's secret variables, to what is redacted."""
-    named = [os.environ[name] for name in os.environ if name.endswith(_SECRET_NAMES)]
-    _secrets.update([value for value in (*values, *named) if len(value) >= _SHORTEST_SECRET])
+Change = Callable[[str, Any], Any]
+"""Gets the place of a value in a record and the value, and returns what to put there."""
 
 
 def redact(text: str) -> str:
-    """Mask every remembered secret, and anything shaped like an API key. For records and logs."""
-    return _mask(text, _secrets.copy())
+    """Mask every known secret, and anything shaped like an API key."""
+    return replace_secrets(text, lambda _: _MASK)
 
 
-def redact_result(text: str) -> str:
-    """Mask keys in an answer that is written out to be used, or to be read back later.
+def redact_result(text: str, mask: str = _MASK) -> str:
+    """Mask an answer that leaves the process. `mask` may use the secret's `{name}`.
 
-    A password that is a plain word or number, such as "postgres", is left alone here: it is far
-    more likely to be the answer than a leak, and masking it would change the result.
+    A default password, such as "postgres", is far more likely to be the answer than a leak.
     """
-    return _mask(text, filterfalse(_PLAIN_WORD.fullmatch, _secrets.copy()))
+
+    def shown(secret: Secret) -> str:
+        return secret.value if secret.value in DEFAULT_PASSWORDS else mask.format(name=secret.name)
+
+    return replace_secrets(text, shown)
 
 
 def redact_record(record: RunRecord) -> RunRecord:
-    """The record with keys masked in its input, output, details and steps."""
-    return replace(
-        record,
-        input=record.input and redact(record.input),
-        output=record.output and redact(record.output),
-        details=_redact_data(record.details),
-        steps=tuple(map(_redact_step, record.steps)),
-        pending=tuple(replace(c, tool_input=_redact_data(c.tool_input)) for c in record.pending),
-    )
+    """The record with its secrets masked, and with the `references` that can undo that.
+
+    Its pending calls keep their real text, since a person decides on them.
+    """
+    remember_secrets()
+    references: dict[str, Any] = {}
+
+    def masked(place: str, value: Any) -> Any:
+        shown = _redact_data(value)
+        if shown is not value:
+            with suppress(RecursionError):
+                references[place] = with_references(value)
+        return shown
+
+    _change_pending(record, masked)
+    record = _change_texts(record, masked)
+    details = _redact_data(record.details)
+    return replace(record, details=details, references=references | record.references)
+
+
+def unmasked(record: RunRecord) -> RunRecord:
+    """The record with its real input, output and steps. Raises `MissingSecretError`."""
+    if not record.references:
+        return record
+    real = with_secrets(record.references, f"the run {record.id!r}")
+    return replace(_change_texts(record, real.get), references={})
+
+
+def with_real_pending(record: RunRecord) -> RunRecord:
+    """A stored record with the secrets of its pending calls put back, or else named."""
+
+    def real(place: str, value: Any) -> Any:
+        if place not in record.references:
+            return value
+        with suppress(MissingSecretError):
+            return with_secrets(record.references[place], record.id)
+        return record.references[place]
+
+    return _change_pending(record, real)
 
 
 def describe_error(error: BaseException) -> str:
     """An exception's type and message, fit for a record."""
-    remember_secrets()
-    name, message = type(error).__name__, redact(str(error))
+    name, message = type(error).__name__, redact_error(str(error))
     return f"{name}: {message}" if message else name
 
 
-def _mask(text: str, secrets: Iterable[str]) -> str:
-    # Longest first, or one that is part of another would leave the rest showing.
-    for secret in sorted(secrets, key=len, reverse=True):
-        text = text.replace(secret, _MASK)
-    return _KEY_SHAPE.sub(_MASK, text)
+def describe_traceback(error: BaseException) -> str:
+    return redact_error("".join(format_exception(error)))
 
 
-def _redact_step(step: Step) -> Step:
-    texts = {name: _redact_data(getattr(step, name)) for name in _STEP_TEXTS}
-    action = step.action and replace(step.action, tool_input=_redact_data(step.action.tool_input))
-    return replace(step, action=action, **texts)
+def redact_error(text: str) -> str:
+    remember_secrets()
+    return _REJECTED_INPUT.sub("", redact(text))
+
+
+def _change_texts(record: RunRecord, change: Change) -> RunRecord:
+    def changed(at: int, step: Step) -> Step:
+        texts = {name: change(f"steps.{at}.{name}", getattr(step, name)) for name in _STEP_TEXTS}
+        if action := step.action:
+            given = change(f"steps.{at}.tool_input", action.tool_input)
+            texts["action"] = replace(action, tool_input=given)
+        return replace(step, **texts)
+
+    return replace(
+        record,
+        input=change("input", record.input),
+        output=change("output", record.output),
+        steps=tuple(changed(at, step) for at, step in enumerate(record.steps)),
+    )
+
+
+def _change_pending(record: RunRecord, change: Change) -> RunRecord:
+    pending = tuple(
+        replace(call, tool_input=change(f"pending.{at}", call.tool_input))
+        for at, call in enumerate(record.pending)
+    )
+    return replace(record, pending=pending) if pending else record
 
 
 def _redact_data(value: Any) -> Any:
     try:
-        return _masked(value)
+        return map_texts(redact, value)
     except RecursionError:
         return "(nested too deeply to record)"
-
-
-def _masked(value: Any) -> Any:
-    """A masked copy of text or of plain containers, or the value itself if it holds no key."""
-    if isinstance(value, str):
-        text = redact(value)
-        return value if text == value else text
-    if isinstance(value, dict):
-        items = [*value.items()]
-        return value if (masked := _masked(items)) is items else dict(masked)
-    if isinstance(value, list | tuple):
-        parts = [*map(_masked, value)]
-        if not all(map(operator.is_, parts, value)):
-            return parts if isinstance(value, list) else tuple(parts)
-    return value

@@ -14,6 +14,7 @@ from react_agent.batch.rows import Answer, Outcome, Row
 from react_agent.batch.scoring import Scorer
 from react_agent.batch.store import BatchStore
 from react_agent.batch.workers import Job, Workers
+from react_agent.known_secrets import remember_secrets
 from react_agent.metering.budget import Budget, Reservation
 from react_agent.records import RunRecord, StopReason, Usage
 from react_agent.termination.halt import Halt
@@ -115,6 +116,8 @@ class Dispatcher:
             details = {"error": "Its workers kept dying."}
             lost = RunRecord(reason="error", details=details, usage=Usage(cost=None))
             outcome = Outcome.failed(lost)
+        for secret in outcome.secrets:
+            remember_secrets(secret.value, name=secret.name)
         record = outcome.record
         self._unsaved_records.append(record)
         if not record.finished and (limit := self.outer_limit(record)):

@@ -72,17 +72,13 @@ class BatchResult:
     def write(self, path: str | Path) -> None:
         """Write the rows atomically, as CSV if the name ends in `.csv` and else as JSON Lines.
 
-        Keys are masked in the file.
+        A secret is written as its name, such as `[secret:DB_PASSWORD]`.
         """
-        rows = (
-            values | {"output": row.answer and row.answer.masked_output}
-            for values, row in zip(self, self._rows, strict=True)
-        )
         if Path(path).suffix.lower() == ".csv":
             columns = [*self._input_columns.values(), *self._result_columns]
-            write_csv(Path(path), columns, map(_masked_cells, rows))
+            write_csv(Path(path), columns, map(_masked_cells, self))
         else:
-            write_text(Path(path), (dump(row, redact_result) for row in rows))
+            write_text(Path(path), (dump(row, _naming_secrets) for row in self))
 
 
 def compare_batches(
@@ -113,9 +109,13 @@ def compare_batches(
     return {"summaries": [_summary(table.rows) for table in tables], "changed": changed}
 
 
+def _naming_secrets(text: str) -> str:
+    return redact_result(text, "[secret:{name}]")
+
+
 def _masked_cells(row: Mapping[str, Any]) -> dict[str, Any]:
     return {
-        name: cell if cell is None or isinstance(cell, Number) else redact_result(str(cell))
+        name: cell if cell is None or isinstance(cell, Number) else _naming_secrets(str(cell))
         for name, cell in row.items()
     }
 

@@ -18,13 +18,12 @@ from react_agent.batch.tables import Table, find_column
 from react_agent.errors import SetupError
 from react_agent.execution.executor import ReActExecutor
 from react_agent.execution.planning.agent import ReActAgent
-from react_agent.execution.state_format import saved_steps
 from react_agent.execution.text import as_text
+from react_agent.known_secrets import Secret, find_secrets
 from react_agent.prompts.signatures import describe_tool
 from react_agent.providers.tools import tool_function
 from react_agent.records import AnswerSource, RunRecord
-from react_agent.redaction import redact, redact_result
-from react_agent.serialising import jsonable, well_formed
+from react_agent.serialising import well_formed
 
 _EXPECTED_NAMES = ("expected", "expected_answer", "answer", "答案")
 _LIKELY_EXPECTED = re.compile(
@@ -40,16 +39,12 @@ class Outcome:
     record: RunRecord
     output: str
     """The real answer, or the error if the run raised."""
-    masked_output: str
-    """`output` with keys masked. The worker does that, since the client may not know its keys."""
-    steps: list[dict[str, Any]] | None
-    """A stopped run's steps, if its record masks text in them that continuing the run needs."""
+    secrets: frozenset[Secret]
+    """Those in `output`, which a client could not keep out of its files without knowing them."""
 
     @classmethod
     def answered(cls, record: RunRecord, output: str) -> Outcome:
-        steps = saved_steps(record, redact_result)
-        record_masks_steps = jsonable(steps, redact) != steps
-        return cls(record, output, redact_result(output), steps if record_masks_steps else None)
+        return cls(record, output, frozenset(secret for _, _, secret in find_secrets(output)))
 
     @classmethod
     def failed(cls, record: RunRecord) -> Outcome:
@@ -62,9 +57,6 @@ class Answer:
 
     run_id: str
     output: str
-    """The real text, or `masked_output` if this answer was loaded from the store."""
-    masked_output: str
-    """The text to store or to write to a file."""
     reason: str
     iterations: int
     elapsed: float
@@ -74,9 +66,9 @@ class Answer:
     score: float | None = None
     grader_error: str | None = None
     steps: list[dict[str, Any]] | None = None
-    """The steps to continue from, if the record has masked text in them."""
+    """The steps to continue from, if release 0.2 masked text in the record."""
     graded_against: str | None = None
-    """If a key was masked in the output, a hash of the expected answer that the grade is for."""
+    """If release 0.2 masked the output, a hash of the expected answer that the grade is for."""
 
     @classmethod
     def of(cls, outcome: Outcome, previous: Answer | None) -> Answer:
@@ -88,13 +80,11 @@ class Answer:
         return cls(
             run_id=record.id,
             output=outcome.output,
-            masked_output=outcome.masked_output,
             reason=str(record.reason),
             iterations=record.iterations,
             elapsed=round(record.elapsed + (previous.elapsed if previous else 0), 3),
             cost=cost,
             forced=record.answer_source in (None, AnswerSource.FORCED),
-            steps=outcome.steps,
         )
 
 

@@ -13,7 +13,7 @@ from react_agent.batch.rows import Answer, Row, digest
 from react_agent.errors import SetupError
 from react_agent.monitoring.monitor import TerminationMonitor
 from react_agent.records import RunRecord
-from react_agent.redaction import describe_error, redact_result
+from react_agent.redaction import describe_error
 from react_agent.runtime.loops import in_background_loop
 
 logger = logging.getLogger("react_agent")
@@ -34,24 +34,12 @@ class Scorer:
     def graded(self, row: Row, answer: Answer, record: RunRecord | None = None) -> Answer:
         """The answer with its grade. Without `record`, the monitor's is used if one is needed.
 
-        A stored answer in which a key was masked has lost its real text. It keeps its grade while
-        the expected answer is the same, and cannot be graded against a new one that holds a key.
+        An answer that release 0.2 masked keeps its grade while the expected answer is the same.
         """
-        expected, expected_hash = row.expected, digest(row.expected, 8)
-        if answer.graded_against == expected_hash and answer.grader_error is None:
+        if answer.graded_against == digest(row.expected, 8) and answer.grader_error is None:
             return answer
-        has_only_masked_text = answer.graded_against is not None
-        is_masked = has_only_masked_text or answer.output != answer.masked_output
-        answer = replace(
-            answer,
-            correct=None,
-            score=None,
-            grader_error=None,
-            graded_against=expected_hash if is_masked else None,
-        )
-        if expected is None and not self.grades_without_expected:
-            return answer
-        if has_only_masked_text and expected and redact_result(expected) != expected:
+        answer = replace(answer, correct=None, score=None, grader_error=None, graded_against=None)
+        if row.expected is None and not self.grades_without_expected:
             return answer
         if answer.forced:
             return replace(answer, correct=False)

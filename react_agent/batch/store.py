@@ -10,7 +10,6 @@ from react_agent.batch.rows import Answer, Row
 from react_agent.errors import SetupError
 from react_agent.monitoring.monitor import TerminationMonitor
 from react_agent.records import RunRecord
-from react_agent.redaction import redact_result
 from react_agent.runtime.cancellation import CancelToken
 from react_agent.serialising import jsonable
 from react_agent.storage.errors import LeaseHeldError, LeaseLostError, StoreError
@@ -84,12 +83,11 @@ class BatchStore:
 
 def _dump_answer(answer: Answer, *, with_text: bool) -> Any:
     fields = asdict(answer)
-    masked_output = fields.pop("masked_output")
-    fields["output"] = masked_output if with_text else None
+    fields["output"] = answer.output if with_text else None
     for name in ("score", "grader_error", "steps", "graded_against"):
         if not with_text or fields[name] is None:
             del fields[name]
-    return jsonable(fields, redact_result)
+    return jsonable(fields, str)
 
 
 def _parse_answer(fields: dict[str, Any]) -> Answer:
@@ -98,4 +96,4 @@ def _parse_answer(fields: dict[str, Any]) -> Answer:
             "This batch cannot be resumed: it was run with store_text=False, so its answers were "
             "not kept. Give it another name to start again."
         )
-    return Answer(**fields, masked_output=fields["output"])
+    return Answer(**fields)

@@ -14,7 +14,8 @@ from react_agent.execution.state import Summary
 from react_agent.execution.state_format import saved_steps, with_saved_steps
 from react_agent.files import read_text, write_text
 from react_agent.records import RunRecord, Usage
-from react_agent.redaction import redact_record, redact_result, remember_secrets
+from react_agent.redaction import redact_record
+from react_agent.references import from_stored, to_stored
 from react_agent.serialising import dump, jsonable
 
 _KIND, _FORMAT = "react-agent chat", 1
@@ -48,9 +49,9 @@ class SavedChat:
         turns = [jsonable(t.record) | {"input": t.input, "output": t.output} for t in self.turns]
         document = {"kind": _KIND, "format": _FORMAT, **vars(self), "turns": turns}
         document["facts"] = [turn.facts for turn in self.turns]
-        if self.turns and (steps := saved_steps(self.turns[-1].record, redact_result)):
+        if self.turns and (steps := saved_steps(self.turns[-1].record)):
             document["last_steps"] = steps
-        write_text(path, [dump(document, redact_result)])
+        write_text(path, [dump(to_stored(jsonable(document, str)), str)], private=True)
 
     @classmethod
     def read(cls, path: Path) -> "SavedChat":
@@ -60,7 +61,7 @@ class SavedChat:
             if not isinstance(document, dict) or document.get("kind") != _KIND:
                 raise SetupError("it is not a saved chat.")
             check_format(document.get("format"), _FORMAT)
-            saved = TypeAdapter(_Document).validate_python(document)
+            saved = TypeAdapter(_Document).validate_python(from_stored(document, "this chat"))
             turns = _read_turns(saved)
         except ValidationError as error:
             raise SetupError(f"Cannot load {path}: {explain_invalid(error)}.") from None
@@ -70,7 +71,6 @@ class SavedChat:
 
 
 def _read_turns(saved: _Document) -> list[Turn]:
-    remember_secrets()
     facts = saved.facts or [TurnFacts(calls_made(record)) for record in saved.turns]
     if len(facts) != len(saved.turns):
         raise SetupError("it does not have facts for each of its turns.")

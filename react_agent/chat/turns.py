@@ -7,6 +7,7 @@ from langchain_core.agents import AgentAction
 
 from react_agent.execution.state import RunState, StepTaken
 from react_agent.execution.text import as_text
+from react_agent.known_secrets import head
 from react_agent.records import NO_USAGE, AnswerSource, RunRecord, StepStatus, Usage
 from react_agent.redaction import redact
 
@@ -85,6 +86,6 @@ def calls_made(record: RunRecord) -> tuple[str, ...]:
         outcome = " ".join(filter(None, [step.note, step.observation or step.error]))
         started = step.status in (StepStatus.OK, StepStatus.FAILED) or step.note
         if step.action and started:
-            call = f"{step.action.tool}({as_text(step.action.tool_input)[:_LONGEST_CALL]})"
-            lines.append(f"{call} -> {outcome[:_LONGEST_CALL]}")
+            call = f"{step.action.tool}({head(as_text(step.action.tool_input), _LONGEST_CALL)})"
+            lines.append(f"{call} -> {head(outcome, _LONGEST_CALL)}")
     return tuple(lines)

@@ -12,7 +12,7 @@ from react_agent.cli.store import Db, open_existing
 from react_agent.errors import SetupError
 from react_agent.records import Approval, RunRecord, StopReason
 from react_agent.serialising import dump
-from react_agent.views.text import call_text, counted
+from react_agent.views.text import counted, pending_call_text
 
 RunId = Annotated[str, typer.Argument(help="The id that `ask --id` was given.")]
 
@@ -30,7 +30,7 @@ def pending(
         records = list(monitor.runs(reason=StopReason.AWAITING_APPROVAL))
     if json:
         fields = ("id", "name", "timestamp", "input", "pending")
-        print(dump([{name: getattr(record, name) for name in fields} for record in records]))
+        print(dump([{name: getattr(record, name) for name in fields} for record in records], str))
         return
     console = Console()
     for record in records:
@@ -38,7 +38,9 @@ def pending(
         print_line(console, "  Agent", record.name or "")
         print_line(console, "  Question", record.input or "")
         for number, call in enumerate(record.pending, start=1):
-            print_line(console, f"  Pending {number}", call_text(call.tool, call.tool_input))
+            print_line(
+                console, f"  Pending {number}", pending_call_text(call.tool, call.tool_input)
+            )
     if not records:
         console.print("No calls await approval.")
 

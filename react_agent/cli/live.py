@@ -11,8 +11,9 @@ from react_agent.execution.events import EndEvent, Event
 from react_agent.execution.narration import narrate
 from react_agent.parsing import thought_of
 from react_agent.records import Action, Approval, RunRecord, StepStatus
+from react_agent.redaction import unmasked
 from react_agent.views.terminal import print_ending, print_line
-from react_agent.views.text import call_text, plain
+from react_agent.views.text import pending_call_text, plain
 
 _PREVIEW_CHARACTERS = 400
 
@@ -39,7 +40,7 @@ class Terminal:
         last = record.steps[-1] if record.steps else None
         if last and last.status is StepStatus.ANSWER and last.reply.strip() != record.output:
             print_line(self.console, "Thought", thought_of(last.reply))
-        print_ending(self.console, record)
+        print_ending(self.console, unmasked(record))
         return record
 
     def show_token(self, token: str) -> None:
@@ -52,7 +53,7 @@ class Terminal:
     def approve(self, action: Action) -> Approval:
         """Ask the user to allow, edit or deny a tool call. The end of input counts as a denial."""
         self._clear_preview()
-        print_line(self.console, "Approve", call_text(action.tool, action.tool_input))
+        print_line(self.console, "Approve", pending_call_text(action.tool, action.tool_input))
         try:
             answer = input("Allow this call? [y]es, [e]dit, [N]o: ").strip().lower()
             if answer in ("e", "edit"):

@@ -11,9 +11,8 @@ import typer
 from react_agent.cli.exits import STOPPED_EARLY, WAITING
 from react_agent.cli.options import AgentOptions
 from react_agent.records import RunRecord
-from react_agent.redaction import redact_result
 from react_agent.serialising import dump, jsonable
-from react_agent.views.text import call_text, plain
+from react_agent.views.text import pending_call_text, plain
 
 if TYPE_CHECKING:
     from react_agent.execution.events import Event
@@ -40,9 +39,9 @@ def _print_json(agent: AgentOptions, start: Start) -> RunRecord:
     assert isinstance(end, EndEvent)
     record = end.result.record
     names = (*_JSON_FIELDS, "pending") if record.pending else _JSON_FIELDS
-    fields = jsonable({name: getattr(record, name) for name in names})
+    fields = {name: getattr(record, name) for name in names} | {"details": jsonable(record.details)}
     usage = record.usage.as_numbers()
-    print(dump({"output": answer_text(end.result), **fields, "usage": usage}, redact_result))
+    print(dump({"output": answer_text(end.result), **fields, "usage": usage}, str))
     return record
 
 
@@ -53,7 +52,7 @@ def _follow(agent: AgentOptions, start: Start) -> RunRecord:
     executor = agent.build(approver=terminal.approve if sys.stdin.isatty() else None)
     record = terminal.follow(start(executor))
     for number, call in enumerate(record.pending, start=1):
-        print(f"Pending {number}: {call_text(call.tool, call.tool_input)}")
+        print(f"Pending {number}: {pending_call_text(call.tool, call.tool_input)}")
     if record.pending:
         tools = [word for path in agent.tools or () for word in ("--tools", str(path))]
         command = plain(shlex.join(["react-agent", "approve", record.id, *tools]))

@@ -16,7 +16,7 @@ from react_agent.cli.store import Db, default_db, open_monitor
 from react_agent.errors import SetupError
 from react_agent.records import FINISHED
 from react_agent.redaction import redact_result
-from react_agent.serialising import dump
+from react_agent.serialising import dump, jsonable
 from react_agent.views.text import money, plain
 from react_agent.workflow.rules import Decision
 
@@ -174,12 +174,12 @@ def _print_result(result: Any, *, json: bool) -> None:
     shown = {name: getattr(result, name) for name in names}
     shown |= {name: getattr(result, name) for name in ("waiting_at", "review", "failed_at")}
     if result.reason and result.reason not in FINISHED:
-        shown["details"] = result.record.details if result.record else result.details
+        shown["details"] = jsonable(result.record.details if result.record else result.details)
     if json:
         print(
             dump(
                 {**shown, "usage": result.usage.as_numbers(), "elapsed": result.elapsed},
-                redact_result,
+                str,
             )
         )
         return
@@ -188,7 +188,7 @@ def _print_result(result: Any, *, json: bool) -> None:
     shown["next"] = _next_step(result)
     for name, value in shown.items():
         label = name.replace("_", " ").capitalize()
-        print_line(Console(), label, "" if value is None else redact_result(str(value)))
+        print_line(Console(), label, "" if value is None else str(value))
 
 
 def _next_step(result: Any) -> str | None:

@@ -128,5 +128,5 @@ class EndEvent(Event):
             name: getattr(record, name) for name in ("id", "reason", "answer_source", "pending")
         }
         output = well_formed(answer_text(self.result))
-        details = well_formed(jsonable(summary))
+        details = well_formed(jsonable(summary, str))
         return {"type": self.type, "output": output, **details}

@@ -35,6 +35,7 @@ from react_agent.execution.text import answer_text, as_text
 from react_agent.metering.sizing import InputBounds
 from react_agent.providers.model import Model
 from react_agent.records import AnswerSource, RunRecord
+from react_agent.redaction import unmasked
 from react_agent.runtime.cancellation import CancelToken
 from react_agent.runtime.effects import Flow
 from react_agent.termination.caps import Cap
@@ -151,7 +152,9 @@ class Invocation:
         durable = self._durable_run()
         try:
             if stored := (yield from durable.open_to_decide()):
-                yield from self._replay(stored, stored.inputs or {"input": stored.record.input})
+                yield from self._replay(
+                    stored, stored.inputs or {"input": unmasked(stored.record).input}
+                )
             else:
                 durable.decide(decision, self.agent.toolbox, durable.scope.context)
                 yield from self._run(None, durable)

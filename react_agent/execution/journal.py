@@ -10,7 +10,6 @@ from react_agent.execution.scope import Scope
 from react_agent.execution.state import RunState
 from react_agent.execution.state_format import to_document
 from react_agent.records import RunRecord, StopReason, Usage
-from react_agent.redaction import redact_result
 from react_agent.runtime.effects import Call, Flow
 from react_agent.runtime.stalls import running_loop
 from react_agent.serialising import jsonable
@@ -80,7 +79,7 @@ class RunJournal:
         status = "running" if outputs is None else "finished"
         if record.reason == StopReason.AWAITING_APPROVAL:
             status = "suspended"
-        progress = self._progress(record.usage) | {"outputs": jsonable(outputs, redact_result)}
+        progress = self._progress(record.usage) | {"outputs": jsonable(outputs, str)}
 
         def replace_record(connection: Connection) -> None:
             self._store.delete(connection, record.id)

@@ -5,7 +5,6 @@ The judge does no I/O and keeps no state. Every way in feeds it, and carries out
 
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from traceback import format_exception
 from typing import Any
 
 from langchain_core.agents import AgentFinish
@@ -34,7 +33,7 @@ from react_agent.prompts.wording import Wording
 from react_agent.providers.failures import is_interruption
 from react_agent.providers.replies import has_broken_arguments, is_truncated, mean_probability
 from react_agent.records import StepStatus, Stop, StopReason
-from react_agent.redaction import describe_error, redact
+from react_agent.redaction import describe_error, describe_traceback, redact, redact_error
 from react_agent.runtime.effects import Call
 from react_agent.schemas import InvalidValue
 from react_agent.termination.confidence import ConfidenceSource
@@ -186,7 +185,7 @@ class Judge:
         failed = self.failure(self._explain(call.name, error))
         if isinstance(error, FatalToolError):
             stop = Stop(StopReason.TOOL_ERROR, {"tool": call.name, "error": failed.error})
-        traceback = redact("".join(format_exception(error)))[-_LONGEST_TRACEBACK:]
+        traceback = describe_traceback(error)[-_LONGEST_TRACEBACK:]
         return replace(failed, stop=stop, traceback=traceback)
 
     def result(self, value: Any, *, whole: bool = False) -> Outcome:
@@ -279,7 +278,7 @@ class Judge:
         if isinstance(error, ValidationError):
             return self.words.say("invalid", tool=tool, error=redact(explain_invalid(error)))
         meant_for_the_model = isinstance(error, ToolException | FatalToolError) and str(error)
-        message = redact(str(error)) if meant_for_the_model else describe_error(error)
+        message = redact_error(str(error)) if meant_for_the_model else describe_error(error)
         return self.words.say("failed", error=" ".join([message, *getattr(error, "__notes__", ())]))
 
 

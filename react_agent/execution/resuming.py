@@ -14,15 +14,16 @@ from react_agent.execution.state import Advice, Entry, RunState, StepTaken, Summ
 from react_agent.parsing import ReActOutputParser
 from react_agent.prompts.wording import Wording
 from react_agent.records import Action, RunRecord, Step, StepStatus
+from react_agent.redaction import unmasked
 
 
 def state_to_resume(record: RunRecord, words: Wording) -> RunState:
     """The earlier run's calls that have a result or that may have taken effect.
 
-    A record that was stored and read back has no state, so its masked steps have to serve.
+    A record that was stored and read back has no state, so its steps have to serve.
     """
     state: RunState | None = getattr(record, "_state", None)
-    entries = state.entries if state else _entries_of(record, words)
+    entries = state.entries if state else _entries_of(unmasked(record), words)
     return RunState(filter(None, map(_carried_over, entries)))
 
 

@@ -44,7 +44,7 @@ from react_agent.records import (
     Stop,
     StopReason,
 )
-from react_agent.redaction import redact
+from react_agent.redaction import redact_record, unmasked
 from react_agent.runtime.clock import set_closing_time_aside, time_limit_for
 from react_agent.runtime.effects import Call, Flow, Perform, T, Timer
 from react_agent.runtime.outbox import Outbox
@@ -292,8 +292,9 @@ class Run:
         )
         try:
             if ending.source is AnswerSource.FORCED and self.settings.fallback is not None:
-                ending = replace(ending, answer=(yield from self._fallback(record)))
-                record = replace(record, output=redact(ending.output))
+                real = unmasked(record)
+                ending = replace(ending, answer=(yield from self._fallback(real)))
+                record = redact_record(replace(real, output=ending.output))
             if self.journal:
                 self.journal.outputs = ending.finish.return_values
         finally:

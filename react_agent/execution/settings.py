@@ -6,11 +6,11 @@ from typing import Any, Literal, Self
 from langchain_core.callbacks import BaseCallbackHandler
 from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
+from react_agent.known_secrets import remember_secrets
 from react_agent.metering.prices import Price, find_tariff
 from react_agent.monitoring.monitor import TerminationMonitor
 from react_agent.prompts.wording import Wording, wording
 from react_agent.records import StepStatus, StopReason
-from react_agent.redaction import remember_secrets
 from react_agent.termination.conditions import Condition, any_of, as_conditions
 from react_agent.termination.limits import Limits, check_limit
 from react_agent.termination.presets import Preset

@@ -26,18 +26,18 @@ from react_agent.execution.state import (
     with_state,
 )
 from react_agent.records import Approval, RunRecord, Step, Stop
-from react_agent.serialising import Mask, jsonable
+from react_agent.serialising import jsonable
 
 FORMAT = 1
 
 
-def saved_steps(record: RunRecord, mask: Mask) -> list[dict[str, Any]] | None:
+def saved_steps(record: RunRecord) -> list[dict[str, Any]] | None:
     """What is needed to resume a stopped run with its real text, if its record still has that."""
     state: RunState | None = getattr(record, "_state", None)
     if state is None or record.finished:
         return None
     entries = (entry for entry in state.entries if isinstance(entry, StepTaken | Advice))
-    return [jsonable(to_document(entry), mask) for entry in entries]
+    return list(map(to_document, entries))
 
 
 def with_saved_steps(record: RunRecord, steps: list[dict[str, Any]] | None) -> RunRecord:

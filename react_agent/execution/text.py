@@ -10,6 +10,7 @@ from langchain_core.messages import BaseMessage
 
 from react_agent.execution.images import is_text_block, media_blocks
 from react_agent.execution.tables import array_items, table_text
+from react_agent.known_secrets import secret_across
 from react_agent.redaction import describe_error
 
 RECORDED_CHARACTERS = 100_000
@@ -50,7 +51,11 @@ def _for_json(room: float, value: Any) -> Any:
 def _head(value: Any, room: int) -> tuple[Any, int]:
     """The start of some data, and the room left after it, which is negative if it did not fit."""
     if isinstance(value, str | bytes | bytearray):
-        return value[: max(room, 0) + 1], room - len(value)
+        end = max(room, 0) + 1
+        if end < len(value):
+            text = value if isinstance(value, str) else value[: 2 * end + 10_000].decode("latin-1")
+            _, end = secret_across(text, end)
+        return value[:end], room - len(value)
     if not isinstance(value, dict | list | tuple | set | frozenset):
         return value, room - 1
     is_dict = isinstance(value, dict)

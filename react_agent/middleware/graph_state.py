@@ -10,6 +10,7 @@ from pydantic import TypeAdapter
 
 from react_agent.documents import check_format
 from react_agent.records import AnswerSource, Stop, Usage
+from react_agent.references import from_stored, to_stored
 from react_agent.serialising import jsonable
 
 SUSPENDED = "react_agent_suspended_run"
@@ -62,12 +63,12 @@ class SuspendedRun:
     def to_document(self) -> dict[str, Any]:
         """Only JSON's types are used, since every checkpointer can store and load those."""
         document: dict[str, Any] = jsonable({**vars(self), "entries": []}, mask=str)
-        return document | {"format": _FORMAT, "entries": self.entries}
+        return to_stored(document | {"format": _FORMAT, "entries": self.entries})
 
     @classmethod
     def from_document(cls, document: dict[str, Any]) -> Self:
         check_format(document.get("format"), _FORMAT)
-        suspended: Self = _adapter().validate_python(document)
+        suspended: Self = _adapter().validate_python(from_stored(document, "the interrupted run"))
         return suspended
 
 

@@ -9,7 +9,8 @@ from langchain_core.language_models import BaseChatModel
 from pydantic import ValidationError
 
 from react_agent.errors import SetupError, explain_invalid
-from react_agent.redaction import redact, remember_secrets
+from react_agent.known_secrets import remember_secrets
+from react_agent.redaction import redact
 from react_agent.settings import Settings, export_env_file, load_settings
 
 _BARE_OPENAI_NAME = re.compile(r"gpt-|chatgpt|o\d")
@@ -85,5 +86,5 @@ def _load_other(name: str, /, **kwargs: Any) -> BaseChatModel:
         text = explain_invalid(error) if isinstance(error, ValidationError) else str(error)
         if text.startswith("Unable to infer model provider"):
             raise SetupError(f"Unknown model {name!r}. Write it as {_NAME_FORMS}.") from None
-        raise SetupError(f"Cannot load {name}: {redact(' '.join(text.split()))}") from error
+        raise SetupError(f"Cannot load {name}: {' '.join(redact(text).split())}") from error
     return model

@@ -8,6 +8,7 @@ from importlib.resources import files
 from typing import Any
 
 from react_agent.errors import SetupError
+from react_agent.known_secrets import head, secret_across
 
 LANGUAGES = ("en", "zh")
 _BRIEF_LENGTH = 100
@@ -29,9 +30,10 @@ class Wording:
         if len(text) <= limit:
             return text
         kept = max(limit - len(self.say("cut", count=len(text))) - 2, 0)
-        tail = kept // 4
-        mark = self.say("cut", count=len(text) - kept)
-        return f"{text[: kept - tail]}\n{mark}\n{text[len(text) - tail :]}"
+        start, _ = secret_across(text, kept - kept // 4)
+        _, end = secret_across(text, len(text) - kept // 4)
+        mark = self.say("cut", count=end - start)
+        return f"{text[:start]}\n{mark}\n{text[end:]}"
 
     def summary(self, heading: str, lines: Sequence[str], room: int) -> str:
         """List the last `room` lines under the text named `heading`, and count the omitted ones."""
@@ -41,8 +43,8 @@ class Wording:
 
 def brief(text: str) -> str:
     """Shorten `text` to one line of about 100 characters."""
-    line = " ".join(text[: 4 * _BRIEF_LENGTH].split())
-    return line if len(line) <= _BRIEF_LENGTH else f"{line[:_BRIEF_LENGTH]}..."
+    line = " ".join(head(text, 4 * _BRIEF_LENGTH).split())
+    return line if len(line) <= _BRIEF_LENGTH else f"{head(line, _BRIEF_LENGTH)}..."
 
 
 def read_packaged(name: str) -> dict[str, Any]:

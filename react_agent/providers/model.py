@@ -16,12 +16,12 @@ from langchain_core.tools import BaseTool
 from pydantic import SecretStr
 
 from react_agent.errors import SetupError
+from react_agent.known_secrets import remember_secrets
 from react_agent.metering.requests import Request
 from react_agent.providers.connections import ConnectionGuard
 from react_agent.providers.pools import reconnect_after_fork
 from react_agent.providers.requests import describe_call
 from react_agent.providers.table import Arguments, Bound, provider_of, settings_of, without
-from react_agent.redaction import remember_secrets
 
 AnyRunnable = Runnable[Any, Any]
 LanguageModel = BaseLanguageModel[Any]

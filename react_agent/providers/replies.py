@@ -6,6 +6,7 @@ from typing import Any
 from langchain_core.exceptions import IncompleteStreamError, OutputParserException
 from langchain_core.outputs import Generation
 
+from react_agent.known_secrets import head
 from react_agent.providers.failures import is_refusal
 from react_agent.records import Stop, StopReason
 from react_agent.redaction import describe_error
@@ -109,4 +110,4 @@ def _why_refused(reply: Generation, metadata: dict[str, Any]) -> str | None:
 
 def _refusal(explanation: str) -> Halt:
     message = f"The provider refused or filtered the reply: {explanation}"
-    return Halt(Stop(StopReason.REFUSAL, {"error": message[:_LONGEST_EXPLANATION]}))
+    return Halt(Stop(StopReason.REFUSAL, {"error": head(message, _LONGEST_EXPLANATION)}))

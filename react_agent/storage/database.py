@@ -6,7 +6,7 @@ import threading
 import time
 import weakref
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -16,7 +16,9 @@ import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql, sqlite
 
 from react_agent.errors import SetupError, require
-from react_agent.redaction import redact, remember_secrets
+from react_agent.forking import fork_safe_lock
+from react_agent.known_secrets import remember_secrets
+from react_agent.redaction import redact
 from react_agent.storage.errors import StoreError
 from react_agent.storage.forking import PerProcess, fork_guard
 from react_agent.storage.schema import VERSION, VERSION_TABLE, metadata
@@ -29,6 +31,7 @@ _OPENING_WAIT = 30.0
 _UNIX_EPOCH_AS_JULIAN_DAY = 2440587.5
 _SCHEMA_LOCK = 0x5265416374
 _MIGRATING = threading.Lock()  # Alembic uses globals, so only one thread may migrate at a time.
+_CREATING = fork_safe_lock()  # Closing a file drops the locks that other threads have on it.
 # Without these, a connection to a server that has vanished would hang for many minutes.
 _POSTGRESQL_TIMEOUTS = {"connect_timeout": 2, "keepalives_idle": 10, "tcp_user_timeout": 20_000}
 
@@ -122,6 +125,8 @@ class Database(PerProcess):
             return {"max_overflow": -1, "connect_args": _POSTGRESQL_TIMEOUTS, "pool_pre_ping": True}
         path = Path(url.database or "").resolve()
         path.parent.mkdir(parents=True, exist_ok=True)
+        with _CREATING, suppress(FileExistsError):
+            path.touch(0o600, exist_ok=False)  # SQLite gives its -wal and -shm files the same mode.
         if path.exists() and not all(os.access(p, os.W_OK) for p in (path, path.parent)):
             self.read_only = True
             return {"creator": partial(_connect_to_read, path), "poolclass": sa.NullPool}
@@ -144,7 +149,7 @@ class Database(PerProcess):
                 isinstance(error, sa.exc.OperationalError | sa.exc.InterfaceError | TimeoutError)
                 and not (self.read_only or state.startswith(_TOO_LARGE))
             )
-            message = f"Cannot {action} {self.name}: {redact(' '.join(str(original).split()))}."
+            message = f"Cannot {action} {self.name}: {' '.join(redact(str(original)).split())}."
             raise StoreError(message, is_temporary=is_outage, sqlstate=state) from None
 
     def _upgrade(self, adopts: str | None) -> None:
@@ -229,7 +234,7 @@ def _url_of(target: str | Path) -> sa.URL:
         url = sa.make_url(str(target))
     except (sa.exc.ArgumentError, ValueError):
         raise SetupError("Write the database URL as postgresql://USER@HOST/NAME.") from None
-    remember_secrets(str(url.password or ""))
+    remember_secrets(str(url.password or ""), str(url.query.get("password", "")), name="password")
     if url.get_backend_name() in ("postgres", "postgresql"):
         require("psycopg", extra="postgres")
         return url.set(drivername="postgresql+psycopg")

@@ -13,6 +13,7 @@ from typing import Any, Literal, TypeVar
 
 import sqlalchemy as sa
 
+from react_agent.references import from_stored, to_stored
 from react_agent.storage.database import Database
 from react_agent.storage.errors import LeaseHeldError, LeaseLostError, StoreError
 from react_agent.storage.lease import Lease, Leases
@@ -57,11 +58,17 @@ class Contents:
     is_leased: bool = field(compare=False)
 
 
+def _dumps(document: Document) -> str:
+    return json.dumps(to_stored(document))
+
+
 class Journal:
     """One worker's use of a journal: `claim` it, `read` it, `write` to it, and `close` it.
 
     Writes go through `writer`, in order. Each is one transaction that the lease fences. Once one
     has failed for good, so do all later ones, and the journal therefore never has a gap.
+
+    Give it real text. It stores each secret as a reference, and `read` puts the secret back.
     """
 
     def __init__(self, database: Database, leases: Leases, kind: Kind, work_id: str) -> None:
@@ -92,10 +99,10 @@ class Journal:
             if (row := connection.execute(_READ, {"of": self.name}).first()) is None:
                 return None
             found = connection.scalars(_READ_ENTRIES, {"of": self.name, "start": 0})
-            entries = list(map(json.loads, found))
+            entries = list(map(self._loads, found))
             is_leased = self._leases.is_held(connection, self.name)
         self._length = len(entries)
-        header, progress = json.loads(row.header), json.loads(row.progress)
+        header, progress = self._loads(row.header), self._loads(row.progress)
         return Contents(row.status, row.identity, header, progress, entries, is_leased)
 
     def ask(self, operation: Callable[[], T], seconds: float = _LONGEST_ASK) -> T:
@@ -141,8 +148,8 @@ class Journal:
             refused = futures.Future[None]()
             refused.set_exception(LeaseLostError(f"This process has let go of {self._title}."))
             return refused
-        row = {key: one if isinstance(one, str) else json.dumps(one) for key, one in fields.items()}
-        documents = list(map(json.dumps, entries))
+        row = {key: one if isinstance(one, str) else _dumps(one) for key, one in fields.items()}
+        documents = list(map(_dumps, entries))
         self.writer.exit_wait = _EXIT_WAIT
         return self.writer.put(partial(self._write, documents, replace, row, also))
 
@@ -189,6 +196,9 @@ class Journal:
 
         outcome: futures.Future[T] = self.writer.put(while_wanted)
         return self.result(outcome, deadline - time.monotonic())
+
+    def _loads(self, text: str) -> Document:
+        return from_stored(json.loads(text), self._title)
 
     def _acquire(self, *, wait: bool = False) -> Lease:
         self.lease = self._leases.acquire(self.name, wait=wait)

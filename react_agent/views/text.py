@@ -21,6 +21,12 @@ def plain(value: Any) -> str:
     return UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
 
 
+def pending_call_text(tool: str, tool_input: Any) -> str:
+    """A call that a person decides on, and must therefore see without masks."""
+    is_text = not tool_input or isinstance(tool_input, str)
+    return call_text(tool, tool_input if is_text else dump(tool_input, str))
+
+
 def call_text(tool: str, tool_input: Any) -> str:
     return f"{plain(tool)}({plain(tool_input or '')})"
 

@@ -1,4 +1,4 @@
-"""Renders a workflow run's card as HTML, with keys masked."""
+"""Renders a workflow run's card as HTML."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -28,8 +28,9 @@ def card_html(
         "explanation": _explanation(result),
         "problem": problem,
     }
-    masked = jsonable(texts, redact_result)
-    return render("workflow/card.html", result=result, decisions=decisions, live=live, **masked)
+    # A person approves or edits the real draft. A notebook saves only the copy that is not live.
+    shown = jsonable(texts, str if live and result.waiting_at else redact_result)
+    return render("workflow/card.html", result=result, decisions=decisions, live=live, **shown)
 
 
 def _explanation(result: Any) -> str | None:

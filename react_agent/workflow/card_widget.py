@@ -11,7 +11,7 @@ import anywidget
 import traitlets
 
 from react_agent.errors import SetupError
-from react_agent.redaction import describe_error
+from react_agent.redaction import describe_error, redact
 from react_agent.runtime.threads import in_thread
 from react_agent.views.saved_copy import SavedCopy
 from react_agent.workflow.card_html import card_html
@@ -89,4 +89,4 @@ class WorkflowCard(anywidget.AnyWidget):
         return self._decisions_at(node) if (node := self._result.waiting_at) else ()
 
     def _plain_copy(self) -> tuple[str, str]:
-        return card_html(self._result, self._decisions()), repr(self._result)
+        return card_html(self._result, self._decisions()), redact(repr(self._result))

@@ -18,7 +18,7 @@ from react_agent.storage.errors import StoreError
 from react_agent.storage.journal import Journal
 from react_agent.storage.storage import Storage
 from react_agent.workflow.old_checkpoints import read_old_run
-from react_agent.workflow.run_saver import from_entries, masked, to_entries
+from react_agent.workflow.run_saver import from_entries, to_entries
 from react_agent.workflow.state import State, full_state
 
 Status = Literal["running", "suspended", "paused", "interrupted", "finished"]
@@ -57,9 +57,7 @@ class WorkflowStatus:
 
 
 def encode_status(status: WorkflowStatus) -> dict[str, Any]:
-    """A status as it is stored. Its ids and path are needed to resume, so they are not masked."""
-    text = masked({"message": status.message, "output": status.output})
-    encoded: dict[str, Any] = jsonable({"format": _FORMAT, **vars(status), **text}, str)
+    encoded: dict[str, Any] = jsonable({"format": _FORMAT, **vars(status)}, str)
     return encoded
 
 
@@ -92,7 +90,6 @@ class Checkpoints:
 
     def __init__(self, db: str | Path | None) -> None:
         self._storage = Storage(db, adopts="checkpoints")
-        self._unmasked: dict[str, CheckpointTuple] = {}
 
     def journal(self, run_id: str) -> Journal:
         if "\0" in run_id or well_formed(run_id) != run_id:
@@ -124,19 +121,6 @@ class Checkpoints:
 
     def raise_missing(self, run_id: str) -> NoReturn:
         raise SetupError(f"There is no workflow run {run_id!r} in these checkpoints.")
-
-    def remember_unmasked(self, run_id: str, latest: CheckpointTuple | None) -> None:
-        """Keep a waiting run's checkpoint in memory if its stored copy differs, as by a mask."""
-        self._unmasked.pop(run_id, None)
-        if latest and masked(values := latest.checkpoint["channel_values"]) != values:
-            self._unmasked[run_id] = latest
-
-    def unmasked(self, stored: CheckpointTuple | None) -> CheckpointTuple | None:
-        """A stored checkpoint with its real values, if this object has remembered them."""
-        kept = stored and self._unmasked.get(stored.config["configurable"]["thread_id"])
-        if stored and kept and kept.checkpoint["id"] == stored.checkpoint["id"]:
-            return stored._replace(checkpoint=kept.checkpoint)
-        return stored
 
     def request_pause(self, run_id: str) -> None:
         self.journal(run_id).request("pause")

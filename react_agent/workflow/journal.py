@@ -79,7 +79,7 @@ class WorkflowJournal:
         # Otherwise a decision on one review could be applied to the next.
         if saved.checkpoint_id != before.checkpoint_id:
             raise self._cannot_resume("somebody else resumed it at the same time")
-        self.saver = RunSaver(self._checkpoints.unmasked(saved.checkpoint), self._journal.write)
+        self.saver = RunSaver(saved.checkpoint, self._journal.write)
         status = saved.status()
         if status.status == "running":
             status.mark_interrupted()

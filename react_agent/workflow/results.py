@@ -7,6 +7,7 @@ from typing import Any
 
 from react_agent.analysis import plotting
 from react_agent.records import RunRecord, Usage
+from react_agent.redaction import redact
 from react_agent.workflow.card_html import card_html
 from react_agent.workflow.checkpoints import NodeState, Status, WorkflowStatus
 from react_agent.workflow.rules import Round
@@ -73,7 +74,7 @@ class WorkflowResult:
         if can_go_on and (show_widget := vars(self).get("_show_widget")) and find_spec("anywidget"):
             show_widget(self)
         else:
-            display({"text/html": self._repr_html_(), "text/plain": repr(self)}, raw=True)
+            display({"text/html": self._repr_html_(), "text/plain": redact(repr(self))}, raw=True)
 
     def __getstate__(self) -> dict[str, Any]:
         """A copy leaves out the link to the workflow, which holds models and the context."""

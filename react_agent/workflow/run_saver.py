@@ -15,17 +15,16 @@ from langgraph.checkpoint.base import (
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import Interrupt
 
-from react_agent.redaction import redact_result
 from react_agent.serialising import jsonable
 
 Entries = list[dict[str, Any]]
 
 
 class RunSaver(InMemorySaver):
-    """Keeps the latest checkpoint as it is, and passes masked journal entries to `write`.
+    """Keeps the latest checkpoint as it is, and passes journal entries to `write`.
 
-    A run reloads its state before every node. Reading it from here means that neither masks nor
-    an outage of the database can reach the run.
+    A run reloads its state before every node. Reading it from here means that an outage of the
+    database cannot reach the run.
 
     A graph that a node or a tool invokes inherits this saver, under a namespace of its own. Those
     checkpoints are left to the base class, and are not persisted.
@@ -92,8 +91,8 @@ def to_entries(saved: CheckpointTuple | None) -> Entries:
     """A checkpoint, and then each write that a node has made since."""
     if saved is None:
         return []
-    checkpoint = {**saved.checkpoint, "channel_values": masked(saved.checkpoint["channel_values"])}
-    first = {"checkpoint": checkpoint, "metadata": masked(saved.metadata)}
+    checkpoint = {**saved.checkpoint, "channel_values": as_json(saved.checkpoint["channel_values"])}
+    first = {"checkpoint": checkpoint, "metadata": as_json(saved.metadata)}
     return [first, *(_write_entry(*write) for write in saved.pending_writes or ())]
 
 
@@ -109,19 +108,21 @@ def from_entries(run_id: str, entries: Entries) -> CheckpointTuple | None:
     return CheckpointTuple(address, first["checkpoint"], first["metadata"], pending_writes=writes)
 
 
-def masked(value: Any) -> Any:
-    """A copy in JSON's types, with keys masked. Unlike `jsonable`, this keeps any depth."""
+def as_json(value: Any) -> Any:
+    """A copy in JSON's types. Unlike `jsonable`, this keeps any depth."""
     if isinstance(value, list | tuple):
-        return [masked(item) for item in value]
+        return [as_json(item) for item in value]
     if isinstance(value, dict):
-        return {masked(str(key)): masked(item) for key, item in value.items()}
-    return jsonable(value, redact_result)
+        return {str(key): as_json(item) for key, item in value.items()}
+    return jsonable(value, str)
 
 
 def _write_entry(task: str, channel: str, value: Any) -> dict[str, Any]:
     items = value if isinstance(value, list | tuple) else ()
-    interrupts = [{"value": masked(i.value), "id": i.id} for i in items if isinstance(i, Interrupt)]
-    value = None if interrupts else masked(value)
+    interrupts = [
+        {"value": as_json(i.value), "id": i.id} for i in items if isinstance(i, Interrupt)
+    ]
+    value = None if interrupts else as_json(value)
     return {"task": task, "channel": channel, "value": value, "interrupts": interrupts}
 
 

@@ -5,12 +5,12 @@ from typing import Any
 
 from react_agent.execution.result import RunResult
 from react_agent.execution.scope import Scope, ScopeCallback, open_scope
+from react_agent.known_secrets import remember_secrets
 from react_agent.metering.prices import Price
 from react_agent.monitoring.monitor import TerminationMonitor
 from react_agent.prompts.wording import Wording
 from react_agent.providers.failures import error_details, is_interruption
 from react_agent.records import AnswerSource, Progress, RunRecord, Step, Stop, StopReason
-from react_agent.redaction import remember_secrets
 from react_agent.runtime.cancellation import CancelToken
 from react_agent.runtime.effects import Call, Flow, T
 from react_agent.termination.conditions import Condition

@@ -129,15 +129,14 @@ class Workflow:
         `node` and `review` say which review the decision is for, as in a result's `waiting_at`
         and `review`. If the run has moved on since, this raises `SetupError` and changes nothing.
         """
+        compiled = self._compiled  # This comes first, since the checkpoint may need a model's key.
         with self._journal_of(run_id, cancel) as journal:
             status = journal.claim_existing()
             if status.fingerprint != self._definition.fingerprint():
                 raise SetupError(f"Run {run_id!r} cannot be resumed: the definition has changed.")
             if journal.saver.latest is None:
                 raise SetupError(f"Run {run_id!r} was stopped before it began. Start a new one.")
-            execution = WorkflowExecution(
-                self._compiled, journal, status, on_event, cancel, context
-            )
+            execution = WorkflowExecution(compiled, journal, status, on_event, cancel, context)
             snapshot = execution.snapshot()
             state = full_state(snapshot.values)
             waiting_at = snapshot.next[0] if snapshot.interrupts else None
@@ -186,7 +185,7 @@ class Workflow:
         self._checkpoints.request_pause(run_id)
 
     def status(self, run_id: str) -> WorkflowResult:
-        """A run's stored progress, with the state of each node. Keys in its text are masked."""
+        """A run's stored progress, with the state of each node."""
         return self._result(*self._checkpoints.read(run_id), None, None)
 
     def draw(self) -> str:
@@ -246,10 +245,8 @@ class Workflow:
     def _live_result(
         self, execution: WorkflowExecution, journal: WorkflowJournal, record: RunRecord | None
     ) -> WorkflowResult:
-        """The result for the caller of `run` or `resume`, which is never masked."""
+        """The result for the caller of `run` or `resume`."""
         status, state = execution.status, full_state(execution.snapshot().values)
-        can_resume = record is None or node_to_retry(state)
-        self._checkpoints.remember_unmasked(status.id, journal.saver.latest if can_resume else None)
         return self._result(status, state, record, execution.runner.scope.context)
 
     def _result(

@@ -68,9 +68,8 @@ def test_escape_codes_and_markup_stay_text(cli, server, flags):
     assert "[bold]x[/nope]" in shown
 
 
-def test_json_masks_a_key_but_not_a_password_that_is_a_plain_word(cli, server, monkeypatch):
-    monkeypatch.setattr("react_agent.redaction._secrets", set())
-    monkeypatch.setenv("POSTGRES_PASSWORD", "postgres")
+def test_the_answer_is_printed_with_its_real_text(cli, server, monkeypatch):
     monkeypatch.setenv("SERVICE_TOKEN", "tok_9fK2mQ7xLp41ZzR8")
-    server.script = [answer("postgres tok_9fK2mQ7xLp41ZzR8")]
-    assert json.loads(cli("ask", "Which?", "--json").stdout)["output"] == "postgres [redacted]"
+    server.script = [answer("tok_9fK2mQ7xLp41ZzR8")] * 2
+    assert json.loads(cli("ask", "Which?", "--json").stdout)["output"] == "tok_9fK2mQ7xLp41ZzR8"
+    assert "Answer: tok_9fK2mQ7xLp41ZzR8" in cli("ask", "Which?").stdout

@@ -2,7 +2,8 @@ import pytest
 from langchain_openai import ChatOpenAI
 
 from react_agent import Stop
-from react_agent.redaction import redact, remember_secrets
+from react_agent.known_secrets import remember_secrets
+from react_agent.redaction import redact
 from react_agent.testing import ScriptedModel, action, answer, tool_calls
 from tests.agents import echo, enter, own, own_native, stock
 

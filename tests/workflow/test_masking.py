@@ -1,4 +1,4 @@
-"""Masks apply to what is stored, and never change what a live run sees or returns."""
+"""Masks apply to what is stored, and never change what a run sees or returns."""
 
 import json
 from pathlib import Path
@@ -6,19 +6,19 @@ from pathlib import Path
 import pytest
 from typer.testing import CliRunner
 
-from react_agent import ReviewLoop, Workflow, redaction, register_node
+from react_agent import ReviewLoop, Workflow, known_secrets, register_node
 from react_agent.cli import app
 from react_agent.testing import ScriptedModel
 from tests.workflow.graphs import HUMAN, agent, line, looping, vote
 
 WORD, PASSWORD, KEY = "postgres", "x7Kq-92mZ-p4Lw", "sk-proj-4fJ9a8Qw7Lm2Zx5Vb1Nc6Rt3"
 MASK = "[redacted]"
-STORED = [(WORD, WORD), (PASSWORD, MASK), (KEY, MASK)]
+SECRETS = pytest.mark.parametrize("text", [WORD, PASSWORD, KEY])
 
 
 @pytest.fixture(autouse=True)
 def _secrets(monkeypatch):
-    monkeypatch.setattr(redaction, "_secrets", set())
+    monkeypatch.setattr(known_secrets, "_by_spelling", {})
     monkeypatch.setenv("POSTGRES_PASSWORD", WORD)
     monkeypatch.setenv("SHOP_PASSWORD", PASSWORD)
     register_node("copy", lambda values: {"output": values["input"]})
@@ -31,8 +31,8 @@ def parrot():
     return ScriptedModel([lambda messages: messages[-1].content])
 
 
-@pytest.mark.parametrize(("text", "stored"), STORED)
-def test_a_live_run_sees_real_text_and_its_status_is_masked(text, stored):
+@SECRETS
+def test_a_live_run_and_its_status_have_real_text(text):
     voter = ScriptedModel([f"Score: 95\nFeedback: {text}"])
     graph = looping(COPY, agent(prompt="{input} {output}"), vote([{"model": voter}]))
     workflow = Workflow(graph, model=parrot())
@@ -41,20 +41,20 @@ def test_a_live_run_sees_real_text_and_its_status_is_masked(text, stored):
     assert result.rounds[0].feedback == text
     assert result.output in voter.calls[0][-1].text
     status = workflow.status(result.id)
-    assert status.output == status.values["output"] == f"{stored} {stored}"
-    assert status.rounds[0].feedback == stored
+    assert status.output == status.values["output"] == f"{text} {text}"
+    assert status.rounds[0].feedback == text
 
 
-@pytest.mark.parametrize(("text", "stored"), STORED)
-def test_a_resumed_run_sees_real_text_unless_only_the_store_has_it(db, text, stored):
+@SECRETS
+def test_a_resumed_run_sees_real_text(db, text):
     graph = line(COPY, HUMAN, agent(prompt="{input} {output}"))
     with Workflow(graph, model=parrot(), checkpoints=db) as first:
         same, other, edited = (first.run(text) for _ in range(3))
         assert (same.status, same.output) == ("suspended", text)
         assert first.resume(same.id, "approve").output == f"{text} {text}"
     with Workflow(graph, model=parrot(), checkpoints=db) as second:
-        assert second.resume(other.id, "approve").output == f"{stored} {stored}"
-        assert second.resume(edited.id, "edit", text).output == f"{stored} {text}"
+        assert second.resume(other.id, "approve").output == f"{text} {text}"
+        assert second.resume(edited.id, "edit", text).output == f"{text} {text}"
 
 
 def test_a_run_that_another_object_continued_is_not_set_back(tmp_path):
@@ -75,20 +75,20 @@ def test_no_key_reaches_the_checkpoint_file_or_a_page(tmp_path, key):
     assert done.output == f"Edited {key}"
     assert key not in waiting._repr_html_() + done._repr_html_()
     written = b"".join(path.read_bytes() for path in tmp_path.glob("runs.db*"))
-    assert f"Edited {MASK}".encode() in written
+    assert b"Edited [secret:" in written
     assert key.encode() not in written
 
 
-@pytest.mark.parametrize(("text", "stored"), STORED)
-def test_the_command_masks_keys_but_not_a_plain_answer(tmp_path, monkeypatch, text, stored):
+@SECRETS
+def test_the_command_prints_the_real_output(tmp_path, monkeypatch, text):
     monkeypatch.chdir(tmp_path)
     Path("flow.json").write_text(json.dumps(line(COPY)))
     command = ["workflow", "run", "flow.json", text, "--db", "runs.db"]
-    assert f"Output: {stored}" in CliRunner().invoke(app, command).stdout
-    assert json.loads(CliRunner().invoke(app, [*command, "--json"]).stdout)["output"] == stored
+    assert f"Output: {text}" in CliRunner().invoke(app, command).stdout
+    assert json.loads(CliRunner().invoke(app, [*command, "--json"]).stdout)["output"] == text
 
 
-@pytest.mark.parametrize("text", [WORD, PASSWORD, KEY])
+@SECRETS
 def test_a_review_loop_sees_real_text_and_its_record_is_masked(text):
     model = ScriptedModel([text, f"Score: 1\nFeedback: Add {text}", f"{text}!", "Score: 9"])
     result = ReviewLoop.from_llm(model).run(f"Say {text}")

@@ -10,6 +10,7 @@ from react_agent.execution.images import images_in
 from react_agent.execution.planning.messages import join_user_turns
 from react_agent.execution.state import Pair
 from react_agent.execution.text import as_text
+from react_agent.known_secrets import head
 from react_agent.prompts.wording import Wording
 from react_agent.serialising import well_formed
 
@@ -126,7 +127,7 @@ class History:
     def _condensed(self, text: str) -> str:
         """The text on one line, less long sentences that were seen before, such as boilerplate."""
         kept = []
-        for sentence in _SENTENCE_END.split(text[:_LONGEST_LINE]):
+        for sentence in _SENTENCE_END.split(head(text, _LONGEST_LINE)):
             sentence = " ".join(sentence.split())
             if len(sentence) < _SHORTEST_BOILERPLATE or sentence not in self._sentences:
                 self._sentences.add(sentence)

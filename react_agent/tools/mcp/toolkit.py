@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, Self
 from langchain_core.tools import BaseTool, ToolException
 
 from react_agent.errors import require
-from react_agent.redaction import remember_secrets
+from react_agent.known_secrets import remember_secrets
 from react_agent.tools.adapt import ALIAS
 from react_agent.tools.mcp.config import read_servers
 from react_agent.tools.mcp.names import legal_names

@@ -9,7 +9,7 @@ from itertools import islice
 from typing import Any
 
 from react_agent.records import RunRecord, Step, StepStatus
-from react_agent.redaction import redact
+from react_agent.serialising import jsonable
 from react_agent.views.stops import explain_stop
 from react_agent.views.text import call_text, plain
 
@@ -66,7 +66,8 @@ def _run_fields(record: RunRecord, *, is_whole: bool) -> dict[str, Any]:
         "output": record.output,
         "explanation": explain_stop(record),
         "details": record.details or None,
-        "pending": "\n".join(call_text(c.tool, c.tool_input) for c in record.pending) or None,
+        "pending": "\n".join(call_text(c.tool, jsonable(c.tool_input)) for c in record.pending)
+        or None,
         "closingError": record.closing_error,
     }
     length = None if is_whole else PREVIEW_LENGTH
@@ -130,7 +131,7 @@ def _tool(step: Step) -> str | None:
 
 
 def _text(value: Any, length: int | None = None) -> str | None:
-    return None if value is None else redact(plain(value))[:length]
+    return None if value is None else plain(jsonable(value))[:length]
 
 
 def _number(value: float | Decimal | None) -> float | None:
