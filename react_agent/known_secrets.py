@@ -43,14 +43,16 @@ _SAYS_SECRET = re.compile(
 _WORD = r"(?:[A-Z]?[a-z]{1,14}(?:[A-Z][a-z]{1,14}){0,3}|[A-Z]{1,14}|[a-z]?\d{1,4})"
 _NAME_OR_PATH = re.compile(rf"[~_./]*{_WORD}(?:[_.:/]+{_WORD})*")
 _PASSWORD_INSIDE = re.compile(
-    r"://[^\s:/@]*:([^\s/]+)@|\b(?:password|pwd)=(?:'([^']+)'|([^\s;&]+))", re.IGNORECASE
+    r"://[^\s:/@]*:(?!\d+[/?])([^\s@]+(?:@[^\s@/]*)*)@"
+    r"|(?:\bpassword|;\s*pwd)=(?:'([^']+)'|([^\s;&]+))",
+    re.IGNORECASE,
 )
 # Shorter values, such as "none", would blank out ordinary text.
 _SHORTEST, _SHORTEST_WORD, _SHORTEST_LINE = 6, 8, 20
 
 _KEY_SHAPE = re.compile(r"sk-(?:(?<![\w-]sk-)|(?<=\\[nrt]sk-)|(?<=%\w\wsk-))[\w*-]{16,}", re.ASCII)
 _RANDOM_START = re.compile(r"sk-((\w{1,10}-){0,2}(?=[a-z]*[\d*])[a-z\d*]{16}|[a-z]{20})", re.I)
-_CHANGE_OF_CASE = re.compile(r"[a-z\d][A-Z]")
+_ODD_CAPITAL = re.compile(r"(?=[a-z\d][A-Z]|[A-Z][A-Z\d][a-z])")
 _LONGEST_KEY = 400
 
 
@@ -152,8 +154,9 @@ def _secrets_of(variable: str, value: str) -> tuple[str, ...]:
 def _is_secret(variable: str, value: str) -> bool:
     if not _SECRET_NAME.search(variable) or _SETTING_NAME.search(variable):
         return False
-    # KEY alone says little: it may as well name a column or a file.
-    return bool(_SAYS_SECRET.search(f"{variable} {value}") or not _NAME_OR_PATH.fullmatch(value))
+    if not variable.endswith("KEY") or _SAYS_SECRET.search(f"{variable} {value}"):
+        return True
+    return not _NAME_OR_PATH.fullmatch(value)  # KEY alone may as well name a column or a file.
 
 
 def _passwords_in(value: str) -> Iterator[str]:
@@ -165,4 +168,4 @@ def _passwords_in(value: str) -> Iterator[str]:
 
 def _is_key(text: str) -> bool:
     """Whether what follows `sk-` is random, as opposed to the words of a slug."""
-    return bool(_RANDOM_START.match(text)) or len(_CHANGE_OF_CASE.findall(text)) >= 6
+    return bool(_RANDOM_START.match(text)) or len(_ODD_CAPITAL.findall(text)) >= 5

@@ -17,7 +17,6 @@ SECRETS = pytest.mark.parametrize("secret", [WORD, KEY])
 
 @pytest.fixture(autouse=True)
 def _secrets(monkeypatch):
-    monkeypatch.setattr(known_secrets, "_by_spelling", {})
     monkeypatch.setenv("POSTGRES_PASSWORD", WORD)
     monkeypatch.setenv("SERVICE_TOKEN", KEY)
 
