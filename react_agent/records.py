@@ -201,6 +201,8 @@ class Step(_WithArtifacts):
     """The lowest cost cap under which the run gets this far, if its record has `needs`."""
     needed_tokens: int = field(default=0, repr=False, compare=False)
     """The same for a cap on tokens."""
+    repeatable: bool = field(default=False, repr=False, compare=False)
+    """Whether its tool has opted out of the loop guard."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -103,7 +103,7 @@ class Judge:
         has_model = report is not None or self.parser is not None
         if isinstance(parsed, OutputParserException):
             reply = Reply(text, error=parsed)
-        elif has_broken_arguments(report) and not isinstance(parsed, AgentFinish):
+        elif has_broken_arguments(report):
             reply = self._sent_back(text, self._unusable_note)
         elif not isinstance(parsed, AgentFinish):
             reply = Reply(text, actions=parsed)
@@ -128,6 +128,8 @@ class Judge:
         body = self._without_confidence(text)
         if is_truncated(report):
             raise NoClosingAnswer("The reply was cut off by its token limit.")
+        if has_broken_arguments(report):
+            raise NoClosingAnswer("The reply held a malformed tool call.")
         if structured_response is not None:
             return self.reply(message, report, structured_response)
         if not (_calls_tools(message) or isinstance(parsed, list) or asks_for_action(body)):

@@ -10,7 +10,9 @@ from functools import partial
 from typing import Any
 
 from langchain_core.agents import AgentAction, AgentFinish
+from langchain_core.tools import BaseTool
 
+from react_agent.execution.end_notice import EndNotice
 from react_agent.execution.journal import RunJournal
 from react_agent.execution.judge import Judge, cut_off
 from react_agent.execution.scope import Scope
@@ -31,7 +33,7 @@ from react_agent.execution.state import (
 )
 from react_agent.execution.text import answer_text
 from react_agent.providers.connections import ConnectionGuard
-from react_agent.providers.failures import error_details, is_interruption
+from react_agent.providers.failures import error_details, is_interruption, is_transient
 from react_agent.records import (
     NO_USAGE,
     AnswerSource,
@@ -44,7 +46,7 @@ from react_agent.records import (
     Stop,
     StopReason,
 )
-from react_agent.redaction import redact_record, unmasked
+from react_agent.redaction import describe_error, redact_record, unmasked
 from react_agent.runtime.clock import set_closing_time_aside, time_limit_for
 from react_agent.runtime.effects import Call, Flow, Perform, T, Timer
 from react_agent.runtime.outbox import Outbox
@@ -116,6 +118,8 @@ class Run:
         self._spent_by_last_step = scope.budget.spent
         if continued:
             self._spent_by_last_step = sum((step.usage for step in state.steps), NO_USAGE)
+        self._repeatable: set[str] = set()
+        self._end_notice = EndNotice(scope, settings.words) if settings.warn_near_limit else None
         self._slowest_reply = 0.0
         self._replied_at: float | None = None
         self._stopped_at: float | None = None
@@ -128,6 +132,11 @@ class Run:
     def brief_judge(self, **facts: Any) -> None:
         """Give the judge what only the way in knows, such as the tools and the answer's format."""
         self.judge = replace(self.judge, **facts)
+
+    def note_tool(self, tool: BaseTool) -> None:
+        """Learn what the metadata of a tool that is being called means for its steps."""
+        if (tool.metadata or {}).get("repeatable"):
+            self._repeatable.add(tool.name)
 
     def guard_connections(self, connections: ConnectionGuard) -> None:
         """Keep the HTTP clients of the run's model within its limits, during each later call."""
@@ -192,6 +201,7 @@ class Run:
             traceback=outcome.traceback,
             needed_cost=needed.cost,
             needed_tokens=needed.tokens,
+            repeatable=action is not None and action.tool in self._repeatable,
         )
         self._spent_by_last_step = spent
         # The model is never shown a call that was cut off.
@@ -204,15 +214,22 @@ class Run:
     def check_observations(self) -> Stop | None:
         """Returns a stop if the latest observations end the run. The model gets any advice."""
         progress = self._progress()
-        advised = isinstance(self.state.latest, Advice)  # A durable run may go on from here.
-        if not advised and (note := self._ask(self._condition.advise, progress)):
-            self.state.append(Advice(self.judge.words.texts.get(note, note)))
+        if not isinstance(self.state.latest, Advice):  # A durable run may go on from there.
+            advice = self._ask(self._condition.advise, progress)
+            notes = [self.judge.words.texts.get(advice, advice)] if advice else []
+            if self._end_notice:
+                notes += self._end_notice.after(self.state.iterations - self._earlier_iterations)
+            if notes:
+                self.state.append(Advice("\n".join(notes)))
         return self._ask(self._condition.check, progress)
 
     def stop_on_model_failure(self, error: BaseException) -> None:
         """Raise `Halt` if the run is to end with an answer, and not with this exception."""
         has_answer = self.state.steps or self.settings.fallback is not None
         if has_answer and self.settings.handle_model_errors:
+            # The caller gets an answer, so only the log can point out a wrong key or model name.
+            level = logging.WARNING if is_transient(error) else logging.ERROR
+            logger.log(level, "The model failed, and the run stops. %s", describe_error(error))
             raise Halt(Stop(StopReason.MODEL_ERROR, error_details(error))) from error
         self.blame(StopReason.MODEL_ERROR)
 

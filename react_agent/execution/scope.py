@@ -10,6 +10,7 @@ import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from decimal import Decimal
 from typing import Any
 
 from langchain_core.utils.uuid import uuid7
@@ -21,7 +22,7 @@ from react_agent.metering.prices import Price
 from react_agent.monitoring.monitor import TerminationMonitor
 from react_agent.providers.callback import MeterCallback
 from react_agent.providers.failures import error_details, is_interruption
-from react_agent.records import Action, RunRecord, Stop, StopReason, Usage
+from react_agent.records import NO_USAGE, Action, RunRecord, Stop, StopReason, Usage
 from react_agent.redaction import redact_record
 from react_agent.runtime.cancellation import CancelScope, CancelToken, current_cancel_scope
 from react_agent.runtime.clock import Clock
@@ -31,6 +32,19 @@ from react_agent.runtime.throttle import Throttle
 from react_agent.termination.enforcement import current_scope
 from react_agent.termination.halt import Halt
 from react_agent.termination.limits import NO_LIMITS, Limits
+
+
+@dataclass(frozen=True, slots=True)
+class Remaining:
+    """What is left under the tightest limits, less what is kept for closing calls.
+
+    A field is `None` if nothing limits it. `calls` is under a cap on calls of any kind.
+    """
+
+    seconds: float | None
+    cost: Decimal | None
+    tokens: int | None
+    calls: int | None
 
 
 @dataclass(slots=True, eq=False)
@@ -64,6 +78,17 @@ class Scope:
     def interruption(self) -> Stop | None:
         """The stop for work that has been cancelled or is out of time."""
         return self.cancellation.interruption()
+
+    def remaining(self) -> Remaining:
+        left: dict[str, list[Any]] = {}
+        for budget in self.budget.lineage:
+            if budget.limits.caps:
+                for reason, room in budget.limits.room_after(sum(budget.totals(), NO_USAGE)):
+                    left.setdefault(reason, []).append(room)
+        seconds = self.clock.remaining()
+        reasons = StopReason.COST, StopReason.TOKENS, StopReason.MAX_CALLS
+        caps: Any = [min(left.get(reason, ()), default=None) for reason in reasons]
+        return Remaining(None if seconds == math.inf else max(seconds, 0.0), *caps)
 
     def perform(
         self, calls: list[Call], timer: Timer | None = None, outbox: Outbox | None = None

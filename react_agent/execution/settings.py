@@ -24,6 +24,7 @@ _GUARDS_ON: dict[str, Any] = {
     "handle_model_errors": True,
     "max_parse_errors": 3,
     "max_tool_errors": 3,
+    "warn_near_limit": True,
 }
 
 
@@ -59,6 +60,8 @@ class RunSettings(BaseModel):
     """Stop after this many unusable replies in a row."""
     max_tool_errors: int | None = Field(default=None, ge=1)
     """Stop after this many iterations in a row whose tool calls all failed."""
+    warn_near_limit: bool = False
+    """Whether the model is told what is left when a limit is near, so that it can finish."""
 
     require_approval: list[str] = Field(default_factory=list)
     """The tools, or their names, that run only if `approver` or a chat's user allows it."""

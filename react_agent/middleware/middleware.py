@@ -66,6 +66,7 @@ class TerminationMiddleware(AgentMiddleware[TerminationState, Any, Any]):
         output_ceiling: int = 4096,
         max_parse_errors: int | None = 3,
         max_tool_errors: int | None = None,
+        warn_near_limit: bool = True,
     ) -> None:
         import_module("react_agent.middleware.private")  # This raises if LangGraph does not fit.
         arguments = {
@@ -81,6 +82,7 @@ class TerminationMiddleware(AgentMiddleware[TerminationState, Any, Any]):
             "fallback": fallback,
             "output_ceiling": output_ceiling,
             "max_tool_errors": max_tool_errors,
+            "warn_near_limit": warn_near_limit,
         }
         self._settings = RunSettings.guarded(
             {name: value for name, value in arguments.items() if value is not None},

@@ -32,6 +32,7 @@ class ModelGuard:
         run, model = self._run, _describe(request.model)
         run.guard_connections(model.connections)
         self._caller.model, self._forbids_tools = None, run.closing
+        self._caller.unguarded_retries = model.retries
         self._is_needed = self._changes_the_call(model) or has_images(request.messages)
         if self._is_needed:
             request = request.override(model=self._guard(model.runnable))

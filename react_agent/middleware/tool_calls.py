@@ -92,8 +92,8 @@ class ToolCalls:
         """The conditions' notes so far, by the id of the call whose result each one follows."""
         notes, call_id = {}, ""
         for entry in self._run.state.entries:
-            if isinstance(entry, StepTaken) and entry.step.action:
-                call_id = entry.step.action.call_id or ""
+            if isinstance(entry, StepTaken):
+                call_id = (entry.step.action and entry.step.action.call_id) or ""
             elif isinstance(entry, Advice):
                 notes[call_id] = entry.text
         return notes
@@ -102,6 +102,7 @@ class ToolCalls:
         run, timeout = self._run, self._run.settings.tool_timeout
         report = None
         if request.tool is not None:
+            run.note_tool(request.tool)
             caller = ToolCaller(request.tool)
             timeout = timeout if caller.timeout is None else caller.timeout
             may_be_abandoned = run.scope.cancellation.bounded or timeout is not None

@@ -11,7 +11,7 @@ from langchain_core.outputs import LLMResult
 
 from react_agent.metering.meter import Meter, current_meter
 from react_agent.metering.requests import Request
-from react_agent.providers.failures import is_rate_limit, is_unbilled
+from react_agent.providers.failures import is_rate_limit, is_unbilled, note_mid_stream
 from react_agent.providers.replies import BROKEN_ARGUMENTS, ENDED_EARLY, marked
 from react_agent.providers.requests import largest_output, read_request, read_token_counts
 from react_agent.providers.streams import StreamWatcher
@@ -95,6 +95,8 @@ class MeterCallback(BaseCallbackHandler):
     def on_llm_error(self, error: BaseException, *, run_id: Hashable, **kwargs: Any) -> None:
         stream = self._streams.pop(run_id, None)
         has_begun = stream is not None and stream.has_begun  # Then any status comes too late.
+        if has_begun:
+            note_mid_stream(error)
         waited_out = self.throttled and is_rate_limit(error)
         self._innermost.fail(
             run_id, maybe_billed=has_begun or not is_unbilled(error), counts_as_call=not waited_out

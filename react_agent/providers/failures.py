@@ -11,7 +11,12 @@ from contextlib import suppress
 from email.utils import parsedate_to_datetime
 from typing import Any
 
-from langchain_core.exceptions import ContextOverflowError, ModelRateLimitError, ModelRefusalError
+from langchain_core.exceptions import (
+    ContextOverflowError,
+    IncompleteStreamError,
+    ModelRateLimitError,
+    ModelRefusalError,
+)
 
 from react_agent.redaction import describe_error
 
@@ -19,6 +24,8 @@ _OVERFLOW = re.compile(r"context[ _](size|length|window)|prompt is too long", re
 _FILTERED = re.compile(r"content[ _](filter|policy|management policy)", re.IGNORECASE)
 _ABOUT_IMAGES = re.compile(r"image|vision|multi-?modal", re.IGNORECASE)
 _RETRY_INFO = re.compile(r"retryDelay\W+(\d+(?:\.\d+)?)s")  # In the body of Gemini's 429.
+_PASSING_EVENT = re.compile(r"overloaded|(api|server|timeout)_error|rate_limit", re.IGNORECASE)
+_MID_STREAM = "react_agent_mid_stream"
 _FIRST_WAIT, _LONGEST_WAIT = 0.5, 8.0
 _LONGEST_CHAIN = 16
 
@@ -32,6 +39,7 @@ _NEVER_CONNECTED = frozenset(
     }
 )
 _CONNECTION_FAILED = _NEVER_CONNECTED | {
+    "ConnectionError",  # Python's own, which Bedrock's client raises if a stream ends early.
     *("NetworkError", "TimeoutException", "RemoteProtocolError"),  # httpx
     *("HTTPClientError", "EventStreamError", "ProtocolError", "ReadTimeoutError"),  # botocore
     *("ClientConnectionError", "ClientPayloadError"),  # aiohttp
@@ -70,7 +78,19 @@ def is_unbilled(error: BaseException) -> bool:
 def is_transient(error: BaseException) -> bool:
     status = status_of(error) or 0
     retryable = bool(getattr(error, "is_retryable", False)) or _is_any(error, _CONNECTION_FAILED)
+    if _is_from_event(error):
+        return retryable or bool(_PASSING_EVENT.search(f"{error} {getattr(error, 'body', '')}"))
     return retryable or status in (408, 409, 429) or status >= 500
+
+
+def note_mid_stream(error: BaseException) -> None:
+    vars(error)[_MID_STREAM] = True
+
+
+def came_after_success(error: BaseException) -> bool:
+    """Whether the request had been answered with a 200. A client retries no such failure."""
+    is_incomplete = isinstance(error, IncompleteStreamError)
+    return is_incomplete or _MID_STREAM in vars(error) or _is_from_event(error)
 
 
 def is_refusal(error: BaseException) -> bool:
@@ -157,6 +177,13 @@ def _causes(error: BaseException) -> Iterator[BaseException]:
 def _is_any(error: BaseException, class_names: frozenset[str]) -> bool:
     kinds = (kind for cause in _causes(error) for kind in type(cause).__mro__)
     return any(kind.__name__ in class_names for kind in kinds)
+
+
+def _is_from_event(error: BaseException) -> bool:
+    """Whether an event in a stream reported it. OpenAI's client gives those no status."""
+    status = status_of(error)
+    is_bare = any(type(cause).__name__ == "APIError" for cause in _causes(error))
+    return status == 200 or (status is None and is_bare)
 
 
 def _is_unknown_argument(error: BaseException) -> bool:

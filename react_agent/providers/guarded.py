@@ -12,7 +12,12 @@ from langchain_core.runnables import RunnableConfig
 
 from react_agent.metering.requests import Request
 from react_agent.providers.callback import MeterCallback
-from react_agent.providers.failures import is_overflow, is_rejection, rejects, rejects_images
+from react_agent.providers.failures import (
+    is_overflow,
+    is_rejection,
+    rejects,
+    rejects_images,
+)
 from react_agent.providers.messages import (
     has_images,
     tool_calls_as_text,
@@ -62,7 +67,7 @@ class GuardedModel(AnyRunnable):
             callback.unsignalled_models.add(model.name)
 
         self._cut_at: Sequence[str] = ()
-        self._forbids_tools = self._drops_images = False
+        self._forbids_tools = self._drops_images = self._drops_usage = False
         self._schema: Arguments | None = None
         self._variant = self._original
         """The model with those adjustments made."""
@@ -100,6 +105,8 @@ class GuardedModel(AnyRunnable):
         elif stop and not self._cut_at and rejects(error, "stop"):
             self._cut_at = [stop] if isinstance(stop, str) else stop
             self.extra.pop("stop", None)
+        elif not self._drops_usage and rejects(error, "stream_options"):
+            self._drops_usage = True
         elif "logprobs" in self.extra and rejects(error, "logprobs"):
             del self.extra["logprobs"]
         elif self._schema and (rejected or type(error) is ValueError):  # Some clients check it.
@@ -124,6 +131,8 @@ class GuardedModel(AnyRunnable):
     ) -> Iterator[Any]:
         if self._cut_at:
             yield self.invoke(input, config, **kwargs)
+        elif self.model.is_retried:
+            yield self.invoke(input, config, **self.model.streaming | kwargs)
         else:
             variant, prompt = self._prepared(input)
             yield from variant.runnable.stream(prompt, config, **self.extra, **kwargs)
@@ -133,6 +142,8 @@ class GuardedModel(AnyRunnable):
     ) -> AsyncIterator[Any]:
         if self._cut_at:
             yield await self.ainvoke(input, config, **kwargs)
+        elif self.model.is_retried:
+            yield await self.ainvoke(input, config, **self.model.streaming | kwargs)
         else:
             variant, prompt = await self._aprepared(input)
             async for chunk in variant.runnable.astream(prompt, config, **self.extra, **kwargs):
@@ -153,6 +164,8 @@ class GuardedModel(AnyRunnable):
         if self._cut_at:
             arguments = without(arguments, ["stop"])
             base = base.model_copy(update={"stop": None}) if getattr(base, "stop", None) else base
+        if self._drops_usage and getattr(base, "stream_usage", None):
+            base = base.model_copy(update={"stream_usage": False})
         if self._forbids_tools and _has_tools(arguments):
             arguments = provider.forbidding_tools(arguments)
         if self._schema:

@@ -12,6 +12,7 @@ from langchain_core.messages import BaseMessage
 from langchain_core.runnables import Runnable, RunnableWithFallbacks
 from langchain_core.runnables.base import RunnableBindingBase
 from langchain_core.runnables.configurable import DynamicRunnable
+from langchain_core.runnables.retry import RunnableRetry
 from langchain_core.tools import BaseTool
 from pydantic import SecretStr
 
@@ -62,6 +63,10 @@ class Model:
         self.takes_images_from_tools = self.takes_images and provider.takes_images_from_tools
         """Whether an image may stand in a tool message, and not only in a user's."""
         models = list(_models_in(runnable))
+        self.is_retried = _is_retried(runnable)
+        """Whether it has `with_retry`, which applies to `invoke` and not to `stream`."""
+        self.streaming = {"stream": True} if all(map(_can_stream, models)) else {}
+        """The arguments under which `invoke` tells callbacks of each token."""
         self.connections = ConnectionGuard(models)
         for model in models:
             _remember_keys(model)
@@ -210,6 +215,21 @@ def _models_in(runnable: AnyRunnable) -> Iterator[LanguageModel]:
             yield from _models_in(choice)
 
 
+def _is_retried(runnable: AnyRunnable) -> bool:
+    if isinstance(runnable, RunnableWithFallbacks):
+        return any(map(_is_retried, runnable.runnables))
+    is_bound = isinstance(runnable, RunnableBindingBase)
+    return isinstance(runnable, RunnableRetry) or (
+        is_bound and _is_retried(vars(runnable)["bound"])
+    )
+
+
+def _can_stream(base: LanguageModel) -> bool:
+    if not isinstance(base, BaseChatModel) or base.disable_streaming:
+        return False
+    return type(base)._stream is not BaseChatModel._stream
+
+
 def _remember_keys(base: LanguageModel) -> None:
     """Register the model's keys for masking, so that they are never recorded."""
     settings = vars(base).values()
@@ -217,7 +237,7 @@ def _remember_keys(base: LanguageModel) -> None:
 
 
 def _with_streamed_usage(base: LanguageModel, arguments: Arguments) -> Bound:
-    silent = getattr(base, "stream_usage", True) is not True
+    silent = getattr(base, "stream_usage", True) is None
     return (base.model_copy(update={"stream_usage": True}) if silent else base), arguments
 
 

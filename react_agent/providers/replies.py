@@ -1,9 +1,10 @@
 """Reads what a provider says about its reply: how it ended, and how likely it was."""
 
 import math
+import re
 from typing import Any
 
-from langchain_core.exceptions import IncompleteStreamError, OutputParserException
+from langchain_core.exceptions import IncompleteStreamError, ModelError, OutputParserException
 from langchain_core.outputs import Generation
 
 from react_agent.known_secrets import head
@@ -26,6 +27,13 @@ _ENDING_KEYS = (
 )
 _CUT_OFF = ("length", "max_tokens", "max_output_tokens", "context_window")
 _REFUSED = ("refusal", "content_filter", "guardrail_intervened")
+_MALFORMED = ("malformed", "unexpected_tool_call", "too_many_tool_calls")
+_FAILED = re.compile(
+    r"\b(?:\w*error|failed|abort(?:ed)?|cancell?ed|incomplete|insufficient_system_resource"
+    r"|pause_turn|continuation|missing_thought_signature|other other|unload)\b"
+)
+"""Clients normalise any ending that they do not know to "other". Only Gemini's own is a failure."""
+_NOT_BEGUN = ("queued", "in_progress")
 _LONGEST_EXPLANATION = 500
 
 
@@ -37,7 +45,7 @@ def marked(reply: Generation, fault: str) -> Generation:
 def failure_of(reply: Generation | None, error: BaseException | None) -> BaseException | None:
     """What a model call failed with, given its reply and any `error` that it raised.
 
-    A refusal becomes `Halt`, and a stream that ended early becomes an error that is worth a retry.
+    A refusal becomes `Halt`, and a reply that is not whole becomes an error that is worth a retry.
     Either one comes before a parser's complaint about the same reply.
     """
     if error is not None and not isinstance(error, OutputParserException):
@@ -55,6 +63,11 @@ def failure_of(reply: Generation | None, error: BaseException | None) -> BaseExc
             "The model's stream ended without a finish reason, so its reply is incomplete. If the "
             "server never sends one, set require_finish_signal=False on the model."
         )
+    endings = _endings(metadata)
+    if any(mark in endings for mark in _NOT_BEGUN):  # A retry would queue, and pay for, another.
+        return ModelError("The response is still in the provider's queue. Set background=False.")
+    if _FAILED.search(endings) and not (is_truncated(reply) or has_broken_arguments(reply)):
+        return IncompleteStreamError(f"The provider did not finish its reply ({endings}).")
     return error
 
 
@@ -65,8 +78,10 @@ def is_truncated(reply: Generation | None) -> bool:
 
 
 def has_broken_arguments(reply: Generation | None) -> bool:
-    """Whether the arguments of a streamed tool call were not whole JSON."""
-    return reply is not None and BROKEN_ARGUMENTS in (reply.generation_info or ())
+    """Whether the provider found a tool call malformed, or its streamed JSON was not whole."""
+    metadata = metadata_of(reply)
+    endings = _endings(metadata)
+    return BROKEN_ARGUMENTS in metadata or any(mark in endings for mark in _MALFORMED)
 
 
 def has_finish_reason(reply: Generation) -> bool:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, fields
 from decimal import Decimal
 from functools import cached_property
@@ -84,6 +84,12 @@ class Limits:
             if measure(usage) > cap:
                 return Stop(reason, {name: float(cap) if name == "max_cost" else cap})
         return None
+
+    def room_after(self, usage: Usage) -> Iterator[tuple[StopReason, int | Decimal]]:
+        """What this usage leaves under each cap, with the reason that the cap stops work for."""
+        for name, cap in self.caps.items():
+            reason, measure = _CAPS[name]
+            yield reason, cap - min(measure(usage), cap)
 
     def out_of_iterations(self, iterations: int) -> Stop | None:
         """The stop for a run that may plan no further."""

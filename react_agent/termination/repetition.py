@@ -1,20 +1,36 @@
 """Stops a run that is stuck: it keeps repeating a tool call, or keeps failing."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
-from react_agent.records import Action, Progress, StepStatus, Stop, StopReason
+from react_agent.records import Action, Progress, Step, StepStatus, Stop, StopReason
 from react_agent.termination.conditions import Condition, any_of
+
+_MEMORY = 100
+"""How many steps back a call is remembered, which keeps a check's cost level in a long run."""
+_COMMENTARY = frozenset(
+    {"description", "explanation", "justification", "purpose", "intent"}
+    | {"rationale", "reason", "reasoning", "thought", "thoughts"}
+)
+"""Arguments in which a model says why it makes a call, and which it rewords each time."""
+_STORES_ITS_INPUT = re.compile(
+    r"(?:^|[\W_])(?i:add|append|book|create|insert|log|new|open|post|record|save|send|set|submit"
+    r"|update|write)(?![a-z])"
+)
+_READS_AS_FAILURE = re.compile(
+    r"\W*(?:error|invalid|failed|could not|cannot|unable|no (?:more )?results?)\b", re.IGNORECASE
+)
 
 
 @dataclass(frozen=True)
 class RepetitionTermination(Condition):
-    """Stops when the same call has given the same observation `max_repeats` times in one run.
+    """Stops when the same call gives the same result `max_repeats` times with no progress between.
 
-    The model is warned from the second time on. A call whose result changes, as in polling, does
-    not count as a repeat. Case, spacing and final punctuation in an input are ignored.
+    Progress is a call, or a result, that is new and did not fail. The model is warned from the
+    second time on. A tool opts out with `metadata={"repeatable": True}`.
     """
 
     max_repeats: int = 3
@@ -62,40 +78,48 @@ def with_repetition_guard(conditions: list[Condition]) -> list[Condition]:
 
 
 def _repeats(progress: Progress) -> Iterator[tuple[Action, int]]:
-    """The calls of the latest iteration that are repeats, and how often each has now happened."""
-    for step in reversed(progress.steps):
+    """The latest iteration's repeats, and in how many iterations since any progress each was made.
+
+    A refused call counts whatever came between, since each time it is put to a person again.
+    """
+    if not progress.steps or progress.steps[-1].iteration != progress.iteration:
+        return
+    steps = [step for step in progress.steps[-_MEMORY:] if step.action]
+    latest_first = reversed(range(len(steps)))
+    since = next((steps[n].iteration for n in latest_first if _is_progress(steps[n], steps[:n])), 0)
+    for step in reversed(steps):
         if step.iteration != progress.iteration:
             return
-        action, observation = step.action, step.observation
-        if action is None or step.status is StepStatus.UNUSABLE:
-            continue
-        tool, given = action.tool, _normalised(action.tool_input)
-        if step.status is StepStatus.REFUSED:  # A person may give another reason each time.
-            alike = [other for other in progress.steps if other.status is StepStatus.REFUSED]
-        else:
-            alike = [other for other in progress.steps if other.observation == observation]
-        inputs = [one.action.tool_input for one in alike if one.action and one.action.tool == tool]
-        if len(inputs) > 1 and (times := _count_alike(given, inputs)) > 1:
-            yield action, times
+        start = 0 if step.status is StepStatus.REFUSED else since
+        if start < step.iteration and step.action and step.status is not StepStatus.UNUSABLE:
+            alike = {one.iteration for one in steps if one.iteration >= start and _same(one, step)}
+            if len(alike) > 1 and not step.repeatable:
+                yield step.action, len(alike)
 
 
-def _count_alike(wanted: Any, inputs: list[Any]) -> int:
-    """How many of `inputs` equal `wanted` once they are normalised."""
-    if isinstance(wanted, str):
-        return [_normalised_text(one) for one in inputs if type(one) is str].count(wanted)
-    if isinstance(wanted, dict):
-        inputs = [one for one in inputs if type(one) is dict]
-        # Narrowing by one argument at a time spares normalising most inputs as a whole.
-        for key, value in wanted.items():
-            if isinstance(value, str):
-                inputs = [
-                    one
-                    for one in inputs
-                    if type(text := one.get(key)) is str and _normalised_text(text) == value
-                ]
-            elif not isinstance(value, dict | list):
-                inputs = [one for one in inputs if one.get(key) == value]
-    return list(map(_normalised, inputs)).count(wanted)
+def _is_progress(step: Step, earlier: Sequence[Step]) -> bool:
+    """Many tools return their errors as text, so a result that begins like one is a failure."""
+    if step.status is not StepStatus.OK or _READS_AS_FAILURE.match(step.observation or ""):
+        return False
+    return step.repeatable or not any(_same(one, step) for one in earlier)
+
+
+def _same(one: Step, other: Step) -> bool:
+    """Whether one call had one outcome in both. A person may refuse for another reason."""
+    if one.observation != other.observation and not (
+        one.status is other.status is StepStatus.REFUSED
+    ):
+        return False
+    assert one.action and other.action
+    return one.action.tool == other.action.tool and _input(one.action) == _input(other.action)
+
+
+def _input(action: Action) -> Any:
+    """What a call asks for, without its case, spacing, final punctuation and commentary."""
+    given = action.tool_input
+    if isinstance(given, dict) and not _STORES_ITS_INPUT.search(action.tool):
+        given = {name: value for name, value in given.items() if name not in _COMMENTARY} or given
+    return _normalised(given)
 
 
 def _normalised(value: Any) -> Any:

@@ -91,7 +91,8 @@ def test_a_call_with_an_unknown_outcome_keeps_its_reservation(service, way, turn
 
 @streamed
 @pytest.mark.parametrize("text", [action("echo", "ha"), answer("First you")], ids=len)
-def test_a_stream_that_ends_early_is_a_failed_call(service, way, text):
+def test_a_stream_that_ends_early_is_a_failed_call(service, way, text, monkeypatch):
+    monkeypatch.setattr("react_agent.providers.failures._FIRST_WAIT", 0)
     service.script = [Turn(text, fault="drop")]
     record = way.run(service, [echo], native=False)
     assert (record.reason, record.usage.tool_calls) == ("model_error", 0)

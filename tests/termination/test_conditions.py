@@ -204,14 +204,14 @@ def test_confidence_may_come_from_logprobs_or_a_function(build, server):
 
 @both_kinds
 def test_a_repeat_is_pointed_out_and_then_stopped(build):
-    model = ScriptedModel([action("echo", text) for text in "abacad"])
+    model = ScriptedModel([action("echo", text) for text in "abbabd"])
     conditions = [] if build is own else [RepetitionTermination()]
     record = enter(
         build(model, [echo], termination=conditions, early_stopping_method="force")
     ).record
     assert (record.reason, record.iterations) == ("repetition", 5)
     assert ["same call" in call[-1].text[-130:] for call in model.calls[:4]] == [0, 0, 0, 1]
-    assert record.steps[2].observation == "a"
+    assert record.steps[2].observation == "b"
 
 
 def test_polling_whose_result_changes_is_no_repeat():

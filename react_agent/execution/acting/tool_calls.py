@@ -55,6 +55,7 @@ class ToolCaller:
     def call(
         self, run: Run, callbacks: RunCallbacks, given: ToolInput, call_id: str | None = None
     ) -> Call:
+        run.note_tool(self.tool)
         timeout = run.settings.tool_timeout if self.timeout is None else self.timeout
         is_async = self._is_async(run, timeout)
         watch = ToolWatch(self.tool, callbacks.child(is_async=run.is_async))

@@ -78,6 +78,7 @@ class StockPlanner(Planner):
         self._stock, self._inputs, self._trim = stock, inputs, trim
         if stock.model and not self.guarded:
             run.guard_connections(stock.model.connections)
+            self._caller.unguarded_retries = stock.model.retries
         self._agent = stock.with_model(self.guarded) if self.guarded else stock.agent
 
     def _plan(self) -> Flow[Reply]:

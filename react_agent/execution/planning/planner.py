@@ -18,7 +18,13 @@ from react_agent.execution.judge import NoClosingAnswer
 from react_agent.execution.run import Run
 from react_agent.execution.state import Pair, Reply
 from react_agent.metering.pricing import Unpriced
-from react_agent.providers.failures import is_interruption, is_rate_limit, is_transient, retry_delay
+from react_agent.providers.failures import (
+    came_after_success,
+    is_interruption,
+    is_rate_limit,
+    is_transient,
+    retry_delay,
+)
 from react_agent.providers.guarded import GuardedModel
 from react_agent.providers.model import Model
 from react_agent.providers.replies import failure_of
@@ -56,6 +62,8 @@ class ModelCaller:
     model: GuardedModel | None
     on_reply: Callable[[float], object] = lambda seconds: None
     """Gets the seconds that each successful call took."""
+    unguarded_retries: int = 0
+    """The client's own setting, for a model that is called as it is."""
     outbox: Outbox | None = None
     """What is put in it during a call is given out at once."""
 
@@ -91,10 +99,16 @@ class ModelCaller:
                 throttle.hold(retry_delay(error, rate_limits))
                 rate_limits += 1
                 continue
-            if failures >= (self.model.retries if self.model else 0) or not is_transient(error):
+            if failures >= self._retries_after(error) or not is_transient(error):
                 raise error
             yield from self._sleep(retry_delay(error, failures))
             failures += 1
+
+    def _retries_after(self, error: BaseException) -> int:
+        """A client retries its own failed requests, unless a cap has turned that off."""
+        if came_after_success(error):
+            return self.model.model.retries if self.model else self.unguarded_retries
+        return self.model.retries if self.model else 0
 
     def _sleep(self, seconds: float) -> Flow[None]:
         sleep = asyncio.sleep if self.run.is_async else time.sleep
