@@ -158,6 +158,10 @@ class Approval:
     tool_input: str | dict[str, Any] | None = None
     reason: str = ""
 
+    def __post_init__(self) -> None:
+        if not isinstance(self.allowed, bool):  # The text "false" must not mean yes.
+            raise TypeError(f"An Approval's `allowed` is True or False, not {self.allowed!r}")
+
 
 class _WithArtifacts:
     """Artifacts are live objects of any size, so they are no dataclass field of a step.
@@ -289,6 +293,8 @@ class RunRecord(_WithState):
     """The `name=` of the agent that made the run."""
     pending: tuple[Action, ...] = ()
     """The calls that a run with the reason `awaiting_approval` needs a decision on."""
+    review: int | None = None
+    """Which of the run's requests for approval those calls are, counting from 1."""
     correct: bool | None = None
     """The mark that a user gave the answer afterwards."""
     has_text: bool = True

@@ -86,12 +86,15 @@ def test_a_refund_is_approved_after_a_crash_and_runs_once(server, tmp_path):
         (waiting,) = client.get("/approvals", headers=signed("staff")).json()
         assert waiting["calls"][0]["tool_input"] == {"order": 17, "amount": 5}
 
-        def approve(_):
+        def approve(review):
             path = f"/approvals/{waiting['id']}"
-            return client.post(path, json={"allowed": True}, headers=signed("staff"))
+            return client.post(
+                path, json={"allowed": True, "review": review}, headers=signed("staff")
+            )
 
+        assert approve(waiting["review"] + 1).status_code == 409
         with ThreadPoolExecutor(4) as pool:
-            replies = list(pool.map(approve, range(4)))
+            replies = list(pool.map(approve, [waiting["review"]] * 4))
         assert {json.dumps(one.json()) for one in replies if one.status_code != 409} == {
             json.dumps(SOLVED)
         }

@@ -67,17 +67,23 @@ async def ask(
 @app.get("/approvals", dependencies=[Depends(staff_only)])
 def list_approvals() -> list[dict[str, Any]]:
     waiting = agent.monitor.runs(name=agent.name, reason="awaiting_approval")
-    return [{"id": run.id, "message": run.input, "calls": run.pending} for run in waiting]
+    return [
+        {"id": run.id, "review": run.review, "message": run.input, "calls": run.pending}
+        for run in waiting
+    ]
 
 
 @app.post("/approvals/{run_id}", dependencies=[Depends(staff_only)])
 async def decide(
-    run_id: str, allowed: Annotated[bool, Body()], reason: Annotated[str, Body()] = ""
+    run_id: str,
+    allowed: Annotated[bool, Body()],
+    review: Annotated[int | None, Body()] = None,
+    reason: Annotated[str, Body()] = "",
 ) -> Ticket:
-    """Decide a ticket's pending calls. Its time limit and budget go on applying."""
-    customer = Customer(run_id.partition(":")[0])
+    """Decide the calls that were listed with this `review`. The ticket's limits go on applying."""
+    customer, decision = Customer(run_id.partition(":")[0]), Approval(allowed, reason=reason)
     try:
-        result = await agent.aresume(run_id, Approval(allowed, reason=reason), context=customer)
+        result = await agent.aresume(run_id, decision, review=review, context=customer)
     except SetupError as error:
         raise HTTPException(409, str(error)) from None
     return result.structured_response

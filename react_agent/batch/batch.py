@@ -70,7 +70,8 @@ def run_batch(
     `agent` is an executor, or for a cluster a function that builds one. `budget` is in dollars for
     the whole batch, and needs a cost cap on the agent. `rate` is in model calls a minute. Rows that
     ended for a reason in `rerun` start again; those in `resume` continue from their last step.
-    `scheduler` is a Dask `Client` or its address. Every row's tools get `context`.
+    `scheduler` is a Dask `Client` or its address. Every row's tools get `context`, and the same
+    questions under another context are another batch.
 
     `grader(output, expected)` returns a bool or a score, and may be async. It also gets the row's
     columns and the run's record if it has parameters named `row` and `record`.
@@ -92,18 +93,18 @@ def run_batch(
     scorer = Scorer(grader, monitor, has_expected=expected is not None)
     if expected is None and not scorer.grades_without_expected:
         _suggest_expected(table)
-    batch_id = f"{plain(name or (source.name if source else 'questions'))}@{fingerprint(executor)}"
+    name = f"{plain(name or (source.name if source else 'questions'))}@{fingerprint(executor)}"
     continued = _parse_reasons(resume)
     repeated = _parse_reasons(rerun) | continued
 
     def job_for(row: Row) -> Job:
-        job = Job(row.inputs, [f"batch:{batch_id}"], Limits(max_cost=row_cap))
+        job = Job(row.inputs, [f"batch:{store.id}"], Limits(max_cost=row_cap))
         if row.answer and row.answer.reason in continued:
             return replace(job, resume=monitor.get(row.answer.run_id), steps=row.answer.steps)
         return job
 
     with ExitStack() as stack:
-        store = stack.enter_context(closing(BatchStore(monitor, batch_id)))
+        store = stack.enter_context(closing(BatchStore(monitor, name, scope.context)))
         total = Budget(Limits(max_cost=budget), spent=Usage(cost=store.claim(rows)))
         workers: Workers
         if scheduler is None:
@@ -130,7 +131,7 @@ def run_batch(
         )
         with bar.progress:
             stopped = "budget" if dispatcher.run(pending) else dispatcher.stopped
-    result = BatchResult(batch_id, table, rows, float(total.spent.cost or 0), stopped)
+    result = BatchResult(store.id, table, rows, float(total.spent.cost or 0), stopped)
     if out is not None:
         result.write(out)
     return result

@@ -1,18 +1,25 @@
 """Keeps each row's cost and answer in the batch's journal, so that the batch can resume."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from dataclasses import asdict
 from decimal import Decimal
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from react_agent.batch.rows import Answer, Row
 from react_agent.errors import SetupError
+from react_agent.execution.context_binding import bind, digest_under, is_bound_to
 from react_agent.monitoring.monitor import TerminationMonitor
 from react_agent.records import RunRecord
 from react_agent.runtime.cancellation import CancelToken
 from react_agent.serialising import jsonable
 from react_agent.storage.errors import LeaseHeldError, LeaseLostError, StoreError
+
+if TYPE_CHECKING:
+    from react_agent.storage.journal import Journal
+    from react_agent.storage.storage import Storage
 
 _WRITE_TIMEOUT = 60.0  # Long, because a batch has to stop if it cannot write to its store.
 _RELEASE_TIMEOUT = 2.0
@@ -21,9 +28,15 @@ _RELEASE_TIMEOUT = 2.0
 class BatchStore:
     """If the monitor has no database, this keeps the records, but cannot resume the batch."""
 
-    def __init__(self, monitor: TerminationMonitor, batch: str) -> None:
+    def __init__(self, monitor: TerminationMonitor, name: str, context: Any) -> None:
         self._monitor, self._store = monitor, monitor._sql_store
-        self._journal = self._store.storage.journal("batch", batch) if self._store else None
+        self._journal: Journal | None = None
+        binding = _binding_of(self._store.storage, name, context) if self._store else bind(None)
+        is_plain = is_bound_to(binding, context)
+        self.id = name if is_plain else f"{name}-{digest_under(binding, context)[:16]}"
+        """The same questions under another context are another batch."""
+        if self._store:
+            self._journal = self._store.storage.journal("batch", self.id)
         self.token = CancelToken()
         """Cancelled if another process may have taken the batch over."""
 
@@ -31,10 +44,7 @@ class BatchStore:
         """Take the batch, load the rows' earlier answers, and return the total charged so far."""
         if self._journal is None:
             return Decimal(0)
-        try:
-            self.token = self._journal.claim()
-        except LeaseHeldError as held:
-            raise SetupError(f"Process {held.pid} is running this batch already.") from None
+        self.token = _claim(self._journal)
         stored = self._journal.read()
         latest = {entry["key"]: entry for entry in stored.entries} if stored else {}
         for row in rows:
@@ -79,6 +89,40 @@ class BatchStore:
     def _entry(self, row: Row) -> dict[str, Any]:
         answer = row.answer and _dump_answer(row.answer, with_text=self._monitor._store_text)
         return {"key": row.key, "charged": str(row.charged), "answer": answer}
+
+
+def _claim(journal: Journal) -> CancelToken:
+    try:
+        return journal.claim()
+    except LeaseHeldError as held:
+        raise SetupError(f"Process {held.pid} is running this batch already.") from None
+
+
+def _binding_of(storage: Storage, name: str, context: Any) -> str:
+    """The binding of the batch with this plain name, whose key serves for every other context.
+
+    That batch has no context. If an earlier release began it, it goes to the first that asks.
+    """
+    journal = storage.journal("batch", name)
+
+    def stored_binding() -> str:
+        return stored.identity if (stored := journal.ask(journal.read)) else ""
+
+    try:
+        if binding := stored_binding():
+            return binding
+        try:
+            _claim(journal)
+        except SetupError:
+            if binding := stored_binding():  # Another call began at the same moment.
+                return binding
+            raise
+        stored = journal.ask(journal.read)
+        binding = (stored and stored.identity) or bind(context if stored else None)
+        journal.result(journal.write(identity=binding), _WRITE_TIMEOUT)
+        return binding
+    finally:
+        journal.close()
 
 
 def _dump_answer(answer: Answer, *, with_text: bool) -> Any:

@@ -15,6 +15,9 @@ from react_agent.serialising import dump
 from react_agent.views.text import counted, pending_call_text
 
 RunId = Annotated[str, typer.Argument(help="The id that `ask --id` was given.")]
+Review = Annotated[
+    int | None, typer.Option(help="The review that you read. Needed after a run's first.")
+]
 
 
 def pending(
@@ -29,7 +32,7 @@ def pending(
     with plain_errors(), open_existing(db) as monitor:
         records = list(monitor.runs(reason=StopReason.AWAITING_APPROVAL))
     if json:
-        fields = ("id", "name", "timestamp", "input", "pending")
+        fields = ("id", "name", "timestamp", "input", "review", "pending")
         print(dump([{name: getattr(record, name) for name in fields} for record in records], str))
         return
     console = Console()
@@ -37,6 +40,7 @@ def pending(
         print_line(console, "Run", f"{record.id}, since {record.timestamp:%Y-%m-%d %H:%M %Z}")
         print_line(console, "  Agent", record.name or "")
         print_line(console, "  Question", record.input or "")
+        print_line(console, "  Review", str(record.review or ""))
         for number, call in enumerate(record.pending, start=1):
             print_line(
                 console, f"  Pending {number}", pending_call_text(call.tool, call.tool_input)
@@ -49,6 +53,7 @@ def pending(
 def approve(
     agent: AgentOptions,
     run_id: RunId,
+    review: Review = None,
     only: Annotated[
         list[int] | None,
         typer.Option(help="Allow the call with this number, and deny the rest. Repeatable."),
@@ -74,22 +79,28 @@ def approve(
             for at, call in calls.items()
         ]
 
-    _resume(agent, run_id, decide, json=json)
+    _resume(agent, run_id, review, decide, json=json)
 
 
 @with_agent_options
 def deny(
     agent: AgentOptions,
     run_id: RunId,
+    review: Review = None,
     reason: Annotated[str, typer.Option(help="What to tell the model.")] = "",
     json: Json = False,
 ) -> None:
     """Refuse a run's pending calls, and go on with it. It keeps its flags, except for --tools."""
-    _resume(agent, run_id, lambda record: Approval(False, reason=reason), json=json)
+    _resume(agent, run_id, review, lambda record: Approval(False, reason=reason), json=json)
 
 
 def _resume(
-    agent: AgentOptions, run_id: str, decide: Callable[[RunRecord], Any], *, json: bool
+    agent: AgentOptions,
+    run_id: str,
+    review: int | None,
+    decide: Callable[[RunRecord], Any],
+    *,
+    json: bool,
 ) -> None:
     from react_agent.runtime.drivers import drive
 
@@ -98,7 +109,9 @@ def _resume(
         decision, call = decide(record), {"run_id": run_id, "has_consumer": True}
         run_and_exit(
             agent.on_top_of(saved_flags),
-            lambda built: drive(built._invocation(None, call, is_async=False).decide(decision)),
+            lambda built: drive(
+                built._invocation(None, call, is_async=False).decide(decision, review)
+            ),
             json=json,
         )
 

@@ -38,7 +38,7 @@ def _print_json(agent: AgentOptions, start: Start) -> RunRecord:
         *_, end = start(agent.build())
     assert isinstance(end, EndEvent)
     record = end.result.record
-    names = (*_JSON_FIELDS, "pending") if record.pending else _JSON_FIELDS
+    names = (*_JSON_FIELDS, "review", "pending") if record.pending else _JSON_FIELDS
     fields = {name: getattr(record, name) for name in names} | {"details": jsonable(record.details)}
     usage = record.usage.as_numbers()
     print(dump({"output": answer_text(end.result), **fields, "usage": usage}, str))
@@ -55,6 +55,7 @@ def _follow(agent: AgentOptions, start: Start) -> RunRecord:
         print(f"Pending {number}: {pending_call_text(call.tool, call.tool_input)}")
     if record.pending:
         tools = [word for path in agent.tools or () for word in ("--tools", str(path))]
-        command = plain(shlex.join(["react-agent", "approve", record.id, *tools]))
+        words = ["react-agent", "approve", record.id, *tools, "--review", str(record.review)]
+        command = plain(shlex.join(words))
         print(f"To go on, run this or `deny`{' with the same --db' if agent.db else ''}: {command}")
     return record

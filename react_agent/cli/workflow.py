@@ -78,7 +78,7 @@ def resume(
     ] = None,
     text: Annotated[str | None, typer.Argument(help="The edited text, or feedback.")] = None,
     node: Annotated[str | None, typer.Option(help="Decide only if it waits at this node.")] = None,
-    review: Annotated[int | None, typer.Option(help="Decide only this review, by number.")] = None,
+    review: Annotated[int | None, typer.Option(help="The review that you read, by number.")] = None,
     file: Annotated[Path | None, typer.Option(help="The definition, if it has moved.")] = None,
     db: Db = None,
     model: Model = None,

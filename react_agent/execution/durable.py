@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import json
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, partial
 from typing import TYPE_CHECKING, Any
 from uuid import UUID
@@ -15,6 +15,7 @@ from pydantic import TypeAdapter
 from react_agent.errors import SetupError
 from react_agent.execution.acting.approval import as_approval
 from react_agent.execution.acting.tool_calls import Toolbox
+from react_agent.execution.context_binding import checked_binding
 from react_agent.execution.durable_start import Start
 from react_agent.execution.journal import RunJournal
 from react_agent.execution.scope import Scope
@@ -71,6 +72,7 @@ class DurableRun:
         self._journal = self._store.storage.journal("run", self.id)
         self._wait = _STORE_WAIT if seconds is None else min(seconds, _STORE_WAIT)
         self._given: Mapping[str, Any] = {}
+        self._binding = ""
         self._stored: Contents | None = None
         self.lease: Lease | None = None
         self.start: Start | None = None
@@ -94,14 +96,14 @@ class DurableRun:
         stored: Contents | None = seen
         if seen.status != "finished":
             stored = yield from self._read_under_lease(None)
-        # If another process has decided meanwhile, this decision is not for what is pending now.
-        return (yield from self._go_on_from(stored, _has_result(stored, stored == seen)))
+        return (yield from self._go_on_from(stored, _has_result(stored, can_decide=True)))
 
-    def decide(self, decision: Any, toolbox: Toolbox, context: Any) -> None:
+    def decide(self, decision: Any, review: int | None, toolbox: Toolbox) -> None:
         """Check the decision against the pending calls. If it is wrong, they stay pending."""
-        waiting, stored = self.state.latest, self._stored
-        if not (stored and stored.status == "suspended" and isinstance(waiting, AwaitingApproval)):
-            return  # A process died after it had the decision. Nobody has seen any later calls.
+        if not self._is_waiting_for(review):
+            return  # The run had this decision already, and goes on from where it was cut off.
+        waiting, context = self.state.latest, self.scope.context
+        assert isinstance(waiting, AwaitingApproval)
         count = len(waiting.positions)
         given = decision if isinstance(decision, list | tuple) else [decision] * count
         if len(given) != count:
@@ -132,10 +134,13 @@ class DurableRun:
         """Create the run if it is new, and count what it has used if it is not."""
         journal, stored = self._journal, self._stored
         if stored is None:
-            header, identity = jsonable(start.to_document(), str), self._identity(self._given)
+            header = jsonable(start.to_document(), str)
+            identity = ":".join([*self._digests(self._given), self._binding])
             created = journal.write(identity=identity, header=header, also=self._check_id_is_free)
             yield from self._wait_for(partial(journal.result, created, self._wait))
-        elif stored.progress:
+        elif not stored.identity.endswith(self._binding):  # Release 0.2 stored no binding.
+            journal.write(identity=f"{stored.identity}:{self._binding}")
+        if stored and stored.progress:
             usage = _usage_adapter().validate_python(stored.progress["usage"])
             yield from self._read_store(partial(scope.resume, usage, stored.progress["elapsed"]))
         return RunJournal(journal, self._store, self.state, scope)
@@ -146,6 +151,24 @@ class DurableRun:
             self._journal.close()
             self._journal.writer.wait(min(self._wait, 1.0) if self.lease else 0)
 
+    def _is_waiting_for(self, review: int | None) -> bool:
+        """Raise if the decision may be for other calls than those that the run was suspended for.
+
+        One that names no review can only be for the first.
+        """
+        meant, latest = 1 if review is None else review, self.state.reviews()
+        if meant == latest:
+            return isinstance(self.state.latest, AwaitingApproval)
+        is_suspended = self._stored is not None and self._stored.status == "suspended"
+        if not is_suspended and (review is None or review in range(1, latest)):
+            return False
+        named = "names no review" if review is None else f"is for review {review!r}"
+        now = f"waiting for review {latest}" if is_suspended else "not waiting for a review"
+        raise SetupError(
+            f"This decision {named}, but run {self.id!r} is {now}. Nothing was changed. "
+            "Give the review that was read, with review= or --review."
+        )
+
     def _check_id_is_free(self, connection: Connection) -> None:
         if self._store.has(connection, self.id):
             raise SetupError(f"The monitor has another run with the id {self.id!r}.")
@@ -154,21 +177,29 @@ class DurableRun:
         self._stored = stored
         if stored and stored.header:
             self.start = Start.from_document(stored.header)
+        self.state = RunState(from_documents(stored.entries if stored else ()))
         if stored and has_result:
             record = yield from self._read_store(partial(self._monitor.get, self.id))
+            if record.pending:  # A record from release 0.2 has no number.
+                record = replace(record, review=record.review or self.state.reviews())
             inputs = self.start.inputs if self.start else None
             return StoredResult(record, stored.progress["outputs"], inputs)
-        self.state = RunState(from_documents(stored.entries if stored else ()))
         return None
 
     def _read(self, inputs: Mapping[str, Any] | None) -> Flow[Contents | None]:
         stored = yield from self._read_store(self._journal.read)
-        if stored and stored.identity.partition(":")[0] != self._identity({}).partition(":")[0]:
+        name, question = self._digests(inputs or {})
+        its_name, its_question, *binding = (
+            stored.identity.split(":") if stored else (name, question)
+        )
+        if its_name != name:
             raise SetupError(f"The run {self.id!r} belongs to an agent with another name.")
-        if stored and inputs is not None and stored.identity != self._identity(inputs):
+        if inputs is not None and its_question != question:
             raise SetupError(
                 f"The run {self.id!r} was started with another question. Use a new run_id."
             )
+        work = f"The run {self.id!r}"
+        self._binding = checked_binding("".join(binding), self.scope.context, work)
         return stored
 
     def _read_under_lease(self, inputs: Mapping[str, Any] | None) -> Flow[Contents | None]:
@@ -195,13 +226,13 @@ class DurableRun:
         value: T = call.value
         return value
 
-    def _identity(self, inputs: Mapping[str, Any]) -> str:
+    def _digests(self, inputs: Mapping[str, Any]) -> list[str]:
         """Digests of the agent's name and of the question. The history may grow between calls."""
         question = {name: value for name, value in inputs.items() if name not in HISTORY}
         texts = (
             json.dumps(jsonable(part, str), sort_keys=True) for part in (self._agent_name, question)
         )
-        return ":".join(hashlib.sha256(text.encode()).hexdigest() for text in texts)
+        return [hashlib.sha256(text.encode()).hexdigest() for text in texts]
 
 
 def _has_result(stored: Contents | None, can_decide: bool) -> bool:

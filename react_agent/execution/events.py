@@ -125,7 +125,8 @@ class EndEvent(Event):
     def to_dict(self) -> dict[str, Any]:
         record = self.result.record
         summary = {
-            name: getattr(record, name) for name in ("id", "reason", "answer_source", "pending")
+            name: getattr(record, name)
+            for name in ("id", "reason", "answer_source", "pending", "review")
         }
         output = well_formed(answer_text(self.result))
         details = well_formed(jsonable(summary, str))

@@ -136,24 +136,39 @@ class ReActExecutor(RunSettings, AgentExecutor):
         return end.result
 
     def resume(
-        self, run_id: str, decision: Decision, config: RunnableConfig | None = None, **kwargs: Any
+        self,
+        run_id: str,
+        decision: Decision,
+        config: RunnableConfig | None = None,
+        *,
+        review: int | None = None,
+        **kwargs: Any,
     ) -> RunResult:
         """Decide the pending calls of a run that is `awaiting_approval`, and go on with it.
 
         `decision` is a bool or an `Approval` for all of `record.pending`, or a list with one for
-        each. It takes the same keyword arguments as `invoke`. Give `context=` again, since that is
-        never stored. If the run has been decided already, this returns its result.
+        each. `review` is the `record.review` that was decided on, and may be left out only for the
+        first. If the run waits for another, this raises `SetupError` and changes nothing. If it has
+        finished, this returns its result.
+
+        It takes the same keyword arguments as `invoke`, and needs the same `context=` again.
         """
         invocation = self._invocation(config, kwargs | {"run_id": run_id}, is_async=False)
-        end: EndEvent = finish(invocation.decide(decision))
+        end: EndEvent = finish(invocation.decide(decision, review))
         return end.result
 
     async def aresume(
-        self, run_id: str, decision: Decision, config: RunnableConfig | None = None, **kwargs: Any
+        self,
+        run_id: str,
+        decision: Decision,
+        config: RunnableConfig | None = None,
+        *,
+        review: int | None = None,
+        **kwargs: Any,
     ) -> RunResult:
         """`resume`, for async code."""
         invocation = self._invocation(config, kwargs | {"run_id": run_id}, is_async=True)
-        end: EndEvent = await afinish(invocation.decide(decision))
+        end: EndEvent = await afinish(invocation.decide(decision, review))
         return end.result
 
     def events(

@@ -147,7 +147,7 @@ class Invocation:
         finally:
             durable.close()
 
-    def decide(self, decision: Any) -> Flow[None]:
+    def decide(self, decision: Any, review: int | None) -> Flow[None]:
         """Go on with a suspended durable run."""
         durable = self._durable_run()
         try:
@@ -156,7 +156,7 @@ class Invocation:
                     stored, stored.inputs or {"input": unmasked(stored.record).input}
                 )
             else:
-                durable.decide(decision, self.agent.toolbox, durable.scope.context)
+                durable.decide(decision, review, self.agent.toolbox)
                 yield from self._run(None, durable)
         finally:
             durable.close()
@@ -256,7 +256,8 @@ class Invocation:
             if self.on_end:
                 self.on_end(vars(error)["record"], error)
             raise
-        return (yield from run.record(ending, pending=decider.pending, **fields))
+        review = run.state.reviews() if decider.pending else None
+        return (yield from run.record(ending, pending=decider.pending, review=review, **fields))
 
     def _durable_run(self) -> DurableRun:
         settings, handlers = self.settings, self.chain.manager.handlers

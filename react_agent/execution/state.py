@@ -147,6 +147,10 @@ class RunState:
     def latest(self) -> Entry | None:
         return self.entries[-1] if self.entries else None
 
+    def reviews(self) -> int:
+        """How many times the run has been suspended for approval."""
+        return sum(isinstance(entry, AwaitingApproval) for entry in self.entries)
+
     def stop(self) -> Stop | None:
         return next((entry.stop for entry in self.entries if isinstance(entry, Stopped)), None)
 

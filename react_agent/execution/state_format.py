@@ -103,7 +103,7 @@ def from_documents(documents: Iterable[dict[str, Any]]) -> Iterator[Entry]:
             case "awaiting_approval":
                 yield AwaitingApproval(tuple(document["positions"]))
             case "calls_started":
-                yield CallsStarted(tuple(Approval(**one) for one in document["decisions"]))
+                yield CallsStarted(tuple(map(_approval, document["decisions"])))
             case "stopped":
                 yield Stopped(Stop(document["reason"], document["details"]))
             case "summary":
@@ -124,6 +124,11 @@ def _reply(document: dict[str, Any], actions: "_ActionReader") -> Reply:
         document["confidence"],
         document["truncated"],
     )
+
+
+def _approval(fields: dict[str, Any]) -> Approval:
+    """Release 0.2 took any true value for an approval, and stored it as it was."""
+    return Approval(bool(fields["allowed"]), fields["tool_input"], fields["reason"])
 
 
 def _action_fields(action: AgentAction) -> dict[str, Any]:

@@ -59,6 +59,8 @@ class SuspendedRun:
     answer: SavedAnswer | None
     entries: list[dict[str, Any]]
     """The run's state, as `state_format` writes it."""
+    context_binding: str | None = None
+    """`None` if an earlier release suspended the run."""
 
     def to_document(self) -> dict[str, Any]:
         """Only JSON's types are used, since every checkpointer can store and load those."""

@@ -9,6 +9,7 @@ from langgraph.config import get_config
 from langgraph.errors import GraphDrained, GraphInterrupt, GraphRecursionError, ParentCommand
 
 from react_agent.execution.callbacks import RunCallbacks
+from react_agent.execution.context_binding import checked_binding
 from react_agent.execution.recording import add_to_traces
 from react_agent.execution.run import Ending, Run
 from react_agent.execution.scope import open_scope
@@ -42,6 +43,10 @@ class RunLifetime:
         self._id, self._resumed_id = str(graph.manager.run_id), earlier.id if earlier else None
         if earlier and not graph.is_replay:  # A replay is a second run, with the same beginning.
             self._id, self._resumed_id = earlier.id, earlier.resumed_id
+        self._binding = None
+        if graph.can_be_resumed:
+            binding = earlier.context_binding if earlier else None
+            self._binding = checked_binding(binding, context, "This thread's unfinished run")
         self._token = PassiveToken()
         settings = settings.joined(filter(is_condition, graph.manager.handlers))
         settings.name = get_config()["metadata"].get("lc_agent_name")
@@ -134,6 +139,7 @@ class RunLifetime:
             stop=self.tools.stop,
             answer=answer,
             entries=list(self._saved_entries),
+            context_binding=self._binding,
         ).to_document()
 
     def _restore(self, earlier: SuspendedRun) -> None:

@@ -135,7 +135,8 @@ class TerminationMiddleware(AgentMiddleware[TerminationState, Any, Any]):
     def _begin_turn(self, state: State, context: Any) -> Flow[dict[str, Any]]:
         update: dict[str, Any] = {"stop_reason": None} if state.get("stop_reason") else {}
         if state.get(SUSPENDED):
-            yield from self._lifetime(state, context).record_as_abandoned()
+            unbound = {**state, SUSPENDED: state[SUSPENDED] | {"context_binding": None}}
+            yield from self._lifetime(unbound, context).record_as_abandoned()
             update[SUSPENDED] = None
         self._run({**state, **update}, context)
         messages = with_every_result(state["messages"], self._settings.words.say("no_result"))

@@ -49,6 +49,8 @@ class WorkflowStatus:
     score: float | None = None
     was_retried: bool = False
     """Whether the run once ended with a failed node, and so has a record already."""
+    context_binding: str | None = None
+    """`None` until a run from an earlier release is resumed."""
 
     def mark_interrupted(self) -> None:
         """Record that the run was cut off. The node that was running will run again."""

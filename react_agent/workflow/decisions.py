@@ -3,6 +3,7 @@
 from typing import Any
 
 from react_agent.errors import SetupError
+from react_agent.execution.text import as_text
 from react_agent.workflow.definition import Definition
 from react_agent.workflow.state import State, node_to_retry
 
@@ -23,6 +24,16 @@ def check_review(
     )
 
 
+def check_is_first(run_id: str, state: State, waiting_at: str, node: str | None) -> None:
+    """A decision that names no review is for the run's first, or for the first at its `node`."""
+    if any(node in (None, earlier["node"]) for earlier in state["reviews"]):
+        raise SetupError(
+            f"This decision names no review, but run {run_id!r} is waiting for review "
+            f"{len(state['reviews']) + 1} at node {waiting_at!r}. Nothing was changed. "
+            "Give the review that was read, with review= or --review."
+        )
+
+
 def check_decision(
     definition: Definition, state: State, waiting_at: str | None, decision: Any, text: Any
 ) -> None:
@@ -32,5 +43,5 @@ def check_decision(
     if decision not in allowed:
         choices = ", ".join(one or "none" for one in allowed)
         raise SetupError(f"The decision here must be one of: {choices}.")
-    if decision == "edit" and text is None:
-        raise SetupError("To edit, give the new text.")
+    if decision == "edit" and (text is None or not as_text(text).strip()):
+        raise SetupError("To edit, give the new text. It cannot be empty.")

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from react_agent.errors import SetupError
+from react_agent.execution.context_binding import checked_binding
 from react_agent.execution.scope import open_scope
 from react_agent.execution.text import as_text
 from react_agent.metering.prices import Price
@@ -75,6 +76,8 @@ class WorkflowExecution:
             "callbacks": self.runner.callback.handlers(),
         }
         scope = self.runner.scope
+        work = f"Run {status.id!r}"
+        status.context_binding = checked_binding(status.context_binding, scope.context, work)
         scope.resume(status.usage, status.elapsed + journal.claim_time)
         journal.limit_waits(scope.cancellation)
         # Usage is saved before each call, so a call in flight still counts if the process dies.

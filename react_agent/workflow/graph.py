@@ -20,7 +20,14 @@ from react_agent.workflow.nodes.base import CARRIED_KEYS, Node, NodeContext, Nod
 from react_agent.workflow.nodes.control import HumanReviewNode, LoopNode
 from react_agent.workflow.stage_runner import StageRunner
 from react_agent.workflow.stages import Stage
-from react_agent.workflow.state import State, decisions_by_text, full_state, review_of, rounds_of
+from react_agent.workflow.state import (
+    State,
+    decisions_by_text,
+    full_state,
+    review_of,
+    rounds_after_edit,
+    rounds_of,
+)
 
 EXECUTION_KEY = "__react_agent_execution"
 """Where the graph's nodes find their `Execution`, among the config's `configurable` values."""
@@ -106,6 +113,8 @@ def _state_update(
         update["stop"] = jsonable(result.stop, str)
     if isinstance(node, HumanReviewNode):
         update["reviews"] = [*state["reviews"], review_of(node.id, values)]
+        if values["decision"] == "edit":
+            update["rounds"] = rounds_after_edit(state, as_text(values.get("output", "")))
     if result.rounds is not None:
         others = [loop for loop in state["open_loops"] if loop != node.id]
         update["rounds"] = state["rounds"] | {node.id: list(map(asdict, result.rounds))}

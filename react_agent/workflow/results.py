@@ -1,5 +1,6 @@
 """The events and the result of a workflow run."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from importlib.util import find_spec
@@ -58,7 +59,7 @@ class WorkflowResult:
 
     def plot(self) -> Any:
         """A matplotlib figure of the scores by round."""
-        scores = [one.score for one in self.rounds]
+        scores = [math.nan if one.score is None else one.score for one in self.rounds]
         return plotting().plot_scores(
             scores, [self.threshold] * len(scores) if self.threshold else []
         )

@@ -17,12 +17,27 @@ class Round:
     """A text and its review. A round that is not `accepted` cannot pass, whatever its score."""
 
     output: str
-    score: float
+    score: float | None
+    """`None` for a person's edit that nobody has scored."""
     feedback: str = ""
     accepted: bool = True
     compliant: bool = True
     decision: Decision | None = None
     """What a person decided about this text, if anyone reviewed it."""
+    replaced_score: float = 0.0
+    """For such an edit, the score of the draft that it replaced."""
+
+    @property
+    def rank(self) -> float:
+        """What a loop's rules go by. An edit takes the place of the draft that it replaced."""
+        return self.replaced_score if self.score is None else self.score
+
+    @property
+    def shown_score(self) -> str:
+        return "-" if self.score is None else f"{self.score:g}"
+
+    def edited(self, text: str) -> "Round":
+        return Round(text, None, decision="edit", replaced_score=self.rank)
 
 
 @dataclass(frozen=True)
@@ -48,7 +63,7 @@ class ExitRules:
         last = rounds[-1]
         if self.target == math.inf:
             return last.decision in APPROVALS
-        return last.accepted and last.score >= self.threshold(len(rounds))
+        return last.accepted and last.rank >= self.threshold(len(rounds))
 
     def failures(self, rounds: Sequence[Round]) -> int:
         """How many rewrites in a row have failed. The first round is a draft, so never counts."""
@@ -56,7 +71,7 @@ class ExitRules:
 
     def stop_after(self, rounds: Sequence[Round]) -> Stop | None:
         """Why the loop must stop after these rounds, or `None` if it continues."""
-        scores = [one.score for one in rounds]
+        scores = [one.rank for one in rounds]
         is_relaxed = scores[-1] < self.target < math.inf
         met = StopReason.QUALITY_MET_RELAXED if is_relaxed else StopReason.QUALITY_MET
         for reason, applies in (
@@ -82,7 +97,7 @@ class ExitRules:
             return rounds[-1]
         return max(
             rounds,
-            key=lambda one: (one.decision != "send_back", one.compliant, one.score),
+            key=lambda one: (one.decision != "send_back", one.compliant, one.rank),
             default=None,
         )
 

@@ -180,6 +180,6 @@ def _has_whole_answer(record: RunRecord) -> bool:
 
 def _steps(rounds: Sequence[Round]) -> tuple[Step, ...]:
     return tuple(
-        Step(number, one.output, observation=f"Score: {one.score:g}\n{one.feedback}".strip())
+        Step(number, one.output, observation=f"Score: {one.shown_score}\n{one.feedback}".strip())
         for number, one in enumerate(rounds, start=1)
     )

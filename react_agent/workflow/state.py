@@ -1,7 +1,7 @@
 """The state of a workflow run, which is checkpointed between nodes."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
+from dataclasses import asdict, replace
 from itertools import pairwise
 from typing import Any, TypedDict, cast, get_args
 
@@ -80,6 +80,16 @@ def rounds_of(state: State, loop: str | None) -> list[Round]:
     decisions = decisions_by_text(state)
     rounds = (Round(**one) for one in state["rounds"].get(loop or "", ()))
     return [replace(one, decision=decisions.get(one.output, one.decision)) for one in rounds]
+
+
+def rounds_after_edit(state: State, text: str) -> dict[str, list[dict[str, Any]]]:
+    """`rounds`, with a person's edit in the place of a draft that a loop has already counted."""
+    rounds, replaced = dict(state["rounds"]), as_text(state["values"].get("output", ""))
+    for loop in state["open_loops"]:
+        *earlier, last = rounds[loop]
+        if last["output"] == replaced != text:
+            rounds[loop] = [*earlier, asdict(Round(**last).edited(text))]
+    return rounds
 
 
 def output_and_score(values: Mapping[str, Any]) -> dict[str, Any]:

@@ -29,7 +29,7 @@ from react_agent.tools.calculator import calculator
 from react_agent.tools.clock import current_time
 from react_agent.tools.search import web_search
 from react_agent.workflow.checkpoints import Checkpoints, WorkflowStatus
-from react_agent.workflow.decisions import check_decision, check_review
+from react_agent.workflow.decisions import check_decision, check_is_first, check_review
 from react_agent.workflow.definition import Definition, read_definition
 from react_agent.workflow.drawing import mermaid
 from react_agent.workflow.execution import CompiledWorkflow, WorkflowExecution
@@ -93,7 +93,7 @@ class Workflow:
         """Start a run, and return when it ends, reaches a `human_review` node or is paused.
 
         `context` is your own data for the agents' tools and for conditions. It is never stored,
-        so pass it again to `resume`.
+        and `resume` needs the same one again.
         """
         given = jsonable({"input": inputs} if isinstance(inputs, str) else inputs, str)
         self._check_variables(given)
@@ -128,6 +128,7 @@ class Workflow:
 
         `node` and `review` say which review the decision is for, as in a result's `waiting_at`
         and `review`. If the run has moved on since, this raises `SetupError` and changes nothing.
+        Without `review`, a decision is for the run's first review, or for the first at `node`.
         """
         compiled = self._compiled  # This comes first, since the checkpoint may need a model's key.
         with self._journal_of(run_id, cancel) as journal:
@@ -143,6 +144,8 @@ class Workflow:
             check_review(run_id, state, waiting_at, node, review)
             check_decision(self._definition, state, waiting_at, decision, text)
             if waiting_at:
+                if review is None:
+                    check_is_first(run_id, state, waiting_at, node)
                 record = execution.run(Command(resume={"decision": decision, "text": text}))
             elif failed := node_to_retry(state):
                 record = execution.retry(failed)

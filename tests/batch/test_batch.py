@@ -3,8 +3,10 @@ import re
 import threading
 from collections import Counter
 from decimal import Decimal
+from typing import Annotated
 
 import pytest
+from langchain_core.tools import InjectedToolArg, StructuredTool
 
 from react_agent import (
     CallBasedTermination,
@@ -286,3 +288,18 @@ def test_a_file_that_windows_saved_is_the_same_batch_as_a_clean_one(
         source.write_bytes(form.format(question).encode(saved_as))
         assert run_batch(own(model, []), source, monitor=monitor).summary["accuracy"] == 1
     assert len(model.calls) == 1
+
+
+def test_another_context_is_another_batch(db):
+    def whose(text: str, customer: Annotated[str, InjectedToolArg]) -> str:
+        """Name the customer."""
+        return customer
+
+    model = ScriptedModel(lambda sent: action("whose", "?"))
+    tool = StructuredTool.from_function(whose, return_direct=True)
+    with TerminationMonitor(db) as monitor:
+        agent = own(model, [tool], monitor=monitor)
+        for name in ("c1", "c2", "c1", "c2"):
+            result = run_batch(agent, ["Who?"], context={"customer": name}, progress=False)
+            assert [row["output"] for row in result] == [name]
+    assert len(model.calls) == 2

@@ -49,8 +49,12 @@ def test_the_flags_of_ask_go_on_applying(cli, server, refunds):
     server.script = [FIVE, action("refund", {"order": 17, "amount": 500}), answer("Stopped")]
     cli(*ASK, "--max-iterations", 2, "--instructions", "Be kind.", "--model", "openai:gpt-4.1")
     assert "--tools" in cli("approve", "t-17").stderr
-    assert cli("approve", *RUN).exit_code == 4
-    denied = json.loads(cli("deny", *RUN, "--reason", "Too much.", "--json").stdout)
+    second = cli("approve", *RUN)
+    assert (second.exit_code, "--review 2" in second.stdout) == (4, True)
+    assert "Review: 2" in cli("pending").stdout
+    for stale in ((), ("--review", 1)):
+        assert "waiting for review 2" in cli("approve", *RUN, *stale).stderr
+    denied = json.loads(cli("deny", *RUN, "--review", 2, "--reason", "Too much.", "--json").stdout)
     assert (denied["reason"], refunds()) == ("max_iterations", ["17 5.0"])
     last = server.requests[-1]
     assert last["model"] == "gpt-4.1"

@@ -1,9 +1,15 @@
 import asyncio
 import time
+from pathlib import Path
+from typing import Annotated
 
 import pytest
+from langchain_core.tools import tool
+from pydantic import AfterValidator, BaseModel
 
-from react_agent import Approval, Chat
+from react_agent import Approval, Chat, TerminationMonitor
+from react_agent.execution.acting.approval import edited
+from react_agent.serialising import dump
 from react_agent.testing import ScriptedModel, action, answer, tool_calls
 from tests.agents import echo, enter, own, own_native, stock
 
@@ -73,3 +79,48 @@ def test_the_executors_approver_and_the_chats_must_both_allow(executors, chats):
     chat = Chat(own(model, [echo], require_approval=[echo], approver=lambda call: executors))
     record = chat.send("Why?", approver=lambda call: chats).record
     assert record.usage.tool_calls == (executors and chats)
+
+
+@pytest.mark.parametrize("allowed", ["false", "", 1, None])
+def test_an_approval_takes_only_a_boolean(allowed):
+    with pytest.raises(TypeError, match="True or False"):
+        Approval(allowed)
+
+
+class Payment(BaseModel):
+    amount: Annotated[int, AfterValidator(lambda dollars: dollars * 100)]
+    memo: str
+
+
+@pytest.mark.parametrize("durable", [False, True])
+@pytest.mark.parametrize(("times", "cents"), [(1, 500), (2, 1000)])
+def test_an_edit_is_in_the_terms_that_were_shown(tmp_path, durable, times, cents):
+    paid = []
+
+    @tool(args_schema=Payment)
+    def pay(amount, memo):
+        """Pay an amount in dollars."""
+        paid.append((amount, memo))
+
+    def edit(call):
+        return Approval(True, {"amount": call.tool_input["amount"] * times, "memo": "Rent"})
+
+    model = ScriptedModel([tool_calls(("pay", {"amount": 5, "memo": "?"})), "done"])
+    options = {"monitor": TerminationMonitor(tmp_path / "db")} if durable else {"approver": edit}
+    agent = own_native(model, [pay], require_approval=[pay], **options)
+    for call in agent.invoke("Pay.", run_id="t" if durable else None).record.pending:
+        agent.resume("t", edit(call))
+    assert paid == [(cents, "Rent")]
+
+
+def test_an_input_that_is_shown_as_json_and_sent_back_makes_the_same_call():
+    seen = []
+
+    def remove(path: Path, count: int) -> None:
+        """Remove files."""
+        seen.append((path, count))
+
+    model = ScriptedModel([tool_calls(("remove", {"path": "old", "count": "2"})), "done"])
+    options = {"approver": lambda call: edited(call, dump(call.tool_input, str))}
+    enter(own_native(model, [remove], require_approval=[remove], **options))
+    assert seen == [(Path("old"), 2)]

@@ -102,7 +102,39 @@ def test_a_decision_does_not_reach_the_next_call(shop):
     agent = shop.agent(FIVE, tool_calls(("refund", {"order": 17, "amount": 500})))
     agent.invoke("Refund.", run_id="t")
     record = agent.resume("t", True).record
-    assert (record.pending[0].tool_input["amount"], shop.refunds) == (500, [5])
+    assert (record.pending[0].tool_input["amount"], record.review, shop.refunds) == (500, 2, [5])
+    for stale in (None, 1, 3, "2"):
+        with pytest.raises(SetupError, match="waiting for review 2"):
+            agent.resume("t", True, review=stale)
+    assert (agent.monitor.get("t").review, shop.refunds) == (2, [5])
+    done = shop.agent("Done").resume("t", True, review=2).record
+    assert (done.review, shop.refunds) == (None, [5, 500])
+
+
+def test_a_decision_that_comes_again_after_a_crash_only_lets_the_run_go_on(shop):
+    shop.agent(FIVE).invoke("Refund.", run_id="t")
+    shop.crash = True
+    with pytest.raises(KeyboardInterrupt):
+        shop.agent("Unused").resume("t", True, review=1)
+    agent = shop.agent(tool_calls(("refund", {"order": 17, "amount": 500})))
+    with pytest.raises(SetupError, match="not waiting"):
+        agent.resume("t", True, review=2)
+    assert (agent.resume("t", True, review=1).record.review, shop.refunds) == (2, [5])
+
+
+def test_a_run_belongs_to_its_context(shop):
+    ada, bob = ({"customer": name} for name in ("ada-4711", "bob"))
+    agent = shop.agent(FIVE, "Done")
+    agent.invoke("Refund.", run_id="t", context=ada)
+    for _ in ("waiting", "finished"):
+        for other in (bob, None):
+            with pytest.raises(SetupError, match="another context"):
+                agent.invoke("Refund.", run_id="t", context=other)
+            with pytest.raises(SetupError, match="another context"):
+                agent.resume("t", True, context=other)
+        assert agent.resume("t", True, context=dict(ada))["output"] == "Done"
+    assert shop.refunds == [5]
+    assert not any(b"ada-4711" in file.read_bytes() for file in shop.db.parent.glob("runs.db*"))
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,7 @@ from langchain.agents.middleware import HumanInTheLoopMiddleware, after_model
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import Command, interrupt
 
-from react_agent import Price, TerminationMonitor
+from react_agent import Price, SetupError, TerminationMonitor
 from react_agent.testing import ScriptedModel, tool_calls
 from tests.agents import echo
 from tests.forks import output_of
@@ -88,6 +88,17 @@ def test_a_reviewer_may_edit_the_state_before_approving(kind):
     agent.run(given=None, config=THREAD)
     assert ending(agent.run(given=APPROVE, config=THREAD)) == ("max_iterations", "So far")
     assert (agent.record.usage.model_calls, agent.record.steps[0].observation) == (2, "edited")
+
+
+def test_an_interrupted_run_refuses_another_context_but_a_new_turn_may_have_one():
+    agent = reviewed(endless(), max_iterations=2)
+    agent.graph.invoke(QUESTION, THREAD, context={"customer": "ada"})
+    with pytest.raises(SetupError, match="another context"):
+        agent.graph.invoke(APPROVE, THREAD, context={"customer": "bob"})
+    assert agent.graph.get_state(THREAD).values["messages"][-1].type == "ai"
+    result = agent.graph.invoke(None, THREAD, context={"customer": "ada"})
+    assert [one.text for one in result["messages"] if one.type == "tool"] == ["0"]
+    assert "__interrupt__" in agent.graph.invoke(QUESTION, THREAD, context={"customer": "bob"})
 
 
 def test_a_rejected_call_is_a_refused_step():

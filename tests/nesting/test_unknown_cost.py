@@ -55,7 +55,7 @@ def test_a_workflow_begun_with_an_unpriced_model_obeys_its_cap_at_every_resume(s
     before, capped = server.bill, {"termination": CostBasedTermination(CAP / 2), "prices": PRICES}
     while result.status == "suspended":
         with Workflow(definition, **options, **capped) as workflow:
-            result = workflow.resume(result.id, "approve")
+            result = workflow.resume(result.id, "approve", review=result.review)
     assert result.reason == "cost"
     assert 0 < server.bill - before <= CAP / 2
 

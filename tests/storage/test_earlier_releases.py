@@ -74,15 +74,20 @@ def test_durable_runs_go_on(monitor):
     assert [step.status for step in killed.steps] == ["ok", "failed", "answer"]
     assert (killed.usage.model_calls, len(model.calls), refunds) == (3, 1, [])
 
-    approved = agent.resume("waiting", True).record
+    approved = agent.resume("waiting", True, context="ada").record
+    with pytest.raises(SetupError, match="another context"):
+        agent.resume("waiting", True, context="bob")
     assert (approved.usage.model_calls, len(model.calls), refunds) == (2, 2, ["17"])
     assert monitor.budget("team", 5).spent == approved.usage.cost
 
 
-def test_a_half_done_batch_goes_on(monitor):
+@pytest.mark.parametrize("context", [None, "ada"])
+def test_a_half_done_batch_goes_on(monitor, context):
     agent, model = shop(monitor, [answer("Oslo"), answer("Lima")], print)
     for _ in range(2):
-        result = run_batch(agent, QUESTIONS, concurrency=1, budget=10, progress=False)
+        result = run_batch(
+            agent, QUESTIONS, concurrency=1, budget=10, progress=False, context=context
+        )
         assert [row["output"] for row in result] == ["Paris", "Rome", "Oslo", "Lima"]
         assert len(model.calls) == 2
         assert 1 < result.summary["charged"] < 1.01  # The killed row's cap stays charged.

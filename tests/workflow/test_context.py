@@ -5,7 +5,14 @@ from langchain.agents import create_agent
 from langchain.tools import ToolRuntime, tool
 from langchain_core.messages import AIMessage
 
-from react_agent import ReActExecutor, ReviewLoop, TerminationMonitor, Workflow, register_node
+from react_agent import (
+    ReActExecutor,
+    ReviewLoop,
+    SetupError,
+    TerminationMonitor,
+    Workflow,
+    register_node,
+)
 from react_agent.testing import ScriptedModel, action, answer
 from tests.workflow.graphs import HUMAN, agent, line
 
@@ -30,7 +37,7 @@ def asking():
     return ScriptedModel([action("who", "name"), answer("Done.")] * 4)
 
 
-async def test_each_call_of_a_workflow_gives_its_own_context(who, seen, tmp_path):
+async def test_each_run_of_a_workflow_has_its_own_context_and_refuses_another(who, seen, tmp_path):
     graph = line(agent(tools=["who"]), HUMAN, agent(id="again", tools=["who"]))
     checked = []
     with (
@@ -44,10 +51,12 @@ async def test_each_call_of_a_workflow_gives_its_own_context(who, seen, tmp_path
             termination=lambda progress: checked.append(progress.context),
         ) as workflow,
     ):
-        workflow.resume(workflow.run("Go", context="user-1").id, "approve", context="user-2")
+        workflow.resume(workflow.run("Go", context="user-1").id, "approve", context="user-1")
         *_, waiting = workflow.stream("Go", context="user-3")
-        await workflow.aresume(waiting.id, "approve", context="user-4")
-    assert seen == checked == ["user-1", "user-2", "user-3", "user-4"]
+        with pytest.raises(SetupError, match="another context"):
+            workflow.resume(waiting.id, "approve", context="user-1")
+        await workflow.aresume(waiting.id, "approve", context="user-3")
+    assert seen == checked == ["user-1", "user-1", "user-3", "user-3"]
     assert [file.name for file in tmp_path.iterdir() if b"user-" in file.read_bytes()] == []
 
 

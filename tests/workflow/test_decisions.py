@@ -16,7 +16,7 @@ SHIPPED = Path(__file__).parents[2] / "workflows" / "checked_answer.yaml"
 def decided(workflow, decisions, inputs="Write"):
     result = workflow.run(inputs)
     for decision in decisions:
-        result = workflow.resume(result.id, *decision)
+        result = workflow.resume(result.id, *decision, review=result.review)
     return result
 
 
@@ -95,6 +95,42 @@ def test_a_decision_that_names_its_node_cannot_reach_the_next():
     with pytest.raises(SetupError, match=r"for node 'person'.*review 2 at node 'legal'"):
         workflow.resume(first.id, "approve", node=first.waiting_at)
     assert workflow.status(first.id).waiting_at == second.waiting_at == "legal"
+
+
+def test_a_decision_that_names_no_review_is_only_for_the_first():
+    workflow = Workflow(line(agent(), HUMAN, HUMAN | {"id": "legal"}), model=drafts())
+    run_id = workflow.resume(workflow.run("Write").id, "approve").id
+    with pytest.raises(SetupError, match="names no review"):
+        workflow.resume(run_id, "approve")
+    assert workflow.resume(run_id, "approve", node="legal").status == "finished"
+
+    workflow = Workflow(without_target(looping(agent(), HUMAN)), model=drafts())
+    run_id = workflow.resume(workflow.run("Write").id, *BACK, node="person").id
+    with pytest.raises(SetupError, match="names no review"):
+        workflow.resume(run_id, *BACK, node="person")
+
+
+def test_an_edit_on_the_continue_edge_is_shown_to_the_agent_and_is_the_result():
+    graph, model = looping(agent(), vote([voter(60, 70)]), max_rounds=2), drafts()
+    graph["nodes"].append(HUMAN)
+    next(edge for edge in graph["edges"] if edge["to"] == "context")["to"] = "person"
+    graph["edges"].append({"from": "person", "to": "context"})
+    result = decided(Workflow(graph, model=model), [EDIT])
+    assert (result.output, result.score) == ("mine", None)
+    assert "mine" in model.calls[1][-1].text
+
+
+@pytest.mark.parametrize("build", [line, looping])
+def test_an_edit_cannot_be_empty_and_has_no_score(build):
+    workflow = Workflow(build(agent(), vote([voter(95)]), HUMAN), model=drafts())
+    waiting = workflow.run("Write")
+    for empty in ("", " \n"):
+        with pytest.raises(SetupError, match="empty"):
+            workflow.resume(waiting.id, "edit", empty)
+    result = workflow.resume(waiting.id, *EDIT)
+    assert (result.output, result.score, result.values.get("score")) == ("mine", None, None)
+    assert all(one.score is None for one in result.rounds)
+    assert "mine" in result._repr_html_()
 
 
 def test_a_decision_that_names_its_review_cannot_reach_the_next_round():

@@ -154,7 +154,7 @@ def test_a_persons_decisions(db, decisions, reason, output):
         with reopened() as workflow:
             with pytest.raises(SetupError, match="approve, edit, send_back, stop"):
                 workflow.resume(result.id)
-            result = workflow.resume(result.id, *decision)
+            result = workflow.resume(result.id, *decision, review=result.review)
     assert (result.reason, result.output, result.nodes["end"]) == (reason, output, "completed")
     assert result.usage.model_calls == 2 * len(model.calls) == 2 * len(decisions)
     assert ("Shorter." in model.calls[-1][-1].text) == (len(decisions) == 2)

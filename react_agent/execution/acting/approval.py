@@ -18,6 +18,7 @@ from react_agent.execution.state import AwaitingApproval
 from react_agent.records import Action, Approval, Stop, StopReason
 from react_agent.runtime.effects import Call, Flow
 from react_agent.schemas import InvalidValue
+from react_agent.serialising import jsonable
 from react_agent.termination.halt import Halt
 from react_agent.tools.adapt import real_names
 
@@ -95,9 +96,22 @@ class Decider:
 
     def _request(self, action: AgentAction) -> ApprovalRequest:
         arguments, context = self._toolbox.callers[action.tool].arguments, self._run.scope.context
-        checked = arguments.checked(action.tool_input, context)
+        shown = _shown(arguments, action.tool_input, context)
         call_id = vars(action).get("tool_call_id")
-        return ApprovalRequest(action.tool, checked, call_id, context=context, arguments=arguments)
+        return ApprovalRequest(action.tool, shown, call_id, context=context, arguments=arguments)
+
+
+def _shown(arguments: Arguments, given: ToolInput, context: Any) -> ToolInput:
+    """The input to show a person. Sent back as an edit, it must make the very same call.
+
+    An edit goes through the tool's validators. If those would change the checked values again, as
+    from dollars to cents, the person sees the input as the tool's validators are going to get it.
+    """
+    checked = arguments.checked(given, context)
+    with suppress(InvalidValue):
+        if arguments.checked(jsonable(checked, str), context) == checked:
+            return checked
+    return arguments.named(given)
 
 
 def _approvers_of(run: Run) -> list[Approver]:
@@ -116,7 +130,7 @@ def _seek_approval(run: Run, request: ApprovalRequest) -> Flow[Approval]:
             return approval
         if approval.tool_input is not None:
             edit = request.check_edit(approval.tool_input)
-            request = replace(request, tool_input=request.arguments.checked(edit, request.context))
+            request = replace(request, tool_input=_shown(request.arguments, edit, request.context))
     return Approval(True, edit)
 
 

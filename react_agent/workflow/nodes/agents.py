@@ -18,7 +18,13 @@ from react_agent.runtime.effects import Call, Flow
 from react_agent.termination.halt import Halt
 from react_agent.termination.presets import LimitSettings
 from react_agent.tools.adapt import as_tools
-from react_agent.workflow.nodes.base import Node, NodeContext, NodeResources, NodeResult
+from react_agent.workflow.nodes.base import (
+    VERDICT_KEYS,
+    Node,
+    NodeContext,
+    NodeResources,
+    NodeResult,
+)
 from react_agent.workflow.reviews import UnreadableReply, read_review
 from react_agent.workflow.stages import Stage, content_of, model_executor
 
@@ -110,9 +116,7 @@ class AgentNode(Agent, Node):
         result = yield from context.runner.run_stage(
             self.call(context, context.stages[0], "propose", 1)
         )
-        # These keys described the previous text, and `None` removes them.
-        stale = dict.fromkeys(("score", "passed", "feedback"))
-        return NodeResult({**stale, "output": as_text(content_of(result))})
+        return NodeResult(dict.fromkeys(VERDICT_KEYS) | {"output": as_text(content_of(result))})
 
 
 class VoteNode(Node):
@@ -148,12 +152,12 @@ class VoteNode(Node):
         if not cast:
             raise next(ballot for ballot in ballots if isinstance(ballot, Halt))
         # A voter that failed counts as a vote against.
-        share = sum(one.accepted and one.score >= self.pass_score for one in cast) / len(ballots)
+        share = sum(one.accepted and one.rank >= self.pass_score for one in cast) / len(ballots)
         # A unanimous vote passes even if the threshold is 1, so it is never a tie.
         tied = math.isclose(share, self.threshold) and share < 1
         return NodeResult(
             {
-                "score": round(mean(one.score for one in cast), 6),
+                "score": round(mean(one.rank for one in cast), 6),
                 "passed": self.tie == "accept" if tied else share >= self.threshold,
                 "feedback": "\n".join(dict.fromkeys(one.feedback for one in cast if one.feedback)),
                 "votes": [None if isinstance(one, Halt) else one.score for one in ballots],

@@ -16,7 +16,9 @@ from react_agent.workflow.rules import Decision, Round
 from react_agent.workflow.stage_runner import StageRunner
 from react_agent.workflow.stages import Stage, StepListener
 
-CARRIED_KEYS = ("input", "output", "score", "passed", "feedback", "context")
+VERDICT_KEYS = ("score", "passed", "feedback", "replaced_score")
+"""The keys that describe `output`, and so do not hold for a new text."""
+CARRIED_KEYS = ("input", "output", "context", *VERDICT_KEYS)
 """The keys that go from a node's input to its output without being named in `passthrough`."""
 
 

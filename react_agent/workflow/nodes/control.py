@@ -1,6 +1,7 @@
 """The nodes that control a workflow's flow. None of them calls a model."""
 
 import math
+from dataclasses import replace
 from typing import Any
 
 from langgraph.types import interrupt
@@ -9,7 +10,7 @@ from pydantic import Field
 from react_agent.execution.text import as_text
 from react_agent.prompts.wording import brief
 from react_agent.records import Stop, StopReason
-from react_agent.workflow.nodes.base import Node, NodeContext, NodeResult
+from react_agent.workflow.nodes.base import VERDICT_KEYS, Node, NodeContext, NodeResult
 from react_agent.workflow.rules import APPROVALS, ExitRules, Round
 from react_agent.workflow.stage_runner import stage_error
 
@@ -44,18 +45,23 @@ class LoopNode(Node):
         values = context.values
         is_stopped = values.get("decision") == "stop"
         decision = context.decision if is_stopped else values.get("decision", context.decision)
-        score = values.get("score", 0 if self.exit_on_score == math.inf else None)
+        needs_no_score = self.exit_on_score == math.inf
+        score = values.get("score", values.get("replaced_score", 0 if needs_no_score else None))
         if not isinstance(score, int | float) or isinstance(score, bool) or math.isnan(score):
             raise stage_error(f"The loop needs a number as its input's score, not {score!r}.")
         passed = decision in APPROVALS or (values.get("passed", True) and decision != "send_back")
         text, feedback = as_text(values.get("output", "")), as_text(values.get("feedback", ""))
-        rounds = [*context.rounds, Round(text, score, feedback, passed, passed, decision)]
+        latest = Round(text, score, feedback, passed, passed, decision)
+        if "score" not in values and "replaced_score" in values:
+            latest = replace(latest, score=None, replaced_score=score)
+        rounds = [*context.rounds, latest]
         stop = Stop(StopReason.HUMAN_STOP) if is_stopped else self.rules.stop_after(rounds)
         if stop is None:
             return NodeResult({"round": len(rounds)}, "continue", rounds)
         best = self.rules.best(rounds) or rounds[-1]
         chosen = {"output": best.output, "score": best.score, "feedback": best.feedback}
         chosen |= {"passed": best.accepted, "round": rounds.index(best) + 1}
+        chosen["replaced_score"] = best.rank if best.score is None else None
         return NodeResult(chosen, "exit", rounds, stop)
 
 
@@ -68,10 +74,13 @@ class ContextSynthesisNode(Node):
     def run(self, context: NodeContext) -> NodeResult:
         words, numbered = context.runner.words, list(enumerate(context.rounds, start=1))
         folded = max(len(numbered) - self.keep_last, 0)
-        parts = [words.say("round", round=n, **vars(one)) for n, one in numbered[folded:]]
+        parts = [
+            words.say("round", round=n, **vars(one) | {"score": one.shown_score})
+            for n, one in numbered[folded:]
+        ]
         if folded:
             lines = [
-                f"{n} ({one.score:g}): {brief(one.output)} / {brief(one.feedback)}"
+                f"{n} ({one.shown_score}): {brief(one.output)} / {brief(one.feedback)}"
                 for n, one in numbered[:folded]
             ]
             summary = words.summary("earlier_rounds", lines, max(1, self.max_summary_chars // 250))
@@ -91,8 +100,9 @@ class HumanReviewNode(Node):
         answer: dict[str, Any] = interrupt(self.message)
         decision, text = answer["decision"], answer["text"]
         values = {"decision": decision}
-        if decision == "edit":
-            values["output"] = text
+        if decision == "edit" and text != context.values.get("output"):
+            score = context.values.get("score", context.values.get("replaced_score"))
+            values |= dict.fromkeys(VERDICT_KEYS) | {"output": text, "replaced_score": score}
         if decision == "send_back":
             output = context.values.get("output", "")
             said = context.runner.words.say("sent_back", output=output, feedback=text or "")
