@@ -71,10 +71,12 @@ class ChatHistory:
         parts = [words.cut(turn.input, room)]
         if not turn.is_answered:
             parts.append(words.say("turn_unanswered"))
+        elif turn.is_cut_short:
+            parts.append(words.say("turn_stopped", answer=words.cut(turn.output, room)))
         if calls:
             parts.append(words.say("turn_calls", calls=words.cut("\n".join(calls), room)))
         messages: list[BaseMessage] = [HumanMessage("\n\n".join(parts))]
-        if turn.is_answered:
+        if turn.is_answered and not turn.is_cut_short:
             messages.append(AIMessage(words.cut(turn.output, room)))
         return well_formed_messages(messages)  # The agent may hide its model from us.
 

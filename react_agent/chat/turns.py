@@ -56,6 +56,12 @@ class Turn:
         """Whether `output` came from the agent, rather than being our note that it stopped."""
         return self.record.answer_source not in (None, AnswerSource.FORCED)
 
+    @property
+    def is_cut_short(self) -> bool:
+        """Whether `output` is only what could be said when the work was stopped."""
+        record = self.record
+        return record.answer_source == AnswerSource.GENERATED or record.reason == "truncated"
+
     def public_record(self) -> RunRecord:
         """The record with the message as its input, since the run's input may include history."""
         return replace(self.record, input=redact(self.input))

@@ -90,7 +90,7 @@ class ReActExecutor(RunSettings, AgentExecutor):
 
         `tools` are `BaseTool`s, toolkits, or functions with type hints and a docstring.
         `protocol="tools"` uses native tool calls. `prompt` replaces the packaged prompt, and
-        `instructions` adds to it. `examples` are chat messages that come before the question.
+        `instructions` adds to it. `examples` are chat messages to quote in the system text.
         `options` are any of the executor's fields.
 
         With `response_format` (a Pydantic model, a dataclass, a `TypedDict` or a JSON schema), the

@@ -31,7 +31,7 @@ from react_agent.execution.run import Ending, Run
 from react_agent.execution.scope import Scope, open_scope
 from react_agent.execution.settings import RunSettings
 from react_agent.execution.state import RunState
-from react_agent.execution.text import answer_text, as_text
+from react_agent.execution.text import answer_text, question_text
 from react_agent.metering.sizing import InputBounds
 from react_agent.providers.model import Model
 from react_agent.records import AnswerSource, RunRecord
@@ -233,9 +233,8 @@ class Invocation:
     ) -> Flow[tuple[Ending, RunRecord]]:
         """The loop, with its record stored whether it returns or raises."""
         agent, resumed = self.agent, self.resume
-        question = inputs.get("input", next(iter(inputs.values()), None))
         fields = {
-            "input": None if question is None else as_text(question),
+            "input": question_text(inputs),
             "resumed_id": resumed.id if resumed else None,
             "kind": "continuation" if resumed else "agent",
             "model": agent.model.fixed_name if agent.model else None,

@@ -289,15 +289,6 @@ class Run:
         self.scope.clock.set_aside = 0.0
         self.scope.meter.begin_closing(in_a_hurry=self.scope.clock.limit < math.inf)
 
-    def forced_answer(self, stop: Stop) -> Reply:
-        """The answer that needs no call: why the run stopped, and the last thing it learned."""
-        words = self.judge.words
-        text = words.say("stopped", reason=stop.reason)
-        seen = [step for step in self.state.steps if step.action and step.observation is not None]
-        if seen := [step for step in seen if step.status is StepStatus.OK] or seen:
-            text += "\n" + words.say("last_observation", observation=seen[-1].observation)
-        return self.judge.answer(text, text)
-
     def record(self, ending: Ending, **fields: Any) -> Flow[tuple[Ending, RunRecord]]:
         """Apply any fallback, and store the record. `fields` are those that only callers know."""
         record = self.scope.seal(

@@ -68,6 +68,12 @@ def _head(value: Any, room: int) -> tuple[Any, int]:
     return kept if is_dict else [*kept.values()], room
 
 
+def question_text(inputs: dict[str, Any]) -> str | None:
+    """The question among an agent's inputs, as text."""
+    question = inputs.get("input", next(iter(inputs.values()), None))
+    return None if question is None else as_text(question)
+
+
 def answer_text(values: dict[str, Any]) -> str:
     """The answer among an agent's return values, as text."""
     answer = values["output"] if "output" in values else next(iter(values.values()), "")

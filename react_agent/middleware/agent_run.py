@@ -35,7 +35,7 @@ class AgentRun:
     def __init__(self, lifetime: RunLifetime) -> None:
         self.lifetime = lifetime
         self._run, self._tools = lifetime.run, lifetime.tools
-        self._planner = RequestPlanner(self._run, lifetime.callbacks)
+        self._planner = RequestPlanner(self._run, lifetime.callbacks, lifetime.question)
         self._unfinished = self._run.judge.words.say("unfinished")
         self._notes = self._tools.advice()
         self._is_unchecked = False

@@ -39,7 +39,7 @@ class RunLifetime:
         earlier: SuspendedRun | None,
     ) -> None:
         self.graph, self._was_resumed = graph, earlier is not None
-        self._question = earlier.question if earlier else question
+        self.question = earlier.question if earlier else question
         self._id, self._resumed_id = str(graph.manager.run_id), earlier.id if earlier else None
         if earlier and not graph.is_replay:  # A replay is a second run, with the same beginning.
             self._id, self._resumed_id = earlier.id, earlier.resumed_id
@@ -129,7 +129,7 @@ class RunLifetime:
             id=self._id,
             resumed_id=self._resumed_id,
             parent_id=self._parent_id,
-            question=self._question,
+            question=self.question,
             model=scope.meter.model,
             usage=scope.budget.committed(),
             nested_usage=self._recorder.nested_usage,
@@ -184,4 +184,4 @@ class RunLifetime:
         yield from self.run.record_error(error, **self._fields())
 
     def _fields(self) -> dict[str, Any]:
-        return {"input": self._question, "tags": self._tags, "resumed_id": self._resumed_id}
+        return {"input": self.question, "tags": self._tags, "resumed_id": self._resumed_id}

@@ -7,6 +7,8 @@ from typing import Any
 
 from langchain.agents.middleware.types import ModelRequest
 from langchain_core.runnables import ensure_config
+from langchain_core.runnables.config import merge_configs
+from langgraph.constants import TAG_NOSTREAM
 
 from react_agent.execution.callbacks import RunCallbacks
 from react_agent.execution.planning.planner import ModelCaller, guarded_model
@@ -23,6 +25,8 @@ class ModelGuard:
         self._run, self._callbacks, self._caller = caller.run, callbacks, caller
         self.request: ModelRequest[Any]
         """The latest request, with the edits of later middleware."""
+        self.is_hidden = False
+        """Whether to keep the model's tokens out of the graph's stream of messages."""
         self._is_needed = self._forbids_tools = False
         self._latest: GuardedModel | None = None
         self._latest_settings: Any = None
@@ -79,13 +83,17 @@ class ModelGuard:
 
     def _invoke(self, base: Any, input: Any, config: Any = None, **arguments: Any) -> Any:
         with self._guarded(base, arguments) as guarded:
-            return guarded.invoke(input, config)
+            return guarded.invoke(input, self._config(config))
 
     async def _ainvoke(self, base: Any, input: Any, config: Any = None, **arguments: Any) -> Any:
+        config = self._config(config)
         with self._guarded(base, arguments) as guarded:
             if guarded.model.is_async:
                 return await guarded.ainvoke(input, config)
             return await on_own_thread(guarded.invoke, input, config)
+
+    def _config(self, config: Any) -> Any:
+        return merge_configs(config, {"tags": [TAG_NOSTREAM]}) if self.is_hidden else config
 
     @contextmanager
     def _guarded(self, base: Any, arguments: dict[str, Any]) -> Iterator[GuardedModel]:

@@ -1,6 +1,6 @@
 """Plans by passing `create_agent`'s own request on to its model, under the run's guards."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -13,6 +13,7 @@ from langchain_core.tools import BaseTool
 
 from react_agent.execution.answer_format import AnswerFormat
 from react_agent.execution.callbacks import RunCallbacks
+from react_agent.execution.closing import Closing
 from react_agent.execution.judge import NoClosingAnswer
 from react_agent.execution.planning.planner import Planner
 from react_agent.execution.run import Run
@@ -20,11 +21,9 @@ from react_agent.execution.state import Reply, with_note
 from react_agent.middleware.history import latest_reply, with_shorter_results
 from react_agent.middleware.models import ModelGuard
 from react_agent.parsing import ReActOutputParser
-from react_agent.providers.failures import is_cut_off, is_overflow
+from react_agent.providers.failures import is_cut_off
 from react_agent.providers.replies import is_truncated
-from react_agent.records import StopReason
 from react_agent.runtime.effects import Call, Flow
-from react_agent.termination.halt import Halt
 
 Handler = Callable[[ModelRequest[Any]], Any]
 
@@ -32,8 +31,9 @@ Handler = Callable[[ModelRequest[Any]], Any]
 class RequestPlanner(Planner):
     """`prepare` gives it the request for the next `plan` or `close`, which set `response`."""
 
-    def __init__(self, run: Run, callbacks: RunCallbacks) -> None:
+    def __init__(self, run: Run, callbacks: RunCallbacks, question: str | None) -> None:
         super().__init__(run, callbacks, None, report_usage=True)
+        self._question = question or ""
         self._guard = ModelGuard(callbacks, self._caller)
         self._request: ModelRequest[Any]
         self._handler: Handler
@@ -79,9 +79,21 @@ class RequestPlanner(Planner):
             return judge.answer(str(message.text), str(message.text))  # No model wrote this.
         return self._carry_out(self.run.judge.reply(message, meter.latest, structure), message)
 
-    def _close(self) -> Flow[Reply]:
-        instruction = HumanMessage(self.run.judge.words.say("native_closing"))
-        self._request = self._request.override(messages=[*self._request.messages, instruction])
+    def close(self) -> Flow[Reply]:
+        reply = yield from super().close()
+        if self._closing and self._closing.notice:
+            assert reply.finish is not None
+            said = latest_reply(self.response.result) or AIMessage("")
+            text = reply.finish.return_values["output"]
+            self.response = ModelResponse([said.model_copy(update={"content": text})])
+        return reply
+
+    def _task(self) -> tuple[str, Collection[str]]:
+        parser = self.run.judge.parser
+        return self._question, parser.tool_index.names if parser else ()
+
+    def _close(self, closing: Closing) -> Flow[Reply]:
+        self._guard.is_hidden = closing.may_change_answer
         message = yield from self._reply()
         if self.has_failed:
             raise NoClosingAnswer(str(message.text))
@@ -113,9 +125,7 @@ class RequestPlanner(Planner):
 
     def _shorten_prompt(self, error: BaseException) -> bool:
         """Only the closing call is shortened. Otherwise that is the job of other middleware."""
-        reason = error.stop.reason if isinstance(error, Halt) else None
-        too_long = reason in (StopReason.COST, StopReason.TOKENS) or is_overflow(error)
-        if not (self.run.closing and too_long):
+        if not self.run.closing:
             return False
         if shorter := with_shorter_results(self._request.messages, self.run.judge.words):
             self._request = self._request.override(messages=shorter)
@@ -127,4 +137,7 @@ class RequestPlanner(Planner):
             text, system = run.judge.words.say("confidence"), request.system_message
             asking = SystemMessage(with_note(system.content, text) if system else text)
             request = request.override(system_message=asking)
+        if self._closing:
+            instruction = HumanMessage(self._closing.instruction(labelled=False))
+            request = request.override(messages=[*request.messages, instruction])
         return Call("model", partial(self._handler, self._guard.pass_on(request)), run.is_async)

@@ -37,7 +37,7 @@ class Prompt:
         tools: Sequence[BaseTool],
         *,
         native: bool,
-        examples: Sequence[BaseMessage] = (),
+        examples: str | None = None,
         custom: UserPrompt | None = None,
         instructions: str | None = None,
     ) -> None:
@@ -67,17 +67,15 @@ class Prompt:
         return [key for key in dict.fromkeys(["input", *required]) if key not in automatic]
 
     def opening(self, inputs: Mapping[str, Any], extra: str | None) -> list[BaseMessage]:
-        """The first messages. Instructions and `extra` join the system text; examples follow it."""
+        """The first messages. Instructions, examples and `extra` join the system text."""
         messages: list[BaseMessage] = [self._system]
         if self.template:
             messages = self._from_template(inputs)
-        added = [text for text in (self.instructions, extra) if text]
+        added = [text for text in (self.instructions, self.examples, extra) if text]
         if added and isinstance(messages[0], SystemMessage):
             added.insert(0, messages.pop(0).text)
         if added:
             messages.insert(0, SystemMessage("\n\n".join(added)))
-        after_system = int(isinstance(messages[0], SystemMessage))
-        messages[after_system:after_system] = self.examples
         return messages
 
     def _from_template(self, inputs: Mapping[str, Any]) -> list[BaseMessage]:

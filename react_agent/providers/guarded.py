@@ -69,6 +69,7 @@ class GuardedModel(AnyRunnable):
         self._cut_at: Sequence[str] = ()
         self._forbids_tools = self._drops_images = self._drops_usage = False
         self._schema: Arguments | None = None
+        self._grammar: str | None = None
         self._variant = self._original
         """The model with those adjustments made."""
         self._latest_messages: Sequence[BaseMessage] = ()
@@ -96,6 +97,12 @@ class GuardedModel(AnyRunnable):
         self._adjust()
         return True
 
+    def request_grammar(self, grammar: str) -> None:
+        """Hold the replies to a GBNF grammar, if the provider takes one. A schema overrides it."""
+        if self.model.provider.with_grammar(self.model.base, self.model.bound, grammar):
+            self._grammar = grammar
+            self._adjust()
+
     def drop_rejected(self, error: BaseException) -> bool:
         """Go on without the optional thing that this error is about. False if there is none."""
         stop = self.extra.get("stop") or self.model.parameters.get("stop")
@@ -111,6 +118,8 @@ class GuardedModel(AnyRunnable):
             del self.extra["logprobs"]
         elif self._schema and (rejected or type(error) is ValueError):  # Some clients check it.
             self._schema = None
+        elif self._grammar and rejected:
+            self._grammar = None
         elif self._forbids_tools and rejected:
             self._forbids_tools = False
         else:
@@ -170,6 +179,8 @@ class GuardedModel(AnyRunnable):
             arguments = provider.forbidding_tools(arguments)
         if self._schema:
             arguments = provider.with_schema(base, arguments, self._schema) or arguments
+        elif self._grammar:
+            arguments = provider.with_grammar(base, arguments, self._grammar) or arguments
         return base, arguments
 
     def _prepared(self, given: Any) -> tuple[Variant, Any]:

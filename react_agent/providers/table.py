@@ -119,12 +119,19 @@ class Provider:
         """
         return None
 
+    def with_grammar(self, model: Any, arguments: Arguments, grammar: str) -> Arguments | None:
+        """The arguments that hold the reply to a GBNF grammar. `None` if it cannot be done."""
+        return None
+
 
 class OpenAI(Provider):
     """OpenAI, Azure, and the servers and clients that are compatible with them."""
 
-    classes = (("langchain_openai", "BaseChatOpenAI"), ("langchain_openai", "BaseOpenAI"))
-    traced_as = ("openai", "azure")
+    classes: ClassVar[tuple[tuple[str, str], ...]] = (
+        ("langchain_openai", "BaseChatOpenAI"),
+        ("langchain_openai", "BaseOpenAI"),
+    )
+    traced_as: ClassVar[tuple[str, ...]] = ("openai", "azure")
     ends_streams = True
 
     def with_schema(self, model: Any, arguments: Arguments, wanted: Arguments) -> Arguments | None:
@@ -135,6 +142,17 @@ class OpenAI(Provider):
         # As an argument, it would make the SDK insist on strict tools and raise on a cut-off reply.
         extra = arguments.get("extra_body") or model.extra_body or {}
         return arguments | {"extra_body": {**extra, "response_format": wanted}}
+
+
+class Embedded(OpenAI):
+    """llama.cpp's server, as `load_model` starts it."""
+
+    classes = (("react_agent", "EmbeddedChatModel"),)
+    traced_as = ()
+
+    def with_grammar(self, model: Any, arguments: Arguments, grammar: str) -> Arguments | None:
+        extra = arguments.get("extra_body") or model.extra_body or {}
+        return arguments | {"extra_body": {"grammar": grammar, **extra}}
 
 
 class Anthropic(Provider):
@@ -296,7 +314,7 @@ class Bedrock(Provider):
         return settings.get(name) or (settings.get("model_kwargs") or {}).get(name) or {}
 
 
-PROVIDERS = (OpenAI(), Anthropic(), Gemini(), Ollama(), Bedrock())
+PROVIDERS = (OpenAI(), Embedded(), Anthropic(), Gemini(), Ollama(), Bedrock())
 UNKNOWN = Provider()
 _BY_CLASS = {kind: provider for provider in PROVIDERS for kind in provider.classes}
 _BY_TRACE = {name: provider for provider in PROVIDERS for name in provider.traced_as}

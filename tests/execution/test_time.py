@@ -41,7 +41,8 @@ def test_time_is_set_aside_for_the_closing_call(server, build):
     tools = stalled(server, "sync tool")
     agent = build(model, tools, max_execution_time=1, early_stopping_method="generate")
     record = enter(agent).record
-    assert (record.reason, record.output) == ("timeout", "My best guess")
+    assert record.reason == "timeout"
+    assert record.output.startswith("My best guess\n\nNote: The outcome of a call to sync_tool")
     assert record.abandoned == ("sync_tool",)
 
 

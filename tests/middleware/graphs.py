@@ -108,5 +108,6 @@ def assert_valid(messages):
 
 
 def ending(result):
+    """The reason, and the answer without the note on undone calls, which `test_closing` covers."""
     assert_valid(result["messages"])
-    return result["stop_reason"], result["messages"][-1].text
+    return result["stop_reason"], result["messages"][-1].text.partition("\n\nNote: ")[0]

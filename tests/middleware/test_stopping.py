@@ -198,7 +198,8 @@ def test_a_structure_that_the_cap_cuts_off_stops_the_run(server):
         '{"status":"cut"}' if CLOSING in prompt_of(r) else '{"status":"' + "x" * 90_000
     )
     graph = {"response_format": ProviderStrategy(Ticket)}
-    result = agent_with(server.model(), termination=CostBasedTermination(0.02), graph=graph).run()
+    cap = CostBasedTermination(0.02)
+    result = agent_with(server.model(), tools=[], termination=cap, graph=graph).run()
     assert (result["stop_reason"], result["structured_response"]) == ("cost", Ticket(status="cut"))
 
 

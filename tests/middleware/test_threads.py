@@ -170,7 +170,7 @@ def test_a_review_of_the_answer_does_not_change_how_the_run_ended(options, outco
     agent = agent_with(ScriptedModel("Draft"), after=[review], graph=saved(), **options)
     agent.run(config=THREAD)
     assert ending(agent.run(given=Command(resume="Yes"), config=THREAD)) == outcome
-    assert (agent.record.reason, agent.record.output) == outcome
+    assert (agent.record.reason, agent.record.output.splitlines()[0]) == outcome
 
 
 def test_resuming_twice_from_one_checkpoint_records_both_runs(tmp_path):

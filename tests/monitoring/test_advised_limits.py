@@ -128,7 +128,7 @@ def test_a_run_under_a_tight_cap_still_closes(server, build):
     for cap in (Decimal(n) / 10_000 for n in range(30, 90, 4)):
         record = build(model, [echo], termination=CostBasedTermination(cap)).invoke("Go").record
         assert record.usage.cost <= cap
-        assert record.output == "So far" or not record.usage.model_calls
+        assert record.output.splitlines()[0] == "So far" or not record.usage.model_calls
 
 
 @pytest.mark.parametrize("share", [0.3, 0.6, 0.97, 1])

@@ -1,14 +1,14 @@
 import re
 
 import pytest
-from langchain_core.messages import AIMessage, HumanMessage
+from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
 from langchain_core.tools import tool
 
 from react_agent import Chat, Price, ReActExecutor, ReActOutputParser, SetupError, calculator
 from react_agent.models.catalog import CATALOG
 from react_agent.prompts.examples import packaged_examples
 from react_agent.prompts.wording import LANGUAGES
-from react_agent.testing import ScriptedModel, answer
+from react_agent.testing import ScriptedModel, answer, tool_calls
 
 
 @tool
@@ -52,17 +52,35 @@ def test_the_prompt_does_not_depend_on_a_models_price_or_a_tools_description(nam
         (HumanMessage("Hi {you}"), AIMessage("Hello")),
     ],
 )
-def test_examples_stand_between_the_system_text_and_the_question(examples, options):
-    assert prompt(examples=examples, **options)[1:-1] == [("human", "Hi {you}"), ("ai", "Hello")]
+def test_examples_are_quoted_in_the_system_text_and_are_no_turns(examples, options):
+    (_, system), (_, question) = prompt(examples=examples, **options)
+    assert "<example>\nUser: Hi {you}\nAssistant: Hello\n</example>" in system
+    assert question.endswith("Where is Lima?")
 
 
-def test_a_chats_history_follows_the_examples():
-    model = ScriptedModel([answer("Noted")])
-    chat = Chat(ReActExecutor.from_llm(model, [atlas], examples=["Hi", "Hello"]))
+@pytest.mark.parametrize("language", LANGUAGES)
+@pytest.mark.parametrize("examples", [None, ["Hi", "Hello"]])
+def test_a_chats_first_turn_is_the_users_own(examples, language):
+    model = Embedded([answer("Noted")])
+    chat = Chat(ReActExecutor.from_llm(model, [atlas], examples=examples, language=language))
     chat.send("One")
     chat.send("Two")
-    texts = [message.text for message in model.calls[1][1:]]
-    assert texts == ["Hi", "Hello", "Question: One", "Final Answer: Noted", "Question: Two"]
+    system, *texts = [message.text for message in model.calls[1]]
+    assert "<example>" in system
+    assert texts == ["Question: One", "Final Answer: Noted", "Question: Two"]
+
+
+def test_an_examples_native_call_is_quoted_with_its_result():
+    call = tool_calls(("atlas", {"place": "Quito"}))
+    result = ToolMessage("Ecuador", tool_call_id=call.tool_calls[0]["id"])
+    (_, system), _ = prompt(examples=["Quito?", call, result, "In Ecuador."], protocol="tools")
+    assert 'atlas with {"place": "Quito"}.)\nTool: Ecuador\nAssistant: In Ecuador.' in system
+
+
+def test_an_image_in_an_example_is_refused_rather_than_dropped():
+    image = {"type": "image_url", "image_url": {"url": "data:image/png;base64,AAAA"}}
+    with pytest.raises(SetupError, match="examples must be text"):
+        prompt(examples=[HumanMessage([image]), "A cat."])
 
 
 @pytest.mark.parametrize("examples", ["Hi", True, ["Hi"], [("ai", "Hello")], [1, 2]])
@@ -74,22 +92,23 @@ def test_malformed_examples_are_refused(examples):
 @pytest.mark.parametrize(
     ("options", "count"),
     [
-        ({}, 8),
-        ({"tools": [atlas]}, 4),
+        ({}, 2),
+        ({"tools": [atlas]}, 1),
         ({"examples": []}, 0),
-        ({"examples": ["Hi", "Hello"]}, 2),
+        ({"examples": ["Hi", "Hello"]}, 1),
         ({"protocol": "tools"}, 0),
         ({"prompt": "Use {tools}."}, 0),
     ],
 )
 def test_a_models_own_examples_are_the_default_for_the_packaged_text_prompt(options, count):
-    assert len(prompt(Embedded([answer("Peru")]), **options)[1:-1]) == count
+    assert prompt(Embedded([answer("Peru")]), **options)[0][1].count("<example>") == count
 
 
 @pytest.mark.parametrize("language", LANGUAGES)
 @pytest.mark.parametrize("name", sorted({model.example_set for model in CATALOG} - {None}))
 def test_every_packaged_example_is_in_the_text_protocol(name, language):
-    replies = packaged_examples(name, language, ["calculator"])[1::2]
+    examples = packaged_examples(name, language, ["calculator"])
+    replies = [reply for example in examples for reply in example[1::2]]
     assert replies
     for reply in replies:
         assert ReActOutputParser().parse(reply.text).log == reply.text

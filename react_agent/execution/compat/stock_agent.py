@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from functools import partial
 from typing import Any, cast
 
@@ -16,13 +17,14 @@ from react_agent.execution.acting.actor import Actor
 from react_agent.execution.acting.tool_calls import Toolbox
 from react_agent.execution.answer_format import AnswerFormat
 from react_agent.execution.callbacks import RunCallbacks
+from react_agent.execution.closing import Closing
 from react_agent.execution.compat.actor import StockActor, StockToolbox
 from react_agent.execution.compat.private import output_key, step_trimmer
 from react_agent.execution.judge import Parsed
 from react_agent.execution.planning.planner import Planner, Trim
 from react_agent.execution.run import Run
-from react_agent.execution.state import Pair, Reply, with_note
-from react_agent.execution.text import as_text
+from react_agent.execution.state import Reply, with_note
+from react_agent.execution.text import as_text, question_text
 from react_agent.parsing import split_confidence
 from react_agent.providers.model import Model, is_model
 from react_agent.records import Stop, StopReason
@@ -82,20 +84,15 @@ class StockPlanner(Planner):
         self._agent = stock.with_model(self.guarded) if self.guarded else stock.agent
 
     def _plan(self) -> Flow[Reply]:
-        text, parsed = yield from self._ask_agent(self._agent, self._steps())
+        text, parsed = yield from self._ask_agent()
         return self.run.judge.parsed_reply(text, parsed, self.run.scope.meter.latest)
 
-    def _close(self) -> Flow[Reply]:
-        agent, steps = self._agent, self._steps()
-        native = self._stock.model is not None and "tools" in self._stock.model.bound
-        instruction = self.run.judge.words.say("native_closing" if native else "closing")
-        if self.guarded:
-            agent = self._stock.with_model(partial(_instruct, instruction), self.guarded)
-        elif steps:
-            action, observation = steps[-1]
-            steps = [*steps[:-1], (action, with_note(observation, instruction))]
-        text, parsed = yield from self._ask_agent(agent, steps)
+    def _close(self, closing: Closing) -> Flow[Reply]:
+        text, parsed = yield from self._ask_agent(closing)
         return self.run.judge.closing_reply(text, self.run.scope.meter.latest, parsed=parsed)
+
+    def _task(self) -> tuple[str, Collection[str]]:
+        return question_text(self._inputs) or "", self._stock.toolbox.callers
 
     def forced(self, stop: Stop) -> Reply:
         if stop.reason in (StopReason.MAX_ITERATIONS, StopReason.TIMEOUT):
@@ -106,22 +103,32 @@ class StockPlanner(Planner):
             return Reply(finish.log, finish=finish)
         return super().forced(stop)
 
-    def _steps(self) -> list[Pair]:
-        steps = self.run.state.shown_steps()
-        return self._trim(steps) if self._trim else steps
-
-    def _ask_agent(self, agent: Any, steps: list[Pair]) -> Flow[tuple[str, Parsed]]:
-        """The model's text, and what the agent's own parser made of it."""
-        run = self.run
-        is_async = run.is_async and (self._stock.is_async or not run.scope.cancellation.bounded)
+    def _call(self, closing: Closing | None) -> Call:
+        run, stock, agent = self.run, self._stock, self._agent
+        steps = run.state.shown_steps()
+        steps = self._trim(steps) if self._trim else steps
+        if closing:
+            native = stock.model is not None and "tools" in stock.model.bound
+            instruction = closing.instruction(labelled=not native)
+            if self.guarded:
+                agent = stock.with_model(partial(_instruct, instruction), self.guarded)
+            elif steps:
+                action, observation = steps[-1]
+                steps = [*steps[:-1], (action, with_note(observation, instruction))]
+        is_async = run.is_async and (stock.is_async or not run.scope.cancellation.bounded)
         plan = partial(
             agent.aplan if is_async else agent.plan,
             steps,
             callbacks=self.callbacks.child(is_async=is_async),
             **self._inputs,
         )
+        return Call("model", plan, is_async)
+
+    def _ask_agent(self, closing: Closing | None = None) -> Flow[tuple[str, Parsed]]:
+        """The model's text, and what the agent's own parser made of it."""
+        run = self.run
         try:
-            parsed = yield from self._ask(lambda: Call("model", plan, is_async))
+            parsed = yield from self._ask(partial(self._call, closing))
         except OutputParserException as error:
             parsed, log = error, error.llm_output or ""
         else:

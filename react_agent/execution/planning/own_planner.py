@@ -1,5 +1,6 @@
 """Plans for `from_llm`: straight to the model and the parser, with no chain in between."""
 
+from collections.abc import Collection
 from functools import partial
 from typing import Any
 
@@ -7,6 +8,7 @@ from langchain_core.messages import AIMessage
 
 from react_agent.execution.answer_stream import AnswerStream
 from react_agent.execution.callbacks import RunCallbacks
+from react_agent.execution.closing import Closing
 from react_agent.execution.planning.agent import END_OF_TURN, ReActAgent, one_turn
 from react_agent.execution.planning.folding import History
 from react_agent.execution.planning.planner import Planner, Trim
@@ -14,11 +16,11 @@ from react_agent.execution.planning.summarizer import Summarizer
 from react_agent.execution.planning.transcript import Transcript
 from react_agent.execution.run import Run
 from react_agent.execution.state import Reply
+from react_agent.execution.text import as_text
+from react_agent.prompts.grammar import ANSWER_GRAMMAR
 from react_agent.providers.failures import is_overflow
 from react_agent.providers.guarded import GuardedModel
-from react_agent.records import StopReason
 from react_agent.runtime.effects import Call, Flow
-from react_agent.termination.halt import Halt
 
 
 class OwnPlanner(Planner):
@@ -45,6 +47,8 @@ class OwnPlanner(Planner):
             self._summarizer = Summarizer(run, callbacks, agent.summarizer, window)
         if self._format and agent.prompt.native:
             self.guarded.request_schema(self._format.name, self._format.json_schema)
+        if agent.grammar:
+            self.guarded.request_grammar(agent.grammar)
         # A typed answer is rewritten once it has been checked, so it is sent whole.
         self._stream = stream if agent.model.is_chat and not self._format else None
         if self._stream:
@@ -68,20 +72,23 @@ class OwnPlanner(Planner):
         self._transcript.latest_reply = message if isinstance(message, AIMessage) else None
         return self.run.judge.reply(message, self.run.scope.meter.latest)
 
-    def _close(self) -> Flow[Reply]:
-        instruction = self._words.say("native_closing" if self._agent.prompt.native else "closing")
+    def _close(self, closing: Closing) -> Flow[Reply]:
         if self._format:
-            instruction += f"\n{self._words.say('answer_format', schema=self._format.text)}"
             self.guarded.request_schema(self._format.name, self._format.json_schema)
+        elif self._agent.grammar:
+            self.guarded.request_grammar(ANSWER_GRAMMAR)
+        if closing.may_change_answer:
+            self._stream = None
         self._update_transcript()
-        message = one_turn((yield from self._ask(partial(self._call, instruction))))
+        message = one_turn((yield from self._ask(partial(self._call, closing))))
         return self.run.judge.closing_reply(message, self.run.scope.meter.latest)
 
+    def _task(self) -> tuple[str, Collection[str]]:
+        return as_text(self._inputs.get("input", "")), self._agent.parser.tool_index.names
+
     def _shorten_prompt(self, error: BaseException) -> bool:
-        if isinstance(error, Halt):
-            too_costly = error.stop.reason in (StopReason.COST, StopReason.TOKENS)
-            return self.run.closing and too_costly and self._transcript.shorten_latest()
-        return is_overflow(error) and (self._transcript.fold() or self._transcript.shorten_latest())
+        is_folded = is_overflow(error) and self._transcript.fold()
+        return is_folded or self._transcript.shorten_latest()
 
     def _update_transcript(self) -> None:
         state = self.run.state
@@ -102,10 +109,13 @@ class OwnPlanner(Planner):
             extras.append(self._words.say("answer_format", schema=self._format.text))
         return self._agent.transcript(self._inputs, "\n\n".join(extras), self._history)
 
-    def _call(self, closing: str | None = None) -> Call:
+    def _call(self, closing: Closing | None = None) -> Call:
         callbacks, model = self.callbacks, self.guarded
         is_async = self.run.is_async and model.model.is_async
-        sent = self._agent.model_input(self._transcript.messages(closing))
+        instruction = closing.instruction(labelled=not self._agent.prompt.native) if closing else ""
+        if closing and self._format:
+            instruction += f"\n{self._words.say('answer_format', schema=self._format.text)}"
+        sent = self._agent.model_input(self._transcript.messages(instruction))
         function: Any
         if callbacks.wants_tokens or self._stream:
             function = model.ainvoke_streaming if is_async else model.invoke_streaming

@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -14,6 +14,7 @@ from langchain_core.exceptions import OutputParserException
 
 from react_agent.errors import SetupError
 from react_agent.execution.callbacks import RunCallbacks
+from react_agent.execution.closing import Closing
 from react_agent.execution.judge import NoClosingAnswer
 from react_agent.execution.run import Run
 from react_agent.execution.state import Pair, Reply
@@ -21,6 +22,7 @@ from react_agent.metering.pricing import Unpriced
 from react_agent.providers.failures import (
     came_after_success,
     is_interruption,
+    is_overflow,
     is_rate_limit,
     is_transient,
     retry_delay,
@@ -139,17 +141,22 @@ class Planner(ABC):
             self.guarded = guarded_model(run, callbacks, model, report_usage=report_usage, **extra)
             run.guard_connections(self.guarded.model.connections)
         self._caller = ModelCaller(run, self.guarded, run.note_reply_time)
+        self._closing: Closing | None = None
 
     @abstractmethod
     def _plan(self) -> Flow[Reply]:
         """One call for the next step, as `Judge.reply` reads it."""
 
     @abstractmethod
-    def _close(self) -> Flow[Reply]:
-        """One call for an answer from the steps so far, as `Judge.closing_reply` reads it."""
+    def _close(self, closing: Closing) -> Flow[Reply]:
+        """One call with the closing instruction, as `Judge.closing_reply` reads it."""
+
+    @abstractmethod
+    def _task(self) -> tuple[str, Collection[str]]:
+        """What the user asked, and the names of the tools."""
 
     def _shorten_prompt(self, error: BaseException) -> bool:
-        """Shorten the prompt, if that would get past this error."""
+        """Shorten a prompt that this error has shown to be too long. False if it cannot be."""
         return False
 
     def plan(self) -> Flow[Reply]:
@@ -170,10 +177,12 @@ class Planner(ABC):
 
     def close(self) -> Flow[Reply]:
         """An answer from the steps so far. Raises `NoClosingAnswer` if there is none to be had."""
+        closing = self._closing = self._new_closing()
+        closing.require_room_for_notice()
         if self.guarded:
             self.guarded.forbid_tools()
         try:
-            return (yield from self._close())
+            return closing.checked((yield from self._close(closing)))
         except Halt as halt:
             if halt.stop.reason == StopReason.REFUSAL:
                 raise NoClosingAnswer(halt.stop.details["error"]) from None
@@ -185,10 +194,21 @@ class Planner(ABC):
 
     def forced(self, stop: Stop) -> Reply:
         """The answer of a stopped run that makes no closing call."""
-        return self.run.forced_answer(stop)
+        return self._new_closing().forced(stop)
+
+    def _new_closing(self) -> Closing:
+        return Closing(self.run.judge, self.run.state.steps, *self._task())
 
     def _ask(self, prepare: Callable[[], Call]) -> Flow[Any]:
-        return self._caller.call(prepare, self._shorten_prompt)
+        return self._caller.call(prepare, self._shorten)
+
+    def _shorten(self, error: BaseException) -> bool:
+        """A prompt is shortened to fit the model's window, and a closing call's to fit a cap."""
+        reason = error.stop.reason if isinstance(error, Halt) else None
+        too_costly = self._closing and reason in (StopReason.COST, StopReason.TOKENS)
+        if not (too_costly or is_overflow(error)):
+            return False
+        return self._shorten_prompt(error) or bool(self._closing and self._closing.shorten())
 
 
 def _was_refused(error: BaseException) -> bool:
