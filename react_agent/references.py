@@ -43,7 +43,7 @@ class MissingSecretError(SetupError):
 def to_stored(document: Document) -> Document:
     """A JSON object with references in place of its secrets. One that has none is unchanged."""
     remember_secrets()
-    if map_texts(lambda text: "" if find_secrets(text) else text, document) is document:
+    if not _has_secrets(document):
         return document
     stored: Document = with_references(document)
     return stored | {_MARK: True}
@@ -82,6 +82,10 @@ def map_texts(change: Callable[[str], str], value: Any) -> Any:
     if isinstance(value, dict):
         return dict(zip(parts[: len(value)], parts[len(value) :], strict=True))
     return parts if isinstance(value, list) else tuple(parts)
+
+
+def _has_secrets(value: Any) -> bool:
+    return map_texts(lambda text: "" if find_secrets(text) else text, value) is not value
 
 
 def _escaped(text: str) -> str:
