@@ -84,6 +84,8 @@ class Handler(BaseHTTPRequestHandler):
 
     def do_POST(self):
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        if self.path.endswith("/input_tokens"):  # Like most compatible servers, it cannot count.
+            return self.send("{}", Reply(status=404))
         reply = self.server.next_reply(request)
         choice, usage = self.generate(request, reply)
         time.sleep(reply.delay)

@@ -32,7 +32,6 @@ from react_agent.errors import SetupError, require
 from react_agent.execution.executor import ReActExecutor
 from react_agent.execution.scope import Scope, open_scope
 from react_agent.metering.budget import Budget
-from react_agent.metering.prices import find_tariff
 from react_agent.metering.pricing import Unpriced
 from react_agent.monitoring.monitor import TerminationMonitor
 from react_agent.records import RunRecord, Usage, details_of
@@ -166,14 +165,14 @@ def _row_cap(
             "Set one with --max-cost, or with CostBasedTermination on the agent."
         )
     found = executor._parts().model
-    model, others = (found.fixed_name, found.request("").other_names) if found else (None, ())
     is_capped = cap is not None or limits.shared or "max_cost" in scope.budget.caps
     if (
         is_capped
-        and model
-        and find_tariff(model, scope.meter.pricer.prices, other_names=others) is None
+        and found
+        and found.fixed_name
+        and not scope.meter.pricer.tariff(found.request(""))
     ):
-        raise SetupError(Unpriced(model).stop.details["error"])
+        raise SetupError(Unpriced(found.fixed_name).stop.details["error"])
     return cap
 
 

@@ -333,7 +333,7 @@ class Run:
             "iterations": self.state.iterations,
             "steps": tuple(replace(step) if step.artifacts else step for step in self.state.steps),
             "confidence": self.state.reply.confidence,
-            "model": given.get("model") or self.scope.meter.model,
+            "model": self.scope.meter.fallback or given.get("model") or self.scope.meter.model,
             "preset": self.settings.preset,
             "stopped_at": self._stopped_at,
             "needs": self._needs(),

@@ -5,11 +5,14 @@ import time
 from abc import ABC, abstractmethod
 from bisect import bisect_left
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, fields
 from decimal import Decimal
+from enum import IntEnum
 from functools import lru_cache
 from typing import Any
 
+from react_agent.metering.requests import SELF_HOSTED, USUAL_TERMS, Terms
 from react_agent.termination.limits import dollars
 
 _MILLION = 1_000_000
@@ -22,6 +25,14 @@ _CACHED_TOKEN = (
 )
 
 
+class CacheWrite(IntEnum):
+    """The dearest way in which a call may write its input to the provider's cache."""
+
+    NONE = 0
+    SHORT = 1
+    LONG = 2
+
+
 @dataclass(frozen=True, slots=True)
 class _Rates:
     """Dollars for one token of each kind, and for the request itself."""
@@ -32,6 +43,8 @@ class _Rates:
     written: Decimal
     written_1h: Decimal
     request: Decimal = Decimal(0)
+    image_surcharge: Decimal = Decimal(0)
+    """How much more a token of output costs if it is part of an image."""
 
 
 class Tariff(ABC):
@@ -55,11 +68,18 @@ class Tariff(ABC):
             cost += written_1h * rates.written_1h
         return cost + tokens_out * rates.output
 
-    def highest_cost(self, tokens_in: int, tokens_out: int) -> Decimal:
-        """The most that a call can cost, since some providers charge extra to cache its input."""
+    def image_surcharge(self, tokens_in: int, image_tokens: int) -> Decimal:
+        """What is added to `cost` if this many tokens of the output are images."""
+        return image_tokens * self._rates(tokens_in).image_surcharge
+
+    def highest_cost(self, tokens_in: int, tokens_out: int, cache: CacheWrite) -> Decimal:
+        """The most that a call can cost. It asks `cost`, which a subclass may have changed."""
         rates = self._rates(tokens_in)
-        dearest = max(rates.input, rates.written, rates.written_1h)
-        return rates.request + tokens_in * dearest + tokens_out * rates.output
+        dearest = max((rates.input, rates.written, rates.written_1h)[: cache + 1])
+        written = tokens_in if dearest > rates.input else 0
+        lasting = (written,) if dearest > max(rates.input, rates.written) else ()
+        cost = self.cost(tokens_in, tokens_out, 0, written, *lasting)
+        return cost + tokens_out * rates.image_surcharge
 
 
 @dataclass(frozen=True)
@@ -80,11 +100,6 @@ class Price(Tariff):
     def _rates(self, tokens_in: int) -> _Rates:
         return _per_token(self.input, self.output, self.cached_input, self.cache_write)
 
-    def highest_cost(self, tokens_in: int, tokens_out: int) -> Decimal:
-        """The most that a call can cost. It asks `cost`, which a subclass may have changed."""
-        rates = self._rates(tokens_in)
-        return self.cost(tokens_in, tokens_out, 0, tokens_in if rates.written > rates.input else 0)
-
 
 FREE = Price(0, 0)
 
@@ -100,15 +115,15 @@ class _Listed(Tariff):
     """A model in the genai-prices catalogue, whose rates may depend on size, date and tier."""
 
     model: str
-    tier: str | None
+    terms: Terms
 
     def _rates(self, tokens_in: int) -> _Rates:
-        starts, rates = _rates_by_size(self.model, self.tier, int(time.time() // 60))
+        starts, rates = _rates_by_size(self.model, self.terms, int(time.time() // 60))
         return rates[bisect_left(starts, tokens_in, 1) - 1]
 
 
 @lru_cache(maxsize=256)
-def _rates_by_size(model: str, tier: str | None, minute: int) -> tuple[list[int], list[_Rates]]:
+def _rates_by_size(model: str, terms: Terms, minute: int) -> tuple[list[int], list[_Rates]]:
     """The sizes of input above which a model's rates change, and the rates above each.
 
     The catalogue takes longer over one price than a whole step should, so it is asked what one
@@ -117,19 +132,21 @@ def _rates_by_size(model: str, tier: str | None, minute: int) -> tuple[list[int]
     import genai_prices
     from genai_prices.types import PriceCalculation, TieredPrices
 
-    provider = "aws" if _BEDROCK_ID.match(model) else None
-    context = {"service_tier": tier} if tier else None
+    variant = {"service_tier": terms.tier, "speed": terms.speed}
+    context: Any = {name: value for name, value in variant.items() if value}
 
     def calculate(tokens_in: int, **others: Any) -> PriceCalculation:
         usage = genai_prices.Usage(input_tokens=tokens_in, **others)
-        return genai_prices.calc_price(usage, model, provider_id=provider, price_context=context)
+        return genai_prices.calc_price(usage, model, provider_id=terms.host, price_context=context)
 
     def rates_at(size: int) -> _Rates:
         base = calculate(size).total_price
         plain = calculate(size + 1).total_price - base
         output = calculate(size, output_tokens=1).total_price - base
         cached = [calculate(size + 1, **counts).total_price - base for counts in _CACHED_TOKEN]
-        return _Rates(plain, output, cached[0], cached[1], cached[2], base - size * plain)
+        image = calculate(size, output_tokens=1, output_image_tokens=1).total_price - base
+        request, surcharge = base - size * plain, max(image - output, Decimal(0))
+        return _Rates(plain, output, cached[0], cached[1], cached[2], request, surcharge)
 
     prices = vars(calculate(1).model_price).values()
     tiers = [tier for price in prices if isinstance(price, TieredPrices) for tier in price.tiers]
@@ -140,7 +157,7 @@ def _rates_by_size(model: str, tier: str | None, minute: int) -> tuple[list[int]
 def find_tariff(
     model: str | None,
     prices: Mapping[str, Price],
-    tier: str | None = None,
+    terms: Terms = USUAL_TERMS,
     *,
     other_names: Sequence[str] = (),
     replied: str | None = None,
@@ -156,12 +173,20 @@ def find_tariff(
         for name, price in prices.items():
             if wanted in (name, name.partition(":")[2]):  # As "gpt-4o", or as "openai:gpt-4o".
                 return price
-    if model.startswith("local:"):
+    if model.startswith("local:") or terms.host == SELF_HOSTED:
         return FREE
-    for name in actual:
-        if listed := _listed(name, tier):
-            return listed
-    return _listed(model, tier)
+    return next(filter(None, (_listed(name, terms) for name in (*actual, model))), None)
+
+
+@lru_cache(maxsize=256)
+def context_window(model: str | None, terms: Terms) -> int | None:
+    """The most tokens that a call to this model can hold, if the catalogue knows."""
+    import genai_prices
+
+    if not (listed := model and _listed(model, terms)):
+        return None
+    found = genai_prices.calc_price(genai_prices.Usage(), model, provider_id=listed.terms.host)
+    return found.model.context_window
 
 
 def _with_shorter_names(name: str) -> list[str]:
@@ -171,10 +196,25 @@ def _with_shorter_names(name: str) -> list[str]:
 
 
 @lru_cache(maxsize=256)
-def _listed(model: str, tier: str | None) -> Tariff | None:
-    listed = _Listed(model, tier)
-    try:
-        listed.cost(1, 1)
-    except LookupError:
-        return None
-    return listed
+def _listed(model: str, terms: Terms) -> _Listed | None:
+    for host in _hosts(model, terms):
+        listed = _Listed(model, terms._replace(url=None, host=host))
+        with suppress(LookupError):
+            listed.cost(1, 1)
+            return listed
+    return None
+
+
+def _hosts(model: str, terms: Terms) -> list[str | None]:
+    """Whose price lists to look in. `None` is the model's maker, whom a gateway is taken to call.
+
+    A known host that does not list the model has no price, since its maker's can be far lower.
+    """
+    from genai_prices.data_snapshot import get_snapshot
+
+    host = terms.host or ("aws" if _BEDROCK_ID.match(model) else None)
+    if terms.url and host is None:
+        with suppress(LookupError):
+            host = get_snapshot().find_provider(None, None, terms.url).id
+    # Azure charges the maker's rates, and only the maker's list has those of the service tiers.
+    return [None, host] if host == "azure" else [host]

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from decimal import Decimal
 
 from react_agent.metering.budget import Budget
-from react_agent.metering.prices import Tariff
 from react_agent.metering.pricing import Quote
 from react_agent.records import NO_USAGE, Usage
 
@@ -15,7 +15,9 @@ _CLOSING_REPLY = 256
 _CLOSING_FRAMING = 88
 _SPENT_PER_CLOSING_TOKEN = 8
 _REPLY_MARGIN = 8  # A reply that reaches its limit exactly counts as cut off.
-_ZERO = Decimal(0)
+_SPARE_INPUT_PER_TOKEN = 8
+NO_CAP_FITS = Decimal("Infinity")
+"""The cost cap that a run needs if one of its calls has no longest reply."""
 
 
 def closing_tokens(
@@ -42,6 +44,25 @@ def closing_tokens(
     return prompt, min(thinking + answer, ceiling)
 
 
+def closing_after(used: Usage, ceiling: int, thinking: int) -> tuple[int, int]:
+    """The most tokens to keep for a closing call while the tools of a finished call run."""
+    prompt = used.total_tokens + _CLOSING_FRAMING + 2 * _CLOSING_REPLY
+    return prompt, min(thinking + _CLOSING_REPLY, ceiling)
+
+
+def second_attempt(quote: Quote, reply: int) -> Usage:
+    """The room that a call with this reply limit leaves free, if none is kept for closing.
+
+    A call that is lost keeps its reservation. Had it taken all the room, no retry or fallback could
+    follow it. A short reply comes first, though, so the room grows from nothing as the limit does.
+    """
+    thinking = quote.request.reserved_output
+    if (excess := reply - thinking - _CLOSING_REPLY) <= 0:
+        return NO_USAGE
+    prompt = min(quote.bound, _SPARE_INPUT_PER_TOKEN * excess)
+    return replace(quote.at_most(prompt, min(excess, thinking + _CLOSING_REPLY)), model_calls=0)
+
+
 def reply_limit_for(reply: int, ceiling: int, thinking: int = 0) -> int:
     """The lowest limit with which a call is made and a reply of this length is not cut off."""
     return min(max(reply + _REPLY_MARGIN, thinking + SMALLEST_REPLY), ceiling)
@@ -54,11 +75,11 @@ class RoomNeeded:
     """
 
     def __init__(self, budget: Budget, parent: RoomNeeded | None) -> None:
-        self.cost, self.tokens = _ZERO, 0
+        self.cost, self.tokens = Decimal(0), 0
         self._budget, self._parent = budget, parent
         self._unreported = NO_USAGE
-        self._closing: tuple[Tariff | None, int, int] = (None, 0, 0)
-        self._ceiling = 0
+        self._closing = NO_USAGE
+        """The most that the scope keeps for closing while its tools run."""
 
     @property
     def spent(self) -> Usage:
@@ -73,35 +94,31 @@ class RoomNeeded:
 
     def add_finished(self, quote: Quote, used: Usage, *, will_close: bool) -> None:
         """Note the least that this finished call could have reserved, and still been whole."""
-        request, tariff, ceiling = quote.request, quote.tariff, quote.ceiling
-        reply = request.output_limit or used.output_tokens
-        if ceiling:
-            reply = reply_limit_for(used.output_tokens, ceiling, request.reserved_output)
-            if will_close:  # What it keeps for closing stays kept while its tools run.
-                self._closing = (tariff, *self.for_closing(quote, reply, ceiling))
-                self._ceiling = ceiling
-        reply *= request.choices
-        cost = tariff.highest_cost(quote.bound, reply) if tariff else _ZERO
-        self._add_call(cost, quote.bound + reply, is_own=bool(ceiling))
+        request, ceiling = quote.request, quote.ceiling
+        if not ceiling:  # A tool's call, for example, whose reply we cannot limit.
+            room = quote.with_reply(request.output_limit or used.output_tokens)
+            if not request.output_limit and room.known_cost:
+                room = replace(room, cost=NO_CAP_FITS)
+            self._add(room + self._closing)
+            return
+        reply = reply_limit_for(used.output_tokens, ceiling, request.reserved_output)
+        if will_close:
+            beside = quote.at_most(*self.for_closing(quote, reply, ceiling))
+            self._closing = quote.at_most(*closing_after(used, ceiling, request.reserved_output))
+        else:
+            beside = second_attempt(quote, reply)
+        self._add(quote.with_reply(reply) + beside)
 
-    def _add_call(self, cost: Decimal, tokens: int, *, is_own: bool) -> None:
-        """Note what a call reserves, before it is charged. A tool's call is not the run's own."""
-        tariff, prompt, answer = self._closing
-        cost += tariff.highest_cost(prompt, answer) if tariff else _ZERO
-        tokens += prompt + answer
-        if self._ceiling and not is_own:
-            # Under a cap, the run's last call took the longest reply limit that fit, and kept as
-            # many more tokens for the closing call's prompt.
-            tokens += min(self._ceiling, tokens)
-            cost += min(tariff.highest_cost(self._ceiling, 0), cost) if tariff else _ZERO
-        spent = self.spent
-        self.cost = max(self.cost, spent.known_cost + cost)
-        self.tokens = max(self.tokens, spent.total_tokens + tokens)
+    def _add(self, room: Usage) -> None:
+        """Note the room that a call needs, before it is charged."""
+        total = self.spent + room
+        self.cost = max(self.cost, total.known_cost)
+        self.tokens = max(self.tokens, total.total_tokens)
         if self._parent:
-            self._parent._add_call(cost, tokens, is_own=False)
+            self._parent._add(room + self._parent._closing)
 
     def add_unreported(self, usage: Usage) -> None:
-        """Note how much more a call that reported no usage would have been charged under a cap."""
+        """Note how much more a call that reported no usage could be charged under a cap."""
         self._unreported += usage
         if self._parent:
             self._parent.add_unreported(usage)

@@ -55,7 +55,7 @@ class ModelGuard:
 
     def _changes_the_call(self, model: Model) -> bool:
         run, scope = self._run, self._run.scope
-        if scope.budget.caps or scope.throttle or run.closing:
+        if scope.budget.caps or scope.throttle or run.closing or model.has_rate_limiter:
             return True
         streams = self._callbacks.wants_tokens or model.parameters.get("stream")
         may_hang_the_loop = run.is_async and not model.is_async and scope.cancellation.bounded

@@ -9,7 +9,7 @@ import asyncio
 import copy
 from collections.abc import Callable
 from functools import cache, partial, update_wrapper
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from pydantic import BaseModel
 
@@ -52,4 +52,7 @@ def _subclass(base: type, methods: tuple[str, ...]) -> type[Any]:
         "__reduce_ex__": lambda self, protocol: (original_of, (original_of(self),)),
         "model_config": {"defer_build": True},
     }
-    return type(base.__name__, (base,), namespace)
+    subclass: Any = type(base.__name__, (base,), namespace)
+    # Pydantic 2.12 does not build a deferred serializer when another model's dump comes to it.
+    subclass.__pydantic_serializer__ = vars(base)["__pydantic_serializer__"]
+    return cast(type[Any], subclass)

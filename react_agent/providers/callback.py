@@ -1,6 +1,5 @@
 """The LangChain callback that tells a meter about every model and tool call."""
 
-import sys
 from collections.abc import Hashable, Sequence
 from typing import Any
 from uuid import UUID
@@ -11,11 +10,17 @@ from langchain_core.outputs import LLMResult
 
 from react_agent.metering.meter import Meter, current_meter
 from react_agent.metering.requests import Request
-from react_agent.providers.failures import is_rate_limit, is_unbilled, note_mid_stream
+from react_agent.providers.failures import (
+    is_interruption,
+    is_rate_limit,
+    is_unbilled,
+    note_mid_stream,
+)
 from react_agent.providers.replies import BROKEN_ARGUMENTS, ENDED_EARLY, marked
-from react_agent.providers.requests import largest_output, read_request, read_token_counts
+from react_agent.providers.requests import largest_output, read_request
 from react_agent.providers.streams import StreamWatcher
 from react_agent.providers.table import Provider, traced_provider
+from react_agent.providers.usage import read_token_counts
 from react_agent.runtime.cancellation import halt_if_abandoned, is_abandoned
 from react_agent.runtime.stalls import running_loop
 
@@ -49,16 +54,15 @@ class MeterCallback(BaseCallbackHandler):
     def _open(self, key: Hashable, request: Request, provider: Provider) -> None:
         self.meter_for(request).open(key, request)
         checks_end = request.model not in self.unsignalled_models
-        self._streams[key] = StreamWatcher(provider, checks_end=checks_end)
+        self._streams[key] = StreamWatcher(provider, request, checks_end=checks_end)
 
     def meter_for(self, request: Request) -> Meter:
         """The meter to charge. The request gets its model's longest reply if it has no limit."""
         halt_if_abandoned()
-        meter, model = self._innermost, request.model
-        # With no cap it serves only advice on limits, which is not worth a slow import.
-        for_advice = meter.next_ceiling is None and "langchain_openai" in sys.modules
-        if (meter.limits_replies or for_advice) and not request.output_limit:
-            request.output_limit = meter.output_maxima.get(model) or largest_output(model)
+        meter = self._innermost
+        # With no cap it serves only advice on caps, for a call whose reply we would not limit.
+        if not request.output_limit and (meter.limits_replies or meter.next_ceiling is None):
+            request.output_limit = meter.output_maxima.get(request.model) or largest_output(request)
         return meter
 
     def on_chat_model_start(
@@ -73,9 +77,12 @@ class MeterCallback(BaseCallbackHandler):
 
     def on_llm_new_token(self, token: Any, *, run_id: UUID, **kwargs: Any) -> None:
         halt_if_abandoned()
-        self._innermost.note_token(run_id)
-        if stream := self._streams.get(run_id):
+        meter, stream = self._innermost, self._streams.get(run_id)
+        if stream:
             stream.add(kwargs.get("chunk"))
+        meter.note_token(
+            run_id, stream.billed_so_far() if stream and meter.limits_replies else None
+        )
 
     def on_llm_end(self, response: LLMResult, *, run_id: Hashable, **kwargs: Any) -> None:
         meter = self._innermost
@@ -99,7 +106,10 @@ class MeterCallback(BaseCallbackHandler):
             note_mid_stream(error)
         waited_out = self.throttled and is_rate_limit(error)
         self._innermost.fail(
-            run_id, maybe_billed=has_begun or not is_unbilled(error), counts_as_call=not waited_out
+            run_id,
+            maybe_billed=has_begun or not is_unbilled(error),
+            hung_up=is_interruption(error) or is_abandoned(),
+            counts_as_call=not waited_out,
         )
 
     def on_tool_start(

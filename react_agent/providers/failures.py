@@ -54,6 +54,7 @@ def status_of(error: BaseException) -> int | None:
         for status in (
             getattr(cause, "status_code", None),
             getattr(cause, "code", None),
+            getattr(getattr(cause, "response", None), "status_code", None),
             _boto_metadata(cause).get("HTTPStatusCode"),
         ):
             if isinstance(status, int) and 100 <= status < 600:
@@ -197,7 +198,7 @@ def _boto_metadata(error: BaseException) -> Mapping[str, Any]:
 
 def _asked_delay(error: BaseException) -> str:
     for cause in _causes(error):
-        headers = getattr(getattr(cause, "response", None), "headers", None)
+        headers = getattr(getattr(cause, "response", cause), "headers", None)
         if asked := (headers or _boto_metadata(cause).get("HTTPHeaders", {})).get("retry-after"):
             return str(asked)
     found = _RETRY_INFO.search(str(error))

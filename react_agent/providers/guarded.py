@@ -10,14 +10,9 @@ from langchain_core.messages import BaseMessage
 from langchain_core.prompt_values import PromptValue
 from langchain_core.runnables import RunnableConfig
 
-from react_agent.metering.requests import Request
 from react_agent.providers.callback import MeterCallback
-from react_agent.providers.failures import (
-    is_overflow,
-    is_rejection,
-    rejects,
-    rejects_images,
-)
+from react_agent.providers.failures import is_overflow, is_rejection, rejects, rejects_images
+from react_agent.providers.limited import LimitedModel
 from react_agent.providers.messages import (
     has_images,
     tool_calls_as_text,
@@ -62,7 +57,6 @@ class GuardedModel(AnyRunnable):
         """How often we retry in the client's place, whose retries we could not meter or pace."""
         if meter.budget.caps or callback.throttled:
             self._original, self.retries = model.trying_once, model.retries
-        meter.output_maxima[model.name] = model.largest_output
         if getattr(model.base, "require_finish_signal", None) is False:
             callback.unsignalled_models.add(model.name)
 
@@ -70,7 +64,7 @@ class GuardedModel(AnyRunnable):
         self._forbids_tools = self._drops_images = self._drops_usage = False
         self._schema: Arguments | None = None
         self._grammar: str | None = None
-        self._variant = self._original
+        self._runnable = self._limited(self._original)
         """The model with those adjustments made."""
         self._latest_messages: Sequence[BaseMessage] = ()
         self._mended: tuple[list[BaseMessage], list[BaseMessage]] = [], []
@@ -128,12 +122,12 @@ class GuardedModel(AnyRunnable):
         return True
 
     def invoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Any:
-        variant, prompt = self._prepared(input)
-        return self._cut(variant.runnable.invoke(prompt, config, **self.extra, **kwargs))
+        prompt = self._rewritten(input)
+        return self._cut(self._runnable.invoke(prompt, config, **self.extra, **kwargs))
 
     async def ainvoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Any:
-        variant, prompt = await self._aprepared(input)
-        return self._cut(await variant.runnable.ainvoke(prompt, config, **self.extra, **kwargs))
+        prompt = self._rewritten(input)
+        return self._cut(await self._runnable.ainvoke(prompt, config, **self.extra, **kwargs))
 
     def stream(
         self, input: Any, config: RunnableConfig | None = None, **kwargs: Any
@@ -143,8 +137,8 @@ class GuardedModel(AnyRunnable):
         elif self.model.is_retried:
             yield self.invoke(input, config, **self.model.streaming | kwargs)
         else:
-            variant, prompt = self._prepared(input)
-            yield from variant.runnable.stream(prompt, config, **self.extra, **kwargs)
+            prompt = self._rewritten(input)
+            yield from self._runnable.stream(prompt, config, **self.extra, **kwargs)
 
     async def astream(
         self, input: Any, config: RunnableConfig | None = None, **kwargs: Any
@@ -154,8 +148,8 @@ class GuardedModel(AnyRunnable):
         elif self.model.is_retried:
             yield await self.ainvoke(input, config, **self.model.streaming | kwargs)
         else:
-            variant, prompt = await self._aprepared(input)
-            async for chunk in variant.runnable.astream(prompt, config, **self.extra, **kwargs):
+            prompt = self._rewritten(input)
+            async for chunk in self._runnable.astream(prompt, config, **self.extra, **kwargs):
                 yield chunk
 
     def invoke_streaming(self, input: Any, config: RunnableConfig | None = None) -> Any:
@@ -166,7 +160,10 @@ class GuardedModel(AnyRunnable):
         return join_chunks([chunk async for chunk in self.astream(input, config)])
 
     def _adjust(self) -> None:
-        self._variant = self._original.changed(self._adjusted)
+        self._runnable = self._limited(self._original.changed(self._adjusted))
+
+    def _limited(self, variant: Variant) -> AnyRunnable:
+        return variant.wrapping_each(lambda one: LimitedModel(one, self.meter, self._ceiling))
 
     def _adjusted(self, base: LanguageModel, arguments: Arguments) -> Bound:
         provider = provider_of(base)
@@ -183,23 +180,8 @@ class GuardedModel(AnyRunnable):
             arguments = provider.with_grammar(base, arguments, self._grammar) or arguments
         return base, arguments
 
-    def _prepared(self, given: Any) -> tuple[Variant, Any]:
-        """The model to call and the input to give it. Under a cap, this reserves for the call."""
-        given, prompt = self._rewritten(given)
-        if not self._needs_reply_limit():
-            return self._variant, given
-        limit = self.meter.output_limit(*self._request_and_ceiling(prompt))
-        return self._variant.limited_to(limit), given
-
-    async def _aprepared(self, given: Any) -> tuple[Variant, Any]:
-        given, prompt = self._rewritten(given)
-        if not self._needs_reply_limit():
-            return self._variant, given
-        limit = await self.meter.aoutput_limit(*self._request_and_ceiling(prompt))
-        return self._variant.limited_to(limit), given
-
-    def _rewritten(self, given: Any) -> tuple[Any, Any]:
-        """The input that the provider can take, and the same as plain messages or text."""
+    def _rewritten(self, given: Any) -> Any:
+        """The input that the provider can take."""
         prompt = given
         if isinstance(given, PromptValue):
             prompt = given.to_messages() if self.model.is_chat else given.to_string()
@@ -213,7 +195,7 @@ class GuardedModel(AnyRunnable):
             if self._forbids_tools and self.model.provider.needs_tools_for_history:
                 given = prompt = tool_calls_as_text(prompt)
             self._latest_messages = prompt
-        return given, prompt
+        return given
 
     def _well_formed(self, prompt: list[BaseMessage]) -> list[BaseMessage]:
         """A prompt mostly grows at its end, so only what is new in it is read."""
@@ -222,21 +204,6 @@ class GuardedModel(AnyRunnable):
         mended = mended[:known] + well_formed_messages(prompt[known:])
         self._mended = list(prompt), mended
         return list(mended)
-
-    def _request_and_ceiling(self, prompt: str | Sequence[BaseMessage]) -> tuple[Request, int]:
-        return self._variant.request.with_prompt(prompt), self._highest_limit()
-
-    def _highest_limit(self) -> int:
-        request = self._variant.request
-        ours = request.reserved_output + self._ceiling
-        return min(filter(None, (request.output_limit, self.model.largest_output, ours)))
-
-    def _needs_reply_limit(self) -> bool:
-        """Also tells the meter that a cap could limit the next reply, even if there is none."""
-        if self.model.base is None:
-            return False
-        self.meter.next_ceiling = self._highest_limit()
-        return self.meter.limits_replies
 
     def _cut(self, reply: Any) -> Any:
         if not self._cut_at:

@@ -9,7 +9,7 @@ from typing import Any
 
 from langchain_core.language_models import BaseChatModel, BaseLanguageModel
 from langchain_core.messages import BaseMessage
-from langchain_core.runnables import Runnable, RunnableWithFallbacks
+from langchain_core.runnables import Runnable, RunnableBinding, RunnableWithFallbacks
 from langchain_core.runnables.base import RunnableBindingBase
 from langchain_core.runnables.configurable import DynamicRunnable
 from langchain_core.runnables.retry import RunnableRetry
@@ -21,6 +21,7 @@ from react_agent.known_secrets import remember_secrets
 from react_agent.metering.requests import Request
 from react_agent.providers.connections import ConnectionGuard
 from react_agent.providers.pools import reconnect_after_fork
+from react_agent.providers.rate_limiters import with_watched_limiter
 from react_agent.providers.requests import describe_call
 from react_agent.providers.table import Arguments, Bound, provider_of, settings_of, without
 
@@ -52,7 +53,6 @@ class Model:
         settings = settings_of(self.base, self.bound)
         profile = getattr(self.base, "profile", None) or {}
         self.window: int | None = provider.window(settings) or profile.get("max_input_tokens")
-        self.largest_output: int | None = profile.get("max_output_tokens")
         self.retries = provider.retries(self.base)
         self.parameters, self._request = describe_call(self.base, self.bound)
         self.name = self._request.model
@@ -68,6 +68,7 @@ class Model:
         self.streaming = {"stream": True} if all(map(_can_stream, models)) else {}
         """The arguments under which `invoke` tells callbacks of each token."""
         self.connections = ConnectionGuard(models)
+        self.has_rate_limiter = any(getattr(model, "rate_limiter", None) for model in models)
         for model in models:
             _remember_keys(model)
             reconnect_after_fork(model)
@@ -83,7 +84,8 @@ class Model:
 
     @cached_property
     def as_given(self) -> Variant:
-        return Variant(self.runnable)
+        given = Variant(self.runnable)
+        return given.changed(with_watched_limiter) if self.has_rate_limiter else given
 
     @cached_property
     def reporting(self) -> Variant:
@@ -105,6 +107,18 @@ class Variant:
 
     def changed(self, change: Callable[[LanguageModel, Arguments], Bound]) -> Variant:
         return Variant(rebuild(self.runnable, change))
+
+    @property
+    def is_chat(self) -> bool:
+        return isinstance(unwrap(self.runnable)[0], BaseChatModel)
+
+    def wrapping_each(self, wrap: Callable[[Variant], AnyRunnable]) -> AnyRunnable:
+        """The same fallbacks and retries, round `wrap` of each model with its bound arguments."""
+        runnable = self.runnable
+        inner = runnable.bound if isinstance(runnable, RunnableBinding) else runnable
+        if isinstance(inner, BaseLanguageModel):
+            return wrap(self)
+        return rebuild(runnable, lambda base, bound: (wrap(Variant(base.bind(**bound))), {}))
 
     def limited_to(self, tokens: int) -> Variant:
         """With this limit on its reply. The next call is likely to have the same one."""
@@ -242,10 +256,7 @@ def _with_streamed_usage(base: LanguageModel, arguments: Arguments) -> Bound:
 
 
 def _with_limit(limit: int, base: LanguageModel, arguments: Arguments) -> Bound:
-    """A fallback whose thinking budget would fill the limit gets the limit on top of it."""
-    provider = provider_of(base)
-    thinking = provider.thinking_budget(settings_of(base, arguments))
-    return provider.with_limit(base, arguments, limit + thinking if thinking >= limit else limit)
+    return provider_of(base).with_limit(base, arguments, limit)
 
 
 def _without_retries(base: LanguageModel, arguments: Arguments) -> Bound:

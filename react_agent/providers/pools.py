@@ -12,7 +12,7 @@ from react_agent.forking import after_fork
 
 # The attributes that lead from a model, through its SDK's client, to a connection pool.
 _WAYS_DOWN = (
-    *("client", "async_client", "_client", "_async_client"),
+    *("client", "async_client", "_client", "_async_client", "sdk_configuration"),
     *("_api_client", "_httpx_client", "_async_httpx_client", "_transport", "_pool"),
     *("_endpoint", "http_session", "_manager"),
 )

@@ -1,24 +1,34 @@
-"""Reads a model call's request and its token counts from what LangChain reports of them."""
+"""Reads a model call's request from what LangChain reports of it."""
 
+import sys
 from collections.abc import Mapping, Sequence
-from functools import lru_cache
 from typing import Any
 
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import BaseMessage
-from langchain_core.outputs import Generation
 
-from react_agent.metering.requests import Request, TokenCounts
-from react_agent.providers.replies import metadata_of
+from react_agent.metering.prices import context_window
+from react_agent.metering.requests import SELF_HOSTED, Request, Terms
 from react_agent.providers.table import (
+    LIMIT_NAMES,
     REPLY_LIMIT,
     Arguments,
+    openai_profile,
     provider_of,
     settings_of,
     traced_provider,
+    without,
 )
 
-_SCHEMA_NAMES = ("tools", "functions", "toolConfig", "response_format", "format", "cache_control")
+_SCHEMA_NAMES = (
+    *("tools", "functions", "toolConfig", "response_format", "format", "cache_control"),
+    *("system", "instructions"),
+)
+_HELD_NAMES = ("previous_response_id", "previous_interaction_id", "cached_content", "conversation")
+_HOSTS = ("groq", "cerebras", "together", "fireworks", "openrouter", "mistral", "litellm")
+"""Each is an `ls_provider`, and also the name of a price list in the catalogue."""
+_OLLAMA_PORT = ":11434"
+_DEFAULT_COMPACTION = 150_000
 
 
 def read_request(
@@ -29,23 +39,33 @@ def read_request(
 ) -> Request:
     """The last three arguments are as LangChain gives them to callbacks."""
     provider = traced_provider(metadata)
+    hidden = provider.hidden_settings(serialized or {})
+    if metadata.get("ls_max_tokens"):  # A copy of a model can have the original's serialized form.
+        hidden = without(hidden, LIMIT_NAMES)
     settings = {
         "max_tokens": metadata.get("ls_max_tokens"),
-        **provider.hidden_settings(serialized or {}),
+        **{name: value for name, value in hidden.items() if value is not None},
         **{name: value for name, value in parameters.items() if value is not None},
     }
-    places = (parameters, settings.get("extra_body") or {}, settings.get("model_kwargs") or {})
+    sent = {**settings.get("model_kwargs", {}), **settings, **settings.get("extra_body", {})}
     name = metadata.get("ls_model_name") or parameters.get("model") or parameters.get("_type")
     others = (parameters.get("model"), parameters.get("azure_deployment"))
+    url, tier, speed = provider.url(settings), sent.get("service_tier"), sent.get("speed")
+    host = _host(metadata.get("ls_provider") or "", url or "", name or "")
     return Request(
         prompt,
         name,
-        [place[key] for place in places for key in _SCHEMA_NAMES if place.get(key)],
-        parameters.get("service_tier"),
+        [sent[key] for key in _SCHEMA_NAMES if sent.get(key)],
+        Terms(url, host, tier and str(tier), speed and str(speed)),
         int(parameters.get("n") or 1),
         metadata.get(REPLY_LIMIT) or provider.reply_limit(settings),
         other_names=tuple(other for other in others if isinstance(other, str) and other != name),
         is_deployment=metadata.get("ls_provider") == "azure",
+        held=[sent[key] for key in _HELD_NAMES if sent.get(key)],
+        held_grows=bool(sent.get("conversation")),
+        continues_reply=bool(sent.get("use_previous_response_id")),
+        compacts_at=_compaction_trigger(sent.get("context_management")),
+        caches_unasked=provider.caches_unasked,
     )
 
 
@@ -58,7 +78,7 @@ def describe_call(model: Any, arguments: Arguments) -> tuple[dict[str, Any], Req
         parameters = {**model._identifying_params, "_type": model._llm_type, **arguments}
     if model is not None:
         metadata = dict(model._get_ls_params(**arguments))
-    request = read_request("", parameters, metadata)
+    request = read_request("", parameters, metadata, {"kwargs": getattr(model, "__dict__", {})})
     provider, settings = provider_of(model), settings_of(model, arguments)
     if provider.can_limit(settings):
         request.output_limit = provider.reply_limit(settings) or request.output_limit
@@ -69,31 +89,25 @@ def describe_call(model: Any, arguments: Arguments) -> tuple[dict[str, Any], Req
     return parameters, request
 
 
-def read_token_counts(
-    reply: Generation | None, output: Mapping[str, Any], streamed: Mapping[str, Any] | None = None
-) -> TokenCounts | None:
-    """The usage that the provider reported, or `None`. `streamed` is the usage of the chunks."""
-    counts = streamed or getattr(getattr(reply, "message", None), "usage_metadata", None) or {}
-    totals = output.get("token_usage") or {}
-    tokens_in = counts.get("input_tokens") or totals.get("prompt_tokens")
-    tokens_out = counts.get("output_tokens") or totals.get("completion_tokens") or 0
-    if not tokens_in:
-        return None
-    model = output.get("model_name") or metadata_of(reply).get("model_name")
-    if not (details := counts.get("input_token_details")):
-        return TokenCounts(tokens_in, tokens_out, model=model)
-    read = sum(n for kind, n in details.items() if kind.endswith("cache_read"))
-    written = sum(n for kind, n in details.items() if kind.endswith("cache_creation"))
-    short, long = (details.get(f"ephemeral_{ttl}_input_tokens") or 0 for ttl in ("5m", "1h"))
-    written_1h = long if short or long else None
-    return TokenCounts(tokens_in, tokens_out, read, max(written, short + long), written_1h, model)
+def largest_output(request: Request) -> int | None:
+    """The longest reply that the model can give: its maximum if known, or else its window."""
+    # If nobody has imported OpenAI's client, the model is not worth that slow import.
+    profile = openai_profile(request.model) if "langchain_openai" in sys.modules else {}
+    return profile.get("max_output_tokens") or context_window(request.model, request.terms)
 
 
-@lru_cache(maxsize=256)
-def largest_output(model: str | None) -> int | None:
-    """The longest reply that a model of OpenAI's can give. Callbacks are not told its profile."""
-    from langchain_openai import ChatOpenAI
+def _host(client: str, url: str, model: str) -> str | None:
+    """Any other server on this machine may be a gateway to the cloud, so it is not self-hosted."""
+    if client in ("ollama", "llamacpp") or _OLLAMA_PORT in url:
+        return "ollama" if model.endswith("cloud") or "ollama.com" in url else SELF_HOSTED
+    if "vertex" in client:
+        return "google"
+    return client if client in _HOSTS else None
 
-    # It is never called, so the placeholders spare it from needing a key and building clients.
-    unused: Any = {"api_key": "unused", "client": object(), "async_client": object()}
-    return (ChatOpenAI(model=model or "", **unused).profile or {}).get("max_output_tokens")
+
+def _compaction_trigger(management: Any) -> int | None:
+    """The input tokens at which Anthropic's `context_management` summarises the prompt."""
+    for edit in management.get("edits") or () if isinstance(management, Mapping) else ():
+        if str(edit.get("type")).startswith("compact"):
+            return int((edit.get("trigger") or {}).get("value") or _DEFAULT_COMPACTION)
+    return None

@@ -1,16 +1,20 @@
 """What differs between providers' LangChain clients. Other modules ask this table.
 
-`Provider` itself is the default for a client that the table does not know. No provider's package
-is imported: a client is recognised by the names of its classes.
+`Provider` itself is the default for a client that the table does not know. A client is recognised
+by the names of its classes, so that its package need not be imported. `counting` has the calls that
+count a prompt's tokens.
 """
 
 from __future__ import annotations
 
 import inspect
+import os
 import re
 from collections.abc import Collection, Mapping
-from functools import cache, cached_property
+from functools import cache, cached_property, lru_cache
 from typing import Any, ClassVar
+
+from react_agent.metering.requests import Request
 
 Arguments = dict[str, Any]
 Settings = Mapping[str, Any]
@@ -32,6 +36,7 @@ REPLY_LIMIT = "react_agent_reply_limit"
 """The metadata key by which a model tells callbacks of a limit that its client does not report."""
 _PASSED_THROUGH = ("model_kwargs", "extra_body", "generation_config")
 """Mappings whose contents a client puts on the wire, where they win over its own fields."""
+_URL_NAMES = ("api_base", "base_url", "api_url", "endpoint")
 
 
 class Provider:
@@ -45,7 +50,11 @@ class Provider:
     """Whether a whole stream is known to end with a finish reason or with its usage."""
     streams_usage_early = False
     """Whether usage comes with every chunk, and so does not show that a stream has ended."""
+    streams_increments = False
+    """Whether the client turns the running totals of a stream's usage into increments."""
     always_streams = False
+    caches_unasked = True
+    """Whether the provider may charge for writing a cache that the request does not ask for."""
     takes_logprobs = True
     takes_images_from_tools = False
     needs_tools_for_history = False
@@ -83,7 +92,19 @@ class Provider:
 
     def hidden_settings(self, serialized: Mapping[str, Any]) -> Settings:
         """Settings that callbacks can learn only from the serialized model."""
-        return {}
+        return serialized.get("kwargs") or {}
+
+    def url(self, settings: Settings) -> str | None:
+        """Where the requests go, if the settings say."""
+        found = (value for name, value in settings.items() if name.endswith(_URL_NAMES))
+        return next((url for url in found if isinstance(url, str) and "://" in url), None)
+
+    def bills_only_what_it_sent(self, request: Request) -> bool:
+        """Whether hanging up on a stream ends the billing, and all that was billed was shown.
+
+        OpenRouter's page on streaming lists the providers that stop when the connection closes.
+        """
+        return False
 
     def reply_limit(self, settings: Settings) -> int | None:
         """The limit on the reply's length that reaches the wire."""
@@ -106,7 +127,8 @@ class Provider:
             return model, arguments | {"max_tokens": tokens}  # A copy would lose the model's state.
         if name is None:  # The meter refuses the call, unless it is free or has a known maximum.
             return model, arguments
-        return model.model_copy(update={name: tokens, **_without_limits(vars(model))}), arguments
+        limits = {other: None for other in LIMIT_NAMES if other in fields} | {name: tokens}
+        return model.model_copy(update=limits | _without_limits(vars(model))), arguments
 
     def forbidding_tools(self, arguments: Arguments) -> Arguments:
         """The arguments for a call that must answer in words."""
@@ -134,6 +156,12 @@ class OpenAI(Provider):
     traced_as: ClassVar[tuple[str, ...]] = ("openai", "azure")
     ends_streams = True
 
+    def url(self, settings: Settings) -> str | None:
+        return super().url(settings) or os.environ.get("OPENAI_BASE_URL")  # The SDK reads this.
+
+    def bills_only_what_it_sent(self, request: Request) -> bool:
+        return openai_profile(request.model).get("reasoning_output") is False
+
     def with_schema(self, model: Any, arguments: Arguments, wanted: Arguments) -> Arguments | None:
         if not hasattr(model, "_use_responses_api") or _has_structured_output(model) is False:
             return None
@@ -159,8 +187,11 @@ class Anthropic(Provider):
     classes = (("langchain_anthropic", "ChatAnthropic"),)
     traced_as = ("anthropic",)
     ends_streams = True
-    takes_logprobs = False
+    takes_logprobs = caches_unasked = False
     takes_images_from_tools = True
+
+    def bills_only_what_it_sent(self, request: Request) -> bool:
+        return True  # Its thinking shows in the stream, as blocks that `StreamWatcher` looks for.
 
     def http_clients(self, model: Any) -> tuple[Any, Any]:
         return model._client._client, model._async_client._client
@@ -186,7 +217,7 @@ class Anthropic(Provider):
 class Gemini(Provider):
     classes = (("langchain_google_genai", "ChatGoogleGenerativeAI"),)
     traced_as = ("google_genai",)
-    ends_streams = streams_usage_early = True
+    ends_streams = streams_usage_early = streams_increments = True
     takes_logprobs = False
 
     def http_clients(self, model: Any) -> tuple[Any, Any]:
@@ -227,9 +258,11 @@ class Ollama(Provider):
         return self._options(settings).get("num_ctx")
 
     def hidden_settings(self, serialized: Mapping[str, Any]) -> Settings:
-        # The client tells callbacks nothing of `num_predict`, except in the model's `repr`.
-        found = re.search(r"\bnum_predict=(\d+)", serialized.get("repr") or "")
-        return {"num_predict": int(found[1])} if found else {}
+        # The client tells callbacks nothing of these, except in the model's `repr`.
+        text = serialized.get("repr") or ""
+        limit, url = re.search(r"\bnum_predict=(\d+)", text), re.search(r"base_url='(.*?)'", text)
+        found = {"num_predict": limit and int(limit[1]), "base_url": url and url[1]}
+        return super().hidden_settings(serialized) or found
 
     def reply_limit(self, settings: Settings) -> int | None:
         return _largest_limit(self._options(settings))
@@ -258,7 +291,7 @@ class Bedrock(Provider):
     classes = (("langchain_aws", "ChatBedrockConverse"), ("langchain_aws", "ChatBedrock"))
     traced_as = ("amazon_bedrock",)
     ends_streams = takes_images_from_tools = needs_tools_for_history = True
-    takes_logprobs = False
+    takes_logprobs = caches_unasked = False
     _CONFIGS = ("inference_config", "inferenceConfig")
 
     def http_clients(self, model: Any) -> tuple[Any, Any]:
@@ -272,9 +305,6 @@ class Bedrock(Provider):
 
     def without_retries(self, model: Any, arguments: Arguments) -> Bound:
         return model, arguments  # A boto3 client cannot be copied, so a hook stops its retries.
-
-    def hidden_settings(self, serialized: Mapping[str, Any]) -> Settings:
-        return serialized.get("kwargs") or {}
 
     def reply_limit(self, settings: Settings) -> int | None:
         if name := self._config_name(settings):
@@ -314,7 +344,65 @@ class Bedrock(Provider):
         return settings.get(name) or (settings.get("model_kwargs") or {}).get(name) or {}
 
 
-PROVIDERS = (OpenAI(), Embedded(), Anthropic(), Gemini(), Ollama(), Bedrock())
+class Mistral(Provider):
+    classes = (("langchain_mistralai", "ChatMistralAI"),)
+    traced_as = ("mistral",)
+    ends_streams = True
+    takes_logprobs = False
+
+    def http_clients(self, model: Any) -> tuple[Any, Any]:
+        return model.client, model.async_client
+
+    def retries(self, model: Any) -> int:
+        return max(int(model.max_retries) - 1, 0)  # The setting counts the first attempt too.
+
+    def with_schema(self, model: Any, arguments: Arguments, wanted: Arguments) -> Arguments | None:
+        return _with_response_format(model, arguments, wanted)
+
+
+class OpenRouter(Provider):
+    """Its retries are built into its SDK's client, which retries for an hour if it has none set."""
+
+    classes = (("langchain_openrouter", "ChatOpenRouter"),)
+    traced_as = ("openrouter",)
+    ends_streams = True
+
+    def http_clients(self, model: Any) -> tuple[Any, Any]:
+        return model.client.sdk_configuration.client, model.client.sdk_configuration.async_client
+
+    def without_retries(self, model: Any, arguments: Arguments) -> Bound:
+        return model, arguments | {"retries": None}
+
+    def bills_only_what_it_sent(self, request: Request) -> bool:
+        # Other makers' models may be routed to hosts that go on, such as Bedrock and Google.
+        maker, _, name = (request.model or "").partition("/")
+        return maker == "openai" and openai_profile(name).get("reasoning_output") is False
+
+    def with_schema(self, model: Any, arguments: Arguments, wanted: Arguments) -> Arguments | None:
+        return _with_response_format(model, arguments, wanted)
+
+
+class LiteLLM(Provider):
+    """The client, LiteLLM itself and the SDK that it calls each have retries of their own."""
+
+    classes = (("langchain_litellm", "ChatLiteLLM"),)
+    traced_as = ("litellm",)
+    _SDK_RETRIES = 2
+
+    def retries(self, model: Any) -> int:
+        given = (model.model_kwargs.get(name) for name in ("num_retries", "max_retries"))
+        inner = next((n for n in given if n is not None), self._SDK_RETRIES)
+        return max(int(model.max_retries) - 1, int(inner))
+
+    def without_retries(self, model: Any, arguments: Arguments) -> Bound:
+        once = model.model_copy(update={"max_retries": 1})
+        return once, arguments | {"max_retries": 0, "num_retries": 0}
+
+
+PROVIDERS = (
+    *(OpenAI(), Embedded(), Anthropic(), Gemini(), Ollama(), Bedrock()),
+    *(Mistral(), OpenRouter(), LiteLLM()),
+)
 UNKNOWN = Provider()
 _BY_CLASS = {kind: provider for provider in PROVIDERS for kind in provider.classes}
 _BY_TRACE = {name: provider for provider in PROVIDERS for name in provider.traced_as}
@@ -337,6 +425,16 @@ def settings_of(model: Any, arguments: Arguments) -> Settings:
 
 def without(arguments: Mapping[str, Any], names: Collection[str]) -> Arguments:
     return {name: value for name, value in arguments.items() if name not in names}
+
+
+@lru_cache(maxsize=256)
+def openai_profile(model: str | None) -> Mapping[str, Any]:
+    """What LangChain knows of a model of OpenAI's. Callbacks are not told a model's profile."""
+    from langchain_openai import ChatOpenAI
+
+    # It is never called, so the placeholders spare it from needing a key and building clients.
+    unused: Any = {"api_key": "unused", "client": object(), "async_client": object()}
+    return ChatOpenAI(model=model or "", **unused).profile or {}
 
 
 @cache

@@ -4,6 +4,7 @@ import genai_prices
 import pytest
 
 from react_agent.metering.prices import find_tariff
+from react_agent.metering.requests import Terms
 
 
 @pytest.mark.parametrize(
@@ -17,7 +18,7 @@ from react_agent.metering.prices import find_tariff
     ],
 )
 def test_the_cached_rates_give_the_catalogues_own_price(model, tier):
-    rng, tariff = random.Random(0), find_tariff(model, {}, tier)
+    rng, tariff = random.Random(0), find_tariff(model, {}, Terms(tier=tier))
     for size in (1, 900, 199_999, 200_000, 200_001, 200_002, 272_001, 600_000):
         read, written, output = (rng.randint(0, size // 2) for _ in range(3))
         long = rng.randint(0, written)

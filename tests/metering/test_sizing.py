@@ -34,7 +34,7 @@ def test_only_what_is_new_is_counted_by_the_byte():
     bounds, first = InputBounds(), HumanMessage("x" * 4000)
 
     def bound(*messages):
-        return bounds.bound("model", bounds.flatten(Request(messages, "model")))
+        return bounds.bound("model", bounds.flatten(Request(messages, "model")), 10**6).tokens
 
     assert bound(first) > 4000
     bounds.learn("model", bounds.flatten(Request([first], "model")), 1000)

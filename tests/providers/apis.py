@@ -3,8 +3,9 @@
 import json
 import struct
 import zlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from decimal import Decimal
+from uuid import uuid4
 
 
 @dataclass
@@ -48,6 +49,8 @@ class Api:
     stream_type = "text/event-stream"
     refuses = True
     streams_arguments = True
+    counts_at = None
+    """How the path ends at which the provider counts a request's tokens, if it does."""
 
     def problem(self, body):
         """Why the provider would answer this request with a 400, if it would."""
@@ -55,10 +58,14 @@ class Api:
     def error(self, status, message, delay):
         return {"error": {"type": "error", "message": message}}, {"Retry-After": delay}
 
+    def counted(self, tokens):
+        return {"input_tokens": tokens}
+
 
 class OpenAI(Api):
     name, default, rates = "openai", "gpt-4o", (Decimal("2.5"), 10)
     overflow = "This model's maximum context length is 8192 tokens. context_length_exceeded"
+    counts_at = "/responses/input_tokens"
 
     def client(self, url, **options):
         from langchain_openai import ChatOpenAI
@@ -85,18 +92,28 @@ class OpenAI(Api):
         reasons = {"tool": "tool_calls", "refusal": "content_filter"}
         choice = {"message": message, "finish_reason": reasons.get(said.ending, said.ending)}
         usage = {"prompt_tokens": said.tokens_in, "completion_tokens": said.tokens_out}
-        return {"id": "1", "model": said.model, "choices": [{"index": 0, **choice}], "usage": usage}
+        usage["total_tokens"] = said.tokens_in + said.tokens_out
+        return {
+            "id": "1",
+            "object": "chat.completion",
+            "created": 0,
+            "system_fingerprint": "fp",
+            "model": said.model,
+            "choices": [{"index": 0, **choice}],
+            "usage": usage,
+        }
 
     def stream(self, said):
-        whole = self.whole(said)
+        whole = self.whole(said) | {"object": "chat.completion.chunk"}
         usage, (choice,) = whole.pop("usage"), whole["choices"]
-        content = {**whole, "choices": [{"index": 0, "delta": choice.pop("message")}]}
-        ends = [{**whole, "choices": [{**choice, "delta": {}}]}, {"choices": [], "usage": usage}]
-        return [server_sent(content)], [*map(server_sent, ends), b"data: [DONE]\n\n"]
+        first = {"index": 0, "delta": choice.pop("message"), "finish_reason": None}
+        ends = [{"choices": [{**choice, "delta": {}}]}, {"choices": [], "usage": usage}]
+        ends = [server_sent(whole | end) for end in ends]
+        return [server_sent(whole | {"choices": [first]})], [*ends, b"data: [DONE]\n\n"]
 
 
 class Azure(OpenAI):
-    name = "azure"
+    name, counts_at = "azure", None
 
     def client(self, url, **options):
         from langchain_openai import AzureChatOpenAI
@@ -105,9 +122,102 @@ class Azure(OpenAI):
         return AzureChatOpenAI(azure_endpoint=url, stream_usage=True, **settings | options)
 
 
+class Responses(OpenAI):
+    name = "responses"
+
+    def client(self, url, **options):
+        return super().client(url, use_responses_api=True, **options)
+
+    def read(self, path, body):
+        may_call = "tools" in body and body.get("tool_choice") != "none"
+        schema = body.get("text", {}).get("format", {}).get("schema")
+        return Asked(body, body.get("max_output_tokens"), may_call, body["stream"], schema)
+
+    def whole(self, said):
+        output = []
+        if said.text:
+            content = [{"type": "output_text", "text": said.text, "annotations": []}]
+            output.append(
+                {"type": "message", "id": "msg_1", "role": "assistant", "content": content}
+            )
+        if said.call:
+            call = dict(zip(("name", "arguments"), said.call, strict=True))
+            output.append({"type": "function_call", "id": "fc_1", "call_id": "call_1", **call})
+        reason = {"length": "max_output_tokens", "refusal": "content_filter"}.get(said.ending)
+        return {
+            "id": f"resp_{uuid4().hex}",
+            "object": "response",
+            "created_at": 0,
+            "model": said.model,
+            "status": "incomplete" if reason else "completed",
+            "incomplete_details": reason and {"reason": reason},
+            "output": output,
+            "usage": {"input_tokens": said.tokens_in, "output_tokens": said.tokens_out},
+        }
+
+    def stream(self, said):
+        whole = self.whole(said)
+        begun = {**whole, "status": "in_progress", "output": [], "usage": None}
+        content = [("created", {"response": begun})]
+        for index, item in enumerate(whole["output"]):
+            at = {"output_index": index, "content_index": 0, "item_id": item["id"]}
+            if item["type"] == "message":
+                empty, delta = {"content": []}, ("output_text.delta", {**at, "delta": said.text})
+            else:
+                empty = {"arguments": ""}
+                delta = ("function_call_arguments.delta", {**at, "delta": said.call[1]})
+            content += [("output_item.added", {**at, "item": item | empty}), delta]
+        return [
+            [server_sent({"type": f"response.{kind}", **event}) for kind, event in part]
+            for part in (content, [(whole["status"], {"response": whole})])
+        ]
+
+
+class Compatible(OpenAI):
+    """An API that follows OpenAI's Chat Completions, with the older name for the reply's limit."""
+
+    counts_at = None
+
+    def read(self, path, body):
+        asked = super().read(path, {"stream": False} | body)
+        return replace(asked, limit=asked.limit or body.get("max_tokens"))
+
+
+class OpenRouter(Compatible):
+    name, default = "openrouter", "openai/gpt-4o"
+
+    def client(self, url, **options):
+        from langchain_openrouter import ChatOpenRouter
+
+        return ChatOpenRouter(base_url=url, api_key="test-key", **options)
+
+    def error(self, status, message, delay):
+        return {"error": {"code": status, "message": message}}, {"Retry-After": delay}
+
+
+class Mistral(Compatible):
+    name, default, rates = "mistral", "mistral-large-latest", (2, 6)
+    overflow = (
+        "Prompt contains 140000 tokens, too large for model with 131072 maximum context length"
+    )
+    refuses = False
+
+    def client(self, url, **options):
+        from langchain_mistralai import ChatMistralAI
+
+        return ChatMistralAI(base_url=url, api_key="test-key", **options)
+
+    def stream(self, said):
+        """The usage comes with the finish reason, and not in a chunk of its own."""
+        content, (end, usage, done) = super().stream(said)
+        last = json.loads(usage[6:]) | json.loads(end[6:])
+        return content, [server_sent(last), done]
+
+
 class Anthropic(Api):
     name, default, rates = "anthropic", "claude-sonnet-4-5", (3, 15)
     overflow = "prompt is too long: 210000 tokens > 200000 maximum"
+    counts_at = "/count_tokens"
 
     def client(self, url, **options):
         from langchain_anthropic import ChatAnthropic
@@ -173,7 +283,10 @@ class Anthropic(Api):
 class Gemini(Api):
     name, default, rates = "gemini", "gemini-2.5-flash", (Decimal("0.3"), Decimal("2.5"))
     overflow = "The input token count exceeds the maximum number of tokens allowed (1048576)."
-    streams_arguments = False
+    streams_arguments, counts_at = False, ":countTokens"
+
+    def counted(self, tokens):
+        return {"totalTokens": tokens}
 
     def client(self, url, **options):
         from langchain_google_genai import ChatGoogleGenerativeAI
@@ -257,6 +370,10 @@ class Bedrock(Api):
     name, default, rates = "bedrock", "global.anthropic.claude-sonnet-4-5-20250929-v1:0", (3, 15)
     overflow = "Input is too long for requested model."
     stream_type = "application/vnd.amazon.eventstream"
+    counts_at = "/count-tokens"
+
+    def counted(self, tokens):
+        return {"inputTokens": tokens}
 
     def client(self, url, **options):
         from langchain_aws import ChatBedrockConverse
@@ -336,4 +453,7 @@ class Bedrock(Api):
         return frame + struct.pack(">I", zlib.crc32(frame))
 
 
-APIS = {api.name: api for api in (OpenAI(), Azure(), Anthropic(), Gemini(), Ollama(), Bedrock())}
+APIS = {
+    api.name: api()
+    for api in (OpenAI, Azure, Responses, Anthropic, Gemini, Ollama, Bedrock, OpenRouter, Mistral)
+}

@@ -7,6 +7,17 @@ from tests.providers.apis import APIS
 from tests.providers.service import Service
 
 
+def pytest_collection_modifyitems(items):
+    """A stock agent does not change what a client does, so the similar APIs skip those ways."""
+
+    def is_needless(item):
+        given = getattr(getattr(item, "callspec", None), "params", {})
+        is_similar = given.get("service") in ("azure", "responses", "openrouter", "mistral")
+        return is_similar and getattr(given.get("way"), "is_stock", False)
+
+    items[:] = [item for item in items if not is_needless(item)]
+
+
 @pytest.fixture(scope="session")
 def _running_service():
     with ExitStack() as stack:

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import re
 import threading
 import time
 from dataclasses import dataclass
@@ -26,6 +27,7 @@ class Turn:
     status: int = 200
     retry_after: str = "0"
     fault: str | None = None  # "hang", "disconnect", or "drop", which ends a stream early.
+    pauses: bool = False  # A stream then waits before its end, until the client hangs up.
     written: int = 0
     ttl: str = "5m"
     model: str | None = None
@@ -43,6 +45,9 @@ class Service(Server):
     def reset(self):
         self.script, self.requests, self.times, self.problems = [], [], [], []
         self.bill, self.tokens, self.hung_up = Decimal(0), 0, threading.Event()
+        self.counts = []
+        self.held = 0
+        """Input tokens that are billed though they are not in the request's text."""
 
     def model(self, **options):
         return self.api.client(self.url, **{"model": self.api.default} | options)
@@ -52,14 +57,19 @@ class Service(Server):
         """Some clients take a large part of a second to build."""
         return self.model()
 
+    def tokens_in(self, body):
+        """The tokens of a request's text. Its keys, punctuation and base64 data are not billed."""
+        if isinstance(body, dict | list):
+            return sum(map(self.tokens_in, body.values() if isinstance(body, dict) else body))
+        return self.count(body) if isinstance(body, str) and "A" * 64 not in body else 0
+
     def generate(self, asked, turn):
         text, call = turn.text, turn.call
         ending = "refusal" if turn.refused else "tool" if call else "stop"
         tokens_out = self.count(text + "".join(call or ()))
         if asked.limit and tokens_out > asked.limit:
             text, tokens_out, ending = text[: asked.limit * 4], asked.limit, "length"
-        # Half of the request's JSON is taken to be punctuation, which no provider bills.
-        plain = self.count(json.dumps(asked.body)) // 2
+        plain = self.tokens_in(asked.body) + self.held
         rate_in, rate_out = self.api.rates
         paid_in = plain + turn.written * CACHE_WRITE_FACTORS[turn.ttl]
         self.bill += Decimal(paid_in * rate_in + tokens_out * rate_out) / 10**6
@@ -73,8 +83,10 @@ class ServiceHandler(Handler):
     def do_POST(self):
         service, api = self.server, self.server.api
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        asked = api.read(self.path, body)
         self.close_connection = True  # A kept connection would tie a client to one event loop.
+        if re.search(r"input_tokens|count.?tokens", self.path, re.IGNORECASE):
+            return self.count(body)
+        asked = api.read(self.path, body)
         if problem := api.problem(body):
             service.problems.append(problem)
             return self.fail(Turn(problem, status=400))
@@ -88,8 +100,25 @@ class ServiceHandler(Handler):
         if not asked.streamed:
             return self.answer(200, json.dumps(api.whole(said)).encode())
         content, ends = api.stream(said)
+        if turn.pauses:
+            self.wfile.write(f"HTTP/1.1 200 OK\r\nContent-Type: {api.stream_type}\r\n\r\n".encode())
+            self.wfile.write(b"".join(content))
+            return self.stall("hang")
         parts = content if turn.fault == "drop" else content + ends
         return self.answer(200, b"".join(parts), {"Content-Type": api.stream_type})
+
+    def do_GET(self):
+        """Gemini's description of a cached content."""
+        cache = {"usageMetadata": {"totalTokenCount": self.server.held}}
+        self.answer(200, json.dumps(cache).encode())
+
+    def count(self, body):
+        service, api = self.server, self.server.api
+        service.counts.append(body)
+        if not (api.counts_at and self.path.partition("?")[0].endswith(api.counts_at)):
+            return self.fail(Turn("Not found", status=404))
+        tokens = service.tokens_in(body) + (0 if api.name == "gemini" else service.held)
+        return self.answer(200, json.dumps(api.counted(tokens)).encode())
 
     def fail(self, turn):
         body, headers = self.server.api.error(turn.status, turn.text, turn.retry_after)

@@ -73,8 +73,9 @@ def test_a_cache_write_is_priced_by_how_long_it_lasts(service, way, ttl):
 @only("anthropic", "bedrock")
 def test_the_reservation_allows_for_the_dearest_cache_write(service):
     service.script = [Turn(answer("a"), written=100_000, ttl="1h")]
-    agent = OWN.agent(service, native=False, termination=CostBasedTermination(0.5))
-    assert (agent.invoke("x" * 100_000).record.reason, service.requests) == ("cost", [])
+    model = service.default_model.bind(cache_control={"type": "ephemeral", "ttl": "1h"})
+    agent = OWN.agent(service, model=model, native=False, termination=CostBasedTermination(0.5))
+    assert (agent.invoke("x" * 400_000).record.reason, service.requests) == ("cost", [])
 
 
 @pytest.mark.parametrize(

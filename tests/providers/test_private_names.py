@@ -12,6 +12,7 @@ from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.language_models import LLM, BaseChatModel, BaseLLM, SimpleChatModel
 from langchain_openai import AzureChatOpenAI, OpenAI
 
+from react_agent.metering.requests import Request
 from react_agent.providers.model import _BASE_MODULES, Model
 from react_agent.providers.requests import largest_output
 from react_agent.providers.table import UNKNOWN, provider_of, traced_provider
@@ -101,8 +102,8 @@ def test_the_methods_that_a_custom_model_implements(base, required, async_defaul
 
 
 def test_an_openai_models_longest_reply_is_found_by_its_name():
-    assert largest_output("gpt-4o") == 16_384
-    assert largest_output("no-such-model") is None
+    assert largest_output(Request("", "gpt-4o")) == 16_384
+    assert largest_output(Request("", "no-such-model")) is None
 
 
 @pytest.mark.parametrize("name", ["_client", "_async_client"])
