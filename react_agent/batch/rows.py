@@ -14,13 +14,14 @@ from typing import Any
 
 from langchain_core.prompts import BasePromptTemplate
 
+from react_agent.batch.questions import question_text
 from react_agent.batch.tables import Table, find_column
 from react_agent.errors import SetupError
 from react_agent.execution.executor import ReActExecutor
 from react_agent.execution.planning.agent import ReActAgent
 from react_agent.execution.text import as_text
 from react_agent.known_secrets import Secret, find_secrets
-from react_agent.prompts.signatures import describe_tool
+from react_agent.prompts.signatures import outline_tool
 from react_agent.providers.tools import tool_function
 from react_agent.records import AnswerSource, RunRecord
 from react_agent.serialising import well_formed
@@ -121,9 +122,9 @@ def build_rows(table: Table, executor: ReActExecutor, expected: str | None) -> l
     if missing := [name for name, source in sources.items() if source is None]:
         raise SetupError(f"The prompt uses {{{missing[0]}}}, but there is no such column.")
     rows, seen = [], Counter[str]()
-    for values in table.rows:
+    for number, values in enumerate(table.rows, start=1):
         inputs = {name: as_text(values.get(source or "", "")) for name, source in sources.items()}
-        inputs["input"] = as_text(values[table.question]).strip()
+        inputs["input"] = question_text(values[table.question], number)
         key = digest(inputs, 32)
         seen[key] += 1
         wanted = _expected_text(values.get(expected)) if expected else None
@@ -164,7 +165,7 @@ def fingerprint(executor: ReActExecutor) -> str:
         for name, value in parameters.items()
         if name not in _IGNORED_MODEL_SETTINGS and isinstance(value, str | int | float)
     }
-    tools = [(describe_tool(tool), _tool_source(tool)) for tool in executor.tools]
+    tools = [(outline_tool(tool), _tool_source(tool)) for tool in executor.tools]
     return digest([model and model.name, settings, prompt, sorted(tools)], 8)
 
 

@@ -13,7 +13,7 @@ from pydantic import PydanticUserError, TypeAdapter
 from react_agent.errors import SetupError
 from react_agent.schemas import InvalidValue, check_json_schema, validate_by_json_schema, validating
 
-_FENCED = re.compile(r"```[a-zA-Z]*+[ \t]*+\n?(.*?)```", re.S)
+_OPENING_FENCE = re.compile(r"(`{3,}+|~{3,}+)[ \t]*+(?:json\w*+|\w++(?=[ \t]*+\r?\n))?", re.I)
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,9 +46,7 @@ class AnswerFormat:
 
     def parse(self, text: str) -> TypedAnswer:
         """Read a model's answer, which may be in a code fence. Raises `InvalidValue`."""
-        text = text.strip()
-        if not text.startswith(("{", "[", '"')) and len(fenced := _FENCED.findall(text)) == 1:
-            text = fenced[0]
+        text = _unfenced(text.strip())
         if self._adapter:
             with validating():
                 return self._typed(self._adapter.validate_json(text))
@@ -69,6 +67,17 @@ class AnswerFormat:
     def _typed(self, value: Any) -> TypedAnswer:
         assert self._adapter is not None
         return TypedAnswer(value, self._adapter.dump_json(value, by_alias=True).decode())
+
+
+def _unfenced(text: str) -> str:
+    """What is in the text's code fence, either half of which may be missing."""
+    opening = None if text.startswith(("{", "[", '"')) else _OPENING_FENCE.search(text)
+    if opening is None:
+        return text.rstrip("`~")
+    rest = text[opening.end() :]
+    inside, closing, after = rest.rpartition(opening[1])
+    is_in_a_string = after.rstrip().endswith(("}", "]", '"')) and not inside.endswith("\n")
+    return inside if closing and not is_in_a_string else rest
 
 
 def _for_pydantic(annotation: Any, enclosing: tuple[Any, ...] = ()) -> Any:

@@ -17,6 +17,7 @@ from pydantic_core import to_json
 
 from react_agent.errors import FatalToolError, SetupError, explain_invalid
 from react_agent.execution.answer_format import AnswerFormat, TypedAnswer
+from react_agent.execution.commands import Commands, as_commands
 from react_agent.execution.images import with_text
 from react_agent.execution.reading import Decision, read_native_reply, read_text_reply
 from react_agent.execution.state import Outcome, Reply
@@ -27,6 +28,7 @@ from react_agent.parsing import (
     closing_answer,
     split_confidence,
 )
+from react_agent.parsing.arguments import check_size
 from react_agent.parsing.faults import Fault, UnusableReplyError, feedback_for
 from react_agent.parsing.wrapping import without_reasoning
 from react_agent.prompts.wording import Wording
@@ -104,14 +106,33 @@ class Judge:
         if isinstance(parsed, OutputParserException):
             reply = Reply(text, error=parsed)
         elif has_broken_arguments(report):
-            reply = self._sent_back(text, self._unusable_note)
+            reply = self.unreadable(text)
         elif not isinstance(parsed, AgentFinish):
-            reply = Reply(text, actions=parsed)
+            try:
+                check_size([action.tool_input for action in parsed])
+                reply = Reply(text, actions=parsed)
+            except UnusableReplyError as error:
+                reply = self.unreadable(text, error.fault)
         elif has_model and _is_empty(parsed):
-            reply = self._sent_back(text, self._unusable_note, EmptyAnswer)
+            reply = self._sent_back(text, self._note_on(Fault.UNREADABLE_CALL), EmptyAnswer)
         else:
             reply = Reply(text, finish=parsed)
         return self._with_report(reply, report)
+
+    def unreadable(self, text: str, fault: Fault = Fault.UNREADABLE_CALL) -> Reply:
+        return self._sent_back(text, self._note_on(fault))
+
+    def failed_reply(self, error: BaseException, report: Generation | None) -> Reply | None:
+        """The reply behind an exception, if LangChain raised it over a tool call's arguments."""
+        if isinstance(error, ValidationError) and error.title == "AIMessage":
+            is_about_calls = all(fault["loc"][:1] == ("tool_calls",) for fault in error.errors())
+            return self.unreadable("") if is_about_calls else None
+        calls = getattr(getattr(report, "message", None), "tool_calls", ())
+        try:
+            check_size([call["args"] for call in calls if isinstance(error, RecursionError)])
+        except UnusableReplyError as unusable:
+            return self.unreadable("", unusable.fault)
+        return None
 
     def closing_reply(
         self,
@@ -135,7 +156,7 @@ class Judge:
         if not (_calls_tools(message) or isinstance(parsed, list) or asks_for_action(body)):
             if isinstance(parsed, AgentFinish) and not _is_empty(parsed):
                 return Reply(text, finish=parsed)
-            answer = closing_answer(body)
+            answer = closing_answer(self.parser.relabelled(body) if self.parser else body)
             if self.answer_format:
                 try:
                     return self._typed(self.answer_format.parse(answer or body), text)
@@ -192,6 +213,8 @@ class Judge:
 
     def result(self, value: Any, *, whole: bool = False) -> Outcome:
         """What a tool returned. In a `ToolMessage`, it may report an error."""
+        if commands := as_commands(value):
+            return self._commanded(commands, whole=whole)
         if not isinstance(value, ToolMessage):
             return self._observed(StepStatus.OK, value, whole=whole)
         if value.status == "error":
@@ -228,10 +251,9 @@ class Judge:
         note = self.words.say("outcome_unknown") if started else None
         return Outcome(StepStatus.UNFINISHED, value=self.words.say("unfinished"), note=note)
 
-    @property
-    def _unusable_note(self) -> str:
+    def _note_on(self, fault: Fault) -> str:
         language = self.parser.language if self.parser else "en"
-        return feedback_for(UnusableReplyError(Fault.UNREADABLE_CALL), (), language)
+        return feedback_for(UnusableReplyError(fault), (), language)
 
     def _with_report(self, reply: Reply, report: Generation | None) -> Reply:
         reply.truncated = is_truncated(report)
@@ -274,6 +296,15 @@ class Judge:
         if limit is not None and text is not full and not whole:
             value = with_text(value, text)
         return Outcome(status, text, value, error=None if status is StepStatus.OK else text)
+
+    def _commanded(self, commands: Commands, *, whole: bool) -> Outcome:
+        """Outside a graph, a `Command` can only give its messages."""
+        text = "\n".join(map(as_text, commands.messages))
+        if commands.effects:
+            refusal = self.words.say("needs_graph", effects=", ".join(commands.effects))
+            return self.failure(f"{refusal}\n{text}".strip())
+        said = commands.messages[0] if len(commands.messages) == 1 else text
+        return self.result(said, whole=whole)
 
     def _explain(self, tool: str, error: BaseException) -> str:
         """What the model is told of a tool's exception."""

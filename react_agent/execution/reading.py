@@ -10,7 +10,7 @@ from langchain_core.exceptions import OutputParserException
 from langchain_core.messages import AIMessage, ToolCall
 
 from react_agent.parsing import ReActOutputParser, asks_for_action
-from react_agent.parsing.arguments import decode_json, fit_arguments
+from react_agent.parsing.arguments import as_arguments, check_size, fit_arguments
 from react_agent.parsing.faults import Fault, UnusableReplyError, feedback_for
 from react_agent.parsing.markup import CALL_MARKUP, read_markup
 from react_agent.parsing.signatures import ToolIndex
@@ -70,10 +70,14 @@ def _native_calls(reply: AIMessage | str, tools: ToolIndex) -> list[ToolCall]:
         return []
     given = [(call["name"], call["args"], call["id"]) for call in reply.tool_calls]
     for invalid in reply.invalid_tool_calls:
-        arguments = decode_json(invalid["args"] or "")  # They may be encoded twice.
-        if not invalid["name"] or not isinstance(arguments, dict):
+        try:
+            arguments = json.loads(invalid["args"] or "", strict=False)
+        except (ValueError, RecursionError):
+            raise UnusableReplyError(Fault.UNREADABLE_CALL) from None
+        if not invalid["name"]:
             raise UnusableReplyError(Fault.UNREADABLE_CALL)
         given.append((invalid["name"], arguments, invalid["id"]))
+    check_size([arguments for _, arguments, _ in given])
     calls, taken = [], {None, ""}
     for name, arguments, call_id in given:
         calls.append(_call(name, arguments, None if call_id in taken else call_id, tools, ""))
@@ -88,13 +92,11 @@ def _written_calls(text: str, tools: ToolIndex) -> tuple[str, list[ToolCall]]:
     return prose, [_call(name, arguments, None, tools, text) for name, arguments in written]
 
 
-def _call(
-    name: str, arguments: dict[str, Any], call_id: str | None, tools: ToolIndex, text: str
-) -> ToolCall:
+def _call(name: str, arguments: Any, call_id: str | None, tools: ToolIndex, text: str) -> ToolCall:
     tool = tools.resolve(name)
     return ToolCall(
         name=tool.name if tool.name in tools.names else name,
-        args=fit_arguments(arguments, tool, text),
+        args=fit_arguments(as_arguments(arguments, tool), tool, text),
         id=call_id or f"call_{uuid4().hex}",
         type="tool_call",
     )

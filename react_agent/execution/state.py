@@ -14,7 +14,7 @@ from langchain_core.agents import AgentAction, AgentFinish
 from langchain_core.exceptions import OutputParserException
 
 from react_agent.execution.images import with_text
-from react_agent.execution.text import as_text
+from react_agent.execution.text import Bytes, as_text
 from react_agent.records import Action, Approval, RunRecord, Step, StepStatus, Stop
 
 Pair = tuple[AgentAction, Any]
@@ -212,4 +212,5 @@ def _shown(entry: StepTaken) -> Any:
     note = entry.step.note
     if entry.step.observation is None:
         return note or entry.value
-    return with_note(entry.value, note) if note else entry.value
+    value = entry.step.observation if isinstance(entry.value, Bytes) else entry.value
+    return with_note(value, note) if note else value

@@ -2,6 +2,7 @@
 
 import json
 import math
+from codecs import BOM_UTF16_LE
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -14,12 +15,23 @@ from react_agent.known_secrets import secret_across
 from react_agent.redaction import describe_error
 
 RECORDED_CHARACTERS = 100_000
+Bytes = bytes | bytearray | memoryview
+
+_FILE_KINDS = {
+    b"\x89PNG": "a PNG image",
+    b"\xff\xd8\xff": "a JPEG image",
+    b"GIF89a": "a GIF image",
+    b"%PDF-": "a PDF file",
+    b"PK\x03\x04": "a ZIP archive or an Office file",
+}
 
 
 def as_text(value: Any, room: int | None = None) -> str:
     """With `room`, data is written out only that far: writing it all could outlast a deadline."""
     if isinstance(value, str):
         return value
+    if isinstance(value, Bytes):
+        return _bytes_text(value)
     if isinstance(value, BaseMessage):
         return as_text(value.content, room)
     if isinstance(value, list) and value and all(map(is_text_block, value)):
@@ -43,19 +55,31 @@ def as_text(value: Any, room: int | None = None) -> str:
         return f"<{type(value).__name__} that cannot be shown: {describe_error(error)}>"
 
 
+def _bytes_text(value: Bytes) -> str:
+    """The text that the bytes hold, or else a note of what they are."""
+    data = bytes(value)
+    kind = next((kind for start, kind in _FILE_KINDS.items() if data.startswith(start)), None)
+    with suppress(UnicodeDecodeError):
+        text = data.decode("utf-16" if data.startswith(BOM_UTF16_LE) else "utf-8-sig")
+        if kind is None and "\0" not in text:
+            return text
+    return f"[{len(data):,} bytes of {kind or 'binary data, or of text that is not UTF-8'}]"
+
+
 def _for_json(room: float, value: Any) -> Any:
+    if isinstance(value, Bytes):
+        return _bytes_text(value)
     items = array_items(value, room)
     return items if items is not value else table_text(value, room) or str(value)
 
 
 def _head(value: Any, room: int) -> tuple[Any, int]:
     """The start of some data, and the room left after it, which is negative if it did not fit."""
-    if isinstance(value, str | bytes | bytearray):
-        end = max(room, 0) + 1
-        if end < len(value):
-            text = value if isinstance(value, str) else value[: 2 * end + 10_000].decode("latin-1")
+    if isinstance(value, str | Bytes):
+        text, end = as_text(value), max(room, 0) + 1
+        if end < len(text):
             _, end = secret_across(text, end)
-        return value[:end], room - len(value)
+        return text[:end], room - len(text)
     if not isinstance(value, dict | list | tuple | set | frozenset):
         return value, room - 1
     is_dict = isinstance(value, dict)

@@ -1,24 +1,30 @@
 """Makes the graph's tool calls under the run's limits, and turns their results into steps."""
 
+from ast import literal_eval
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import partial
+from inspect import signature
 from typing import Any
 
 from langchain.agents.middleware.types import ToolCallRequest
 from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.messages import BaseMessage, ToolMessage
-from langchain_core.tools import ToolException
+from langchain_core.tools import BaseTool, ToolException
 
 from react_agent.execution.acting.abandoning import ToolWatch
 from react_agent.execution.acting.tool_calls import ToolCaller
 from react_agent.execution.run import Run
 from react_agent.execution.state import Advice, Outcome, StepTaken
+from react_agent.execution.text import as_text
 from react_agent.middleware.history import error_result, latest_results
 from react_agent.middleware.overriding import on_own_thread, with_methods
+from react_agent.providers.tools import tool_function
 from react_agent.records import Stop, StopReason
 from react_agent.runtime.cancellation import CancelScope, current_cancel_scope
 from react_agent.runtime.drivers import result_of
 from react_agent.runtime.effects import Call, Flow, Perform
+from react_agent.schemas import InvalidValue
 from react_agent.serialising import well_formed
 from react_agent.termination.halt import Halt, NotStarted
 
@@ -43,7 +49,11 @@ class ToolCalls:
         run, call_id = self._run, request.tool_call["id"] or ""
         if self.stop:
             return self.leave_unfinished(request.tool_call)
-        call, start = self._prepare(request, handler), _StartListener()
+        try:
+            call, start = self._prepare(request, handler), _StartListener()
+        except InvalidValue as fault:
+            invalid = run.judge.invalid_arguments(request.tool_call["name"], str(fault))
+            return self._failed(request.tool_call, invalid)
         request.runtime.config["callbacks"].add_handler(start, inherit=False)  # type: ignore[union-attr]
         self.started.add(call_id)
         self._failures.pop(call_id, None)  # Earlier middleware may be retrying it.
@@ -61,7 +71,7 @@ class ToolCalls:
         is_message = isinstance(call.value, ToolMessage)
         result = call.value if is_message else ToolMessage("", tool_call_id=call_id)
         if isinstance(result.content, str):
-            result.content = well_formed(result.content)
+            result.content = well_formed(_without_escapes(result.content, request.tool))
         if request.tool is None and result.status == "error" and not start.has_started:
             self.unknown.add(call_id)
         self._results[call_id] = result
@@ -104,6 +114,7 @@ class ToolCalls:
         if request.tool is not None:
             run.note_tool(request.tool)
             caller = ToolCaller(request.tool)
+            caller.arguments.check_names(request.tool_call["args"])
             timeout = timeout if caller.timeout is None else caller.timeout
             may_be_abandoned = run.scope.cancellation.bounded or timeout is not None
             tool = caller.tool
@@ -128,6 +139,15 @@ class ToolCalls:
         if outcome.raises:
             raise outcome.raises
         return error_result(call, outcome.note or outcome.value)
+
+
+def _without_escapes(content: str, tool: BaseTool | None) -> str:
+    """LangChain has written bytes as a literal. Only the return type tells that from text."""
+    if tool and content.startswith(("b'", 'b"')):
+        with suppress(SyntaxError, ValueError):
+            if "bytes" in str(signature(tool_function(tool)).return_annotation):
+                return as_text(literal_eval(content))
+    return content
 
 
 def _awaited(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:

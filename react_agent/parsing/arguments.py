@@ -2,11 +2,11 @@
 
 import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from react_agent.parsing.faults import Fault, UnusableReplyError
-from react_agent.parsing.literals import MAX_DEPTH, is_shallow
+from react_agent.parsing.literals import MAX_CALLS, MAX_DEPTH, is_shallow
 from react_agent.parsing.signatures import Signature
 
 Schema = Mapping[str, Any]
@@ -38,6 +38,39 @@ def fit_arguments(arguments: Any, tool: Signature, reply: str) -> Any:
     return arguments
 
 
+def as_arguments(given: Any, tool: Signature) -> dict[str, Any]:
+    """A native call's decoded arguments as an object, if they have one reading as that."""
+    if isinstance(given, str) and isinstance(decoded := decode_json(given), dict | list):
+        given = decoded
+    if isinstance(given, dict):
+        return given
+    names = tool.parameters or ()
+    if isinstance(given, list) and len(given) == 1 and isinstance(given[0], dict):
+        is_wrapped = given[0].keys() <= {*names}
+        if is_wrapped or not _is_only_argument(given, tool):
+            return given[0]
+    if _is_only_argument(given, tool):
+        return {names[0]: given}
+    raise UnusableReplyError(Fault.UNREADABLE_CALL)
+
+
+def check_size(calls: Sequence[Any]) -> None:
+    """Raise `UnusableReplyError` if these, the arguments of a reply's calls, pass a limit."""
+    if len(calls) > MAX_CALLS:
+        raise UnusableReplyError(Fault.TOO_MANY_CALLS)
+    if not all(is_shallow(one) for one in calls if type(one) in _CONTAINERS):
+        raise UnusableReplyError(Fault.TOO_DEEP)
+
+
+def unknown_names(value: Any, schema: Any, root: Schema, path: str = "") -> list[str]:
+    """A fault for each key, at any depth, that the schema has no place for and that has a value."""
+    kind = _CONTAINERS.get(type(value))
+    if kind is None or not isinstance(schema, Mapping) or len(schema.get("allOf", ())) > 1:
+        return []
+    fitting = (option for option in _options(schema, root) if kind in _types(option))
+    return min((_unknown_to(one, value, root, path) for one in fitting), key=len, default=[])
+
+
 def decode_json(text: str) -> Any:
     """Decode JSON that was encoded once or twice. Text that is not JSON is returned unchanged."""
     try:
@@ -52,6 +85,33 @@ def allows_string(tool: Signature, parameter: str) -> bool:
     """Whether the tool accepts a string for this parameter, or its type is not known."""
     schema = tool.schema.get("properties", {}).get(parameter, {})
     return any("string" in _types(option) for option in _options(schema, tool.schema))
+
+
+def _is_only_argument(value: Any, tool: Signature) -> bool:
+    """Whether the tool has one parameter, and this is a string or a list as that takes."""
+    if not tool.parameters or len(tool.parameters) > 1:
+        return False
+    if isinstance(value, str):  # What begins as an object may have been cut off.
+        return tool.takes_text and not value.lstrip().startswith("{")
+    options = _options(tool.schema.get("properties", {}).get(tool.parameters[0]), tool.schema)
+    return isinstance(value, list) and any("array" in _types(option) for option in options)
+
+
+def _unknown_to(schema: Schema, value: Any, root: Schema, path: str) -> list[str]:
+    faults = []
+    if isinstance(value, list):
+        for at, item in enumerate(value):
+            faults += unknown_names(item, schema.get("items"), root, f"{path}{at}.")
+        return faults
+    known = schema.get("properties", {})
+    # Where a schema lists its names and is silent on others, a tool all but always drops them.
+    others = schema.get("additionalProperties", not known or "patternProperties" in schema)
+    for name, item in value.items():
+        if name in known or others is not False:
+            faults += unknown_names(item, known.get(name, others), root, f"{path}{name}.")
+        elif item not in (None, ""):
+            faults.append(f"{path}{name}: no such argument. Use {', '.join(known) or 'none'}.")
+    return faults
 
 
 def _decoded(value: Any, schema: Any, root: Schema) -> Any:

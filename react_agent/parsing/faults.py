@@ -3,6 +3,7 @@
 from enum import Enum, auto
 from typing import Literal
 
+from react_agent.parsing.literals import MAX_CALLS, MAX_DEPTH
 from react_agent.parsing.signatures import Signature
 
 Language = Literal["en", "zh"]
@@ -19,6 +20,8 @@ class Fault(Enum):
     BROKEN_INPUT = auto()
     SINGLE_BACKSLASH = auto()
     UNREADABLE_CALL = auto()
+    TOO_MANY_CALLS = auto()
+    TOO_DEEP = auto()
 
 
 class UnusableReplyError(Exception):
@@ -61,6 +64,8 @@ _FEEDBACK: dict[Language, dict[Fault, str]] = {
         Fault.UNREADABLE_CALL: (
             "That reply could not be used. Call a tool with valid arguments, or give your answer."
         ),
+        Fault.TOO_MANY_CALLS: f"No call was made. Make at most {MAX_CALLS} calls in one reply.",
+        Fault.TOO_DEEP: f"No call was made. Nest arguments at most {MAX_DEPTH} levels deep.",
     },
     "zh": {
         Fault.EMPTY: f"你的回复是空的。{_ZH_FORMAT}",
@@ -80,6 +85,8 @@ _FEEDBACK: dict[Language, dict[Fault, str]] = {
             "如果确实需要制表符或换行，请在它前面加一个空格。"
         ),
         Fault.UNREADABLE_CALL: "这条回复无法使用。请用有效的参数调用工具，或者给出答案。",
+        Fault.TOO_MANY_CALLS: f"没有执行任何调用。一条回复最多只能有 {MAX_CALLS} 个调用。",
+        Fault.TOO_DEEP: f"没有执行任何调用。参数最多只能嵌套 {MAX_DEPTH} 层。",
     },
 }
 _PLACEHOLDERS = {"en": ("<tool name>", "<input>"), "zh": ("<工具名>", "<输入>")}

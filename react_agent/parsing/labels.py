@@ -5,7 +5,7 @@ otherwise make them backtrack.
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from enum import StrEnum
 from itertools import islice
 from typing import NamedTuple
@@ -76,6 +76,12 @@ _LABEL_OR_QUOTED = re.compile(
        | (?= ["'“`~] ) (?: {_QUOTED} )""",
     _FLAGS,
 )
+_ASKS_FOR_ANSWER = re.compile(
+    r"""(?<!final[ ]) (?<!最终) (?<![a-z]) (answer|response|reply|ai|答案|回答) [*_]*+ [:：]
+      | ^ [ \t*]*+ (\w[\w ]{0,30}+) [*]*+ : \W*+ (?:the|your) [ ] (?:final[ ])? (?:answer|response)
+    """,
+    _FLAGS,
+)
 
 
 class Label(NamedTuple):
@@ -99,6 +105,21 @@ def label_at(text: str, position: int = 0) -> Label | None:
     """The label that begins at `position`, if one does."""
     match = _LABEL_HERE.match(text, position)
     return _label(match) if match else None
+
+
+def answer_labels_in(prompt: str) -> tuple[str, ...]:
+    """The labels other than `Final Answer` under which a prompt asks for the answer."""
+    named = [match[1] or match[2] for match in _ASKS_FOR_ANSWER.finditer(prompt)]
+    return tuple(dict.fromkeys(name for name in named if not label_at(f"{name}:")))
+
+
+def with_final_answer_label(text: str, labels: Sequence[str]) -> str:
+    """The text with `Final Answer:` for the first of these labels, unless it has that already."""
+    if any(label.kind is Kind.ANSWER for label in find_labels(text)):
+        return text
+    names = "|".join(map(re.escape, labels))
+    label = re.compile(rf"^([ \t#*_]*+)(?:{names})(?=[*_ ]*+[:：])", re.I | re.M)
+    return label.sub(r"\1Final Answer", text, count=1)
 
 
 def _scan(text: str) -> Iterator[Label]:

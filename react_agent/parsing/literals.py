@@ -8,6 +8,8 @@ import json
 import re
 from typing import Any
 
+MAX_CALLS = 128
+"""The most tool calls in one reply."""
 MAX_DEPTH = 50
 MAX_TOKENS = 2000
 """The limit for input that is not valid JSON, which goes through the much slower `_Reader`."""

@@ -9,10 +9,9 @@ from typing import Any, NamedTuple
 
 from react_agent.parsing.arguments import allows_string, decode_json
 from react_agent.parsing.faults import Fault, UnusableReplyError
-from react_agent.parsing.literals import read_arguments, read_object
+from react_agent.parsing.literals import MAX_CALLS, read_arguments, read_object
 from react_agent.parsing.signatures import ToolIndex
 
-MAX_CALLS = 128
 """A reply with more calls than this is sent back."""
 
 # Tags that open or close a call or a list of calls, and carry no information of their own.

@@ -10,6 +10,7 @@ from langchain_core.exceptions import OutputParserException
 from pydantic import Field, SkipValidation
 
 from react_agent.parsing.arguments import fit_arguments
+from react_agent.parsing.closing import asks_for_action
 from react_agent.parsing.faults import (
     Fault,
     Language,
@@ -17,6 +18,7 @@ from react_agent.parsing.faults import (
     feedback_for,
     format_instructions,
 )
+from react_agent.parsing.labels import with_final_answer_label
 from react_agent.parsing.signatures import ToolIndex, ToolLike
 from react_agent.parsing.steps import Answer, read_step
 from react_agent.parsing.wrapping import has_reasoning, unwrap
@@ -37,6 +39,9 @@ class ReActOutputParser(AgentOutputParser):
     language: Language = "en"
     """The language of the feedback to the model. English and Chinese labels are always read."""
 
+    answer_labels: tuple[str, ...] = ()
+    """Labels such as `Answer`, which a prompt asks for in place of `Final Answer`."""
+
     @cached_property
     def tool_index(self) -> ToolIndex:
         """The tools' signatures, by name."""
@@ -55,7 +60,7 @@ class ReActOutputParser(AgentOutputParser):
         Raises:
             OutputParserException: The reply is unusable. `observation` tells the model why.
         """
-        body, tools = unwrap(text), self.tool_index
+        body, tools = self.relabelled(unwrap(text)), self.tool_index
         try:
             if not body:
                 fault = Fault.ONLY_REASONING if has_reasoning(text) else Fault.EMPTY
@@ -67,6 +72,12 @@ class ReActOutputParser(AgentOutputParser):
         except UnusableReplyError as error:
             raise self._parser_exception(error, text) from None
         return AgentAction(step.tool, given, body[: step.end].rstrip())
+
+    def relabelled(self, text: str) -> str:
+        """The reply with `Final Answer:` for one of `answer_labels`, if it takes no other step."""
+        if not self.answer_labels or asks_for_action(text):
+            return text
+        return with_final_answer_label(text, self.answer_labels)
 
     def get_format_instructions(self) -> str:
         """How to write an action and an answer, for a prompt."""

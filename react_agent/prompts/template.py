@@ -1,5 +1,6 @@
 """Builds the first messages of a prompt, from the packaged texts or the user's template."""
 
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -21,6 +22,10 @@ from react_agent.prompts.wording import Wording
 SCRATCHPAD = "agent_scratchpad"
 HISTORY = ("chat_history", "history")
 UserPrompt = str | Path | BasePromptTemplate[Any]
+
+_VARIABLE = r"""\{ *+[^\W\d][\w .\[\]-]*+(?:![rsa])?(?::[^\s{}"']*+)?\}"""
+_IN_TEXT = re.compile(r"\{\{|\}\}|" + _VARIABLE + r"|[{}]")
+_IN_LITERAL = re.compile(_VARIABLE + r"|[{}]")
 
 
 class Prompt:
@@ -66,6 +71,11 @@ class Prompt:
         automatic = {*self._tool_values, SCRATCHPAD, *HISTORY}
         return [key for key in dict.fromkeys(["input", *required]) if key not in automatic]
 
+    def users_text(self, examples: Sequence[BaseMessage]) -> str:
+        """All that the user wrote of the prompt, with these examples of theirs."""
+        template = getattr(self.template, "pretty_repr", str)() if self.template else ""
+        return "\n".join([template, self.instructions or "", *(one.text for one in examples)])
+
     def opening(self, inputs: Mapping[str, Any], extra: str | None) -> list[BaseMessage]:
         """The first messages. Instructions, examples and `extra` join the system text."""
         messages: list[BaseMessage] = [self._system]
@@ -90,16 +100,30 @@ class Prompt:
 def _as_template(prompt: UserPrompt) -> BasePromptTemplate[Any]:
     if isinstance(prompt, BasePromptTemplate):
         return prompt
+    text = read_text(prompt).strip() if isinstance(prompt, Path) else prompt
     try:
-        return PromptTemplate.from_template(
-            read_text(prompt).strip() if isinstance(prompt, Path) else prompt
-        )
-    except SetupError:
-        raise
+        return PromptTemplate.from_template(escape_literal_braces(text))
     except ValueError as error:
         raise SetupError(
             f"The prompt is not a valid template: {error} Write a literal brace twice: {{{{ }}}}."
         ) from None
+
+
+def escape_literal_braces(template: str) -> str:
+    """Double the braces that are neither a `{variable}` nor doubled, as in a JSON example.
+
+    Raises `ValueError` for a brace that is never closed, which may be a mistyped variable.
+    """
+    parts, position, depth = [], 0, 0
+    while found := (_IN_LITERAL if depth else _IN_TEXT).search(template, position):
+        is_literal = len(found[0]) == 1
+        if is_literal:
+            depth = max(depth + (1 if found[0] == "{" else -1), 0)
+        parts += [template[position : found.end()], found[0] if is_literal else ""]
+        position = found.end()
+    if depth:
+        raise ValueError("A brace is never closed.")
+    return "".join(parts) + template[position:]
 
 
 def variables_of(template: BasePromptTemplate[Any]) -> set[str]:

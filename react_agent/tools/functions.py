@@ -8,14 +8,14 @@ from types import GenericAlias
 from typing import Annotated, Any, get_type_hints
 
 from langchain_core.callbacks import BaseCallbackManager, Callbacks
-from langchain_core.runnables import ensure_config
+from langchain_core.runnables import RunnableConfig, ensure_config
 from langchain_core.runnables.config import run_in_executor
 from langchain_core.tools import BaseTool, StructuredTool
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, create_model
 from pydantic.fields import FieldInfo
 
 from react_agent.errors import SetupError
-from react_agent.tools.injection import injection_source
+from react_agent.tools.injection import bare_type, injection_source
 
 _RESERVED = frozenset({"config", "callbacks", "run_manager", "args", "kwargs", "self", "cls"})
 _ORDINARY_KINDS = (Parameter.POSITIONAL_OR_KEYWORD, Parameter.KEYWORD_ONLY)
@@ -176,6 +176,8 @@ def _is_coroutine_function(function: Any) -> bool:
 
 def _langchain_supports(parameter: Parameter) -> bool:
     name = parameter.name
+    if injection_source(parameter.annotation) == "config":  # It misses an optional one.
+        return bare_type(parameter.annotation) is RunnableConfig
     if injection_source(parameter.annotation) or _takes_callbacks(parameter):
         return True
     reserved = name in _RESERVED or name.startswith(("_", "v__")) or hasattr(BaseModel, name)

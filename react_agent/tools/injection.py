@@ -12,7 +12,7 @@ Source = Literal["config", "runtime", "call_id", "context"]
 
 def injection_source(annotation: Any) -> Source | None:
     """Where the parameter's value comes from, or `None` if the model gives it."""
-    if annotation is RunnableConfig:
+    if bare_type(annotation) in (RunnableConfig, RunnableConfig | None):
         return "config"
     # If LangGraph has not been imported, no annotation can be its `ToolRuntime`.
     runtime = getattr(sys.modules.get("langgraph.prebuilt.tool_node"), "ToolRuntime", ())
@@ -27,6 +27,11 @@ def injection_source(annotation: Any) -> Source | None:
             if issubclass(kind if isinstance(kind, type) else type(kind), mark):
                 return source
     return None
+
+
+def bare_type(annotation: Any) -> Any:
+    """The type without any `Annotated` around it."""
+    return get_args(annotation)[0] if get_origin(annotation) is Annotated else annotation
 
 
 def with_opaque_runtime(tool: BaseTool) -> BaseTool:

@@ -16,8 +16,8 @@ from tests.execution.test_judge import WAYS_IN, sync_and_async
 
 
 def run(way, replies, tools, is_async, config=None, **options):
-    """The run's record, and its model."""
-    model = ScriptedModel(replies)
+    """The run's record, and its model. `replies` is a script, or a model."""
+    model = ScriptedModel(replies) if isinstance(replies, list) else replies
     if way.build is None:
         limits = TerminationMiddleware(**options)
         agent, given = create_agent(model, tools, middleware=[limits]), {"messages": "Why?"}

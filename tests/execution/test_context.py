@@ -49,7 +49,8 @@ async def test_an_injected_value_comes_from_the_context_and_never_from_the_model
     function, build, traced
 ):
     first = "config" if function is unusual else "status"
-    given = {first: "open", "user_id": "eve", "runtime": {"context": {"user_id": "eve"}}}
+    forged = {"user_id": "eve"}
+    given = {first: "open", **({"runtime": {"context": forged}} if function is whoami else forged)}
     config = {"callbacks": [BaseCallbackHandler()] if traced else []}
     for is_async in (False, True):
         agent = build(script(build, function.__name__, given), [function])
@@ -134,7 +135,7 @@ def approved(arguments, decide, paying=pay):
 
 
 def test_an_approver_sees_the_arguments_that_the_tool_will_get():
-    result = approved({"to": "Bob", "amount": "5", "note": "ignored"}, True)
+    result = approved({"to": "Bob", "amount": "5"}, True)
     assert result == ([{"to": "Bob", "amount": 5.0}], "Bob got 5.0", 1)
 
 

@@ -152,6 +152,12 @@ CASES = {
         lambda way: [BROKEN_JSON, way.answers("42")], "final_answer", "unusable answer", "42"
     ),
     "only broken JSON": Case(lambda way: [BROKEN_JSON], "parse_error", "unusable " * 3),
+    "too many calls": Case(
+        lambda way: [tool_calls(*[("echo", {"text": "hi"})] * 129), way.answers("42")],
+        "final_answer",
+        "unusable answer",
+        "42",
+    ),
     "an unknown tool": Case(
         lambda way: [way.calls("nope"), way.answers("42")], "final_answer", "unusable answer", "42"
     ),
@@ -228,6 +234,24 @@ def test_prose_is_no_answer_where_a_structure_is_wanted(name, is_async):
     replies = [way.answers("It is closed.")]
     record = way.run(replies, is_async, response_format=Ticket, fallback=fallback)
     assert (record.reason, record.output) == ("parse_error", '{"status":"escalate"}')
+
+
+@pytest.mark.parametrize("name", ["text", "tools", "middleware"])
+@pytest.mark.parametrize(
+    "written",
+    [
+        "```json\n{}",
+        "Here it is:\n```\n{}",
+        "{}\n```",
+        "```json\n{}\n```\nDone.",
+        "~~~json\n{}\n~~~",
+    ],
+)
+@pytest.mark.parametrize("status", ["open", "a ```b``` c"])
+def test_a_typed_answer_is_read_from_a_fence_or_half_of_one(name, written, status):
+    way, wanted = WAYS_IN[name], Ticket(status=status).model_dump_json()
+    record = way.run([way.answers(written.format(wanted))], False, response_format=Ticket)
+    assert (record.reason, record.output) == ("final_answer", wanted)
 
 
 def test_an_empty_answer_does_not_raise_where_agent_executor_would_return_it():

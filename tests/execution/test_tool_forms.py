@@ -103,11 +103,12 @@ async def rows(count: int):
         (deploy, "deploy", {"name": "web", "config": "prod"}, "web with prod"),
         (tool(deploy), "deploy", {"name": "web", "config": "prod"}, "web with prod"),
         (functools.partial(scale, 3), "scale", {"value": "4"}, "12 m"),
+        (functools.partial(scale, unit="km"), "scale", {"factor": 1, "value": 2}, "2 km"),
         (
             functools.partial(scale, unit="km"),
             "scale",
             {"factor": 1, "value": 2, "unit": "x"},
-            "2 km",
+            "Error: wrong arguments for scale. unit: no such argument. Use factor, value.",
         ),
         (Counter(), "Counter", {"amount": 2}, "12"),
         (Remote(), "Remote", {"amount": 2}, "3"),

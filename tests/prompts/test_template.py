@@ -1,5 +1,6 @@
 import pytest
 from langchain_core.language_models import FakeListLLM
+from langchain_core.prompts import PromptTemplate
 
 from react_agent import SetupError
 from react_agent.prompts.wording import read_packaged
@@ -58,3 +59,37 @@ def test_trimming_shows_only_the_latest_steps():
     enter(own(model, [echo], trim_intermediate_steps=1))
     last = [message.text for message in model.calls[2]]
     assert ("Observation: one" in last, "Observation: two" in last) == (False, True)
+
+
+@pytest.mark.parametrize(
+    ("written", "shown"),
+    [
+        ('{"city": "Oslo", "at": {"day": 1}}', '{"city": "Oslo", "at": {"day": 1}}'),
+        ('{\n  "tools": "{tool_names}"\n} or {}', '{\n  "tools": "echo"\n} or {}'),
+        ('{{"a": {{"b": 1}}}} or {c: 1} or {2,3}', '{"a": {"b": 1}} or {c: 1} or {2,3}'),
+    ],
+)
+def test_a_template_may_hold_a_json_example(written, shown):
+    assert prompts(prompt=f"{{tool_names}} {written}")[0][0] == f"echo {shown}"
+
+
+def test_a_brace_that_is_never_closed_is_refused():
+    with pytest.raises(SetupError, match="never closed"):
+        prompts(prompt="{tools} {input")
+
+
+@pytest.mark.parametrize(
+    ("options", "label"),
+    [
+        ({"prompt": "{tools}\nEnd with:\nAnswer: <text>"}, "Answer:"),
+        ({"prompt": PromptTemplate.from_template("{tools}\nAI: [your response]")}, "AI:"),
+        ({"prompt": "{tools}\nConclusion: the answer to the question"}, "**Conclusion:**"),
+        ({"instructions": 'End with "ANSWER: ...".'}, "ANSWER:"),
+        ({"examples": ["问题：一加一？", "答案：二"]}, "答案："),
+    ],
+)
+@pytest.mark.parametrize("max_iterations", [1, 5], ids=["closing", "answering"])
+def test_an_answer_may_have_the_label_that_the_prompt_asks_for(options, label, max_iterations):
+    model = ScriptedModel([action("echo", "a"), f"Thought: I know it.\n{label} 42"])
+    agent = own(model, [echo], max_iterations=max_iterations, **options)
+    assert (enter(agent)["output"], len(model.calls)) == ("42", 2)

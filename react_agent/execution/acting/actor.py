@@ -114,6 +114,8 @@ class Actor:
         judge, callers = self._run.judge, self._toolbox.callers
         caller = callers.get(action.tool)
         try:
+            if caller:
+                caller.arguments.check_names(action.tool_input)
             approval = earlier or (yield from self._decider.decide(action))
         except InvalidValue as fault:
             refused = Approval(False, reason=str(fault))

@@ -14,6 +14,7 @@ from langchain_core.utils.pydantic import get_fields
 from pydantic import BaseModel
 
 from react_agent.errors import SetupError
+from react_agent.parsing.arguments import unknown_names
 from react_agent.prompts.signatures import parameters
 from react_agent.providers.tools import tool_function
 from react_agent.schemas import InvalidValue, validate_by_json_schema, validating
@@ -23,6 +24,7 @@ from react_agent.tools.injection import Source, injection_source
 ToolInput = str | dict[str, Any]
 
 _ABSENT = object()
+_MOST_FAULTS = 10
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,8 +37,7 @@ class Arguments:
     def __init__(self, tool: BaseTool) -> None:
         self._tool = tool
         found = _injected_parameters(tool)
-        self.takes_config = any(one.source == "config" for one in found.values())
-        self.injected = {name: one for name, one in found.items() if one.source != "config"}
+        self.injected = found
         self.takes_call_id = any(one.source == "call_id" for one in found.values())
         self._takes_text = isinstance(tool, Tool) and tool.args_schema is None
 
@@ -59,6 +60,8 @@ class Arguments:
         for name, one in self.injected.items():
             if one.source == "runtime":
                 arguments[name] = _runtime(context, call_id, config)
+            elif one.source == "config":
+                arguments[name] = config
             elif one.source == "call_id":
                 arguments[name] = call_id
             elif (value := _look_up(context, name)) is not _ABSENT:
@@ -81,6 +84,13 @@ class Arguments:
                 return {name: given if is_text else value}
         return {name: given}
 
+    def check_names(self, given: ToolInput) -> None:
+        """Raise `InvalidValue` for an argument that the tool would run without, as `dryRun`."""
+        if isinstance(given, dict) and self._tool.args_schema is not None:
+            schema = self._accepted
+            if faults := unknown_names(self.named(given), schema, schema):
+                raise InvalidValue(" ".join(faults[:_MOST_FAULTS]))
+
     def checked(self, given: ToolInput, context: Any) -> ToolInput:
         """The model's arguments as the tool will get them. Raises `InvalidValue` if it cannot.
 
@@ -88,6 +98,7 @@ class Arguments:
         """
         if self._takes_text:
             return given
+        self.check_names(given)
         arguments = self.named(given)
         with validating():
             values = self._validate(given, context)
@@ -131,6 +142,21 @@ class Arguments:
     def _schema(self) -> dict[str, Any]:
         return parameters(self._tool)
 
+    @cached_property
+    def _accepted(self) -> dict[str, Any]:
+        """The schema that the model is shown, with the other names that the tool's own takes."""
+        model: Any = self._tool.args_schema
+        if isinstance(model, dict):
+            return self._schema
+        properties = dict(self._properties)
+        for name, field in get_fields(model).items():
+            alias = getattr(field, "validation_alias", None) or field.alias
+            for other in getattr(alias, "choices", [alias]):
+                if isinstance(other, str) and name not in self.injected:
+                    properties.setdefault(other, properties.get(name, {}))
+        takes_any = getattr(model, "model_config", {}).get("extra") == "allow"
+        return self._schema | {"properties": properties, "additionalProperties": takes_any}
+
     @property
     def _properties(self) -> dict[str, Any]:
         properties: dict[str, Any] = self._schema.get("properties", {})
@@ -151,7 +177,8 @@ def _injected_parameters(tool: BaseTool) -> dict[str, _Injected]:
     """An injected parameter may be marked in the function's signature or in the tool's schema."""
     found = {}
     for parameter in _parameters_of(tool):
-        if source := injection_source(parameter.annotation):
+        source = injection_source(parameter.annotation)
+        if source and source != "config":  # The tool passes that on by itself.
             found[parameter.name] = _Injected(source, parameter.default is parameter.empty)
     schema = tool.args_schema
     if isinstance(schema, type) and issubclass(schema, BaseModel):

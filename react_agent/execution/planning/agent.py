@@ -20,6 +20,7 @@ from react_agent.execution.planning.transcript import Transcript
 from react_agent.execution.reading import Decision
 from react_agent.execution.state import Pair
 from react_agent.parsing import ReActOutputParser
+from react_agent.parsing.labels import answer_labels_in
 from react_agent.prompts.examples import Examples, as_examples, packaged_examples, quote_examples
 from react_agent.prompts.grammar import reply_grammar
 from react_agent.prompts.template import SCRATCHPAD, Prompt, UserPrompt
@@ -73,17 +74,15 @@ class ReActAgent(BaseMultiActionAgent):
         is_packaged_text = not native and prompt is None
         if examples is None and example_set and is_packaged_text:
             shown = packaged_examples(example_set, language, [tool.name for tool in tools])
+        quoted = quote_examples(shown, words)
+        built = Prompt(
+            words, tools, native=native, examples=quoted, custom=prompt, instructions=instructions
+        )
+        labels = () if native else answer_labels_in(built.users_text(user_examples))
         return cls(
             model=model,
-            prompt=Prompt(
-                words,
-                tools,
-                native=native,
-                examples=quote_examples(shown, words),
-                custom=prompt,
-                instructions=instructions,
-            ),
-            parser=ReActOutputParser(tools=tools, language=language),
+            prompt=built,
+            parser=ReActOutputParser(tools=tools, language=language, answer_labels=labels),
             user_examples=user_examples,
             grammar=reply_grammar(tools) if is_packaged_text else None,
             window=context_window or model.window or _ASSUMED_WINDOW,

@@ -166,6 +166,8 @@ class Planner(ABC):
         try:
             return (yield from self._plan())
         except BaseException as error:
+            if reply := run.judge.failed_reply(error, run.scope.meter.latest):
+                return reply
             if not _was_refused(error) or run.scope.budget.spent.model_calls > calls_before:
                 run.add_missing_reply()
             if isinstance(error, Unpriced):

@@ -13,6 +13,7 @@ from pydantic import Field, field_serializer, field_validator
 
 from react_agent.execution.executor import ReActExecutor
 from react_agent.execution.text import as_text
+from react_agent.prompts.template import escape_literal_braces
 from react_agent.providers.model import Model
 from react_agent.runtime.effects import Call, Flow
 from react_agent.termination.halt import Halt
@@ -54,6 +55,7 @@ class Agent(LimitSettings):
     @field_validator("prompt")
     @classmethod
     def _is_a_plain_template(cls, prompt: str | None) -> str | None:
+        prompt = prompt and escape_literal_braces(prompt)
         get_template_variables(prompt or "", "f-string")  # Refuses {a.b} and {a[b]} too.
         return prompt
 
