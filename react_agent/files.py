@@ -23,30 +23,56 @@ _ENCODINGS = (
     *(f"iso8859-{part}" for part in (2, 5, 7, 15)),
     *("gb18030", "big5hkscs", "euc_jis_2004", "iso2022_jp_2", "koi8-r", "koi8-u", "mac_roman"),
 )
+_COMMONEST = "Windows-1252"
+_TIE, _CLEAR_LEAD = 0.002, 0.02  # Differences in chardet's confidence.
+FENCE = re.compile(r"\s*+(?:`{3,}+|~{3,}+) ?\w*+\s*+")
 _FORMULA_START = re.compile(r"[\t\r]|\s*[=+\-@＝＋－＠]")
 _NEGATIVE_NUMBER = re.compile(r"-\d+(\.\d+)?")
 
 
-def read_text(path: Path) -> str:
-    """Read a text file, detecting its encoding and normalising its line endings."""
-    import chardet
-
+def read_text(path: Path, encoding: str | None = None) -> str:
+    """Read a text file and normalise its line endings. With no `encoding`, that is detected."""
     try:
         if path.stat().st_size > MAX_TEXT_BYTES:
             raise SetupError(f"{path} is over {MAX_TEXT_BYTES >> 20} MB. Split it.")
-        encoding = chardet.detect(
-            path.read_bytes(), max_bytes=MAX_TEXT_BYTES, include_encodings=_ENCODINGS
-        )["encoding"]
-        return path.read_text(encoding or "utf-8")
+        return path.read_text(encoding or _encoding_of(path)).removeprefix("\ufeff")
+    except LookupError:
+        raise SetupError(f"{encoding!r} is not a text encoding, such as utf-8 or cp1252.") from None
     except OSError as error:
         raise SetupError(f"Cannot read {path}: {error.strerror}.") from None
     except UnicodeError as error:
         raise SetupError(f"{path} is not readable text ({error}). Save it as UTF-8.") from None
 
 
-def read_json_lines(path: Path) -> Iterator[tuple[int, Any]]:
+def _encoding_of(path: Path) -> str:
+    """A few bytes fit many code pages. A tie goes to the commonest, and a close call is refused."""
+    import chardet
+
+    data = path.read_bytes()
+    guesses = chardet.detect_all(
+        data, ignore_threshold=True, max_bytes=MAX_TEXT_BYTES, include_encodings=_ENCODINGS
+    )
+    scores = {guess["encoding"] or "utf-8": guess["confidence"] for guess in guesses}
+    best, *others = scores
+    rival = _COMMONEST if _COMMONEST in scores else next(iter(others), best)
+    lead = scores[best] - scores[rival]
+    if rival == _COMMONEST and lead < _TIE:
+        return rival
+    if lead < _CLEAR_LEAD:
+        readings = (data.decode(name, "replace").split("\n") for name in (best, rival))
+        for number, (one, other) in enumerate(zip(*readings, strict=False), start=1):
+            if one != other:
+                raise SetupError(
+                    f"{path}, line {number}, reads {one.strip()[:80]!r} in {best}, and "
+                    f"{other.strip()[:80]!r} in {rival}. Save it as UTF-8 or, for a batch, name "
+                    "its encoding with --encoding or encoding=."
+                )
+    return best
+
+
+def read_json_lines(path: Path, encoding: str | None = None) -> Iterator[tuple[int, Any]]:
     """Yield (line number, value) pairs. A file that is one JSON array yields its numbered items."""
-    text = read_text(path)
+    text = without_fence(read_text(path, encoding))
     if text.lstrip().startswith("["):
         with suppress(ValueError, RecursionError):
             yield from enumerate(json.loads(text), start=1)
@@ -56,9 +82,17 @@ def read_json_lines(path: Path) -> Iterator[tuple[int, Any]]:
             try:
                 yield number, json.loads(line)
             except (ValueError, RecursionError):
-                raise SetupError(
-                    f"{path}, line {number}: this is not one whole JSON value."
-                ) from None
+                what = "a Markdown fence" if FENCE.fullmatch(line) else "not one whole JSON value"
+                raise SetupError(f"{path}, line {number}: this is {what}.") from None
+
+
+def without_fence(text: str) -> str:
+    """The text without a Markdown code fence round all of it. Its lines keep their numbers."""
+    first, _, rest = text.strip().partition("\n")
+    inside, _, last = rest.rpartition("\n")
+    if not (FENCE.fullmatch(first) and FENCE.fullmatch(last)):
+        return text
+    return "\n" * (text[: text.index(first)].count("\n") + 1) + inside
 
 
 @contextmanager

@@ -52,6 +52,7 @@ def run_batch(
     monitor: TerminationMonitor | None = None,
     name: str | None = None,
     column: str | None = None,
+    encoding: str | None = None,
     expected: str | None = None,
     grader: Grader = contains_answer,
     concurrency: int = 8,
@@ -70,7 +71,7 @@ def run_batch(
     the whole batch, and needs a cost cap on the agent. `rate` is in model calls a minute. Rows that
     ended for a reason in `rerun` start again; those in `resume` continue from their last step.
     `scheduler` is a Dask `Client` or its address. Every row's tools get `context`, and the same
-    questions under another context are another batch.
+    questions under another context are another batch. A file's `encoding` is detected by default.
 
     `grader(output, expected)` returns a bool or a score, and may be async. It also gets the row's
     columns and the run's record if it has parameters named `row` and `record`.
@@ -78,7 +79,7 @@ def run_batch(
     check_limit("rate", rate)
     if not isinstance(concurrency, int) or not 1 <= concurrency <= _MAX_CONCURRENCY:
         raise ValueError(f"concurrency must be from 1 to {_MAX_CONCURRENCY}, not {concurrency!r}")
-    table = as_table(questions, column)
+    table = as_table(questions, column, encoding)
     source = Path(questions) if isinstance(questions, str | Path) else None
     if out is not None:
         _check_output(Path(out), source)

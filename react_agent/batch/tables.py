@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from react_agent.errors import SetupError
-from react_agent.files import MAX_TEXT_BYTES, read_json_lines, read_text
+from react_agent.files import FENCE, MAX_TEXT_BYTES, read_json_lines, read_text, without_fence
 
 _QUESTION_NAMES = (("question", "input", "prompt", "问题"), ("questions", "prompts", "query"))
 _SEPARATORS = ",;\t|"
@@ -31,12 +31,12 @@ class Table:
     """The column that holds the questions."""
 
 
-def as_table(source: Any, column: str | None) -> Table:
+def as_table(source: Any, column: str | None, encoding: str | None = None) -> Table:
     """Build a table from a path, a DataFrame, or an iterable of strings or dicts."""
     if isinstance(source, str | Path):
         path = Path(source)
         try:
-            return _read(path, column)
+            return _read(path, column, encoding)
         except _TableError as error:
             raise SetupError(f"{path}: {error}") from None
     if hasattr(source, "to_dict") and hasattr(source, "columns"):
@@ -65,15 +65,16 @@ class _TableError(Exception):
     """A problem in the input. `as_table` adds the file's name to the message."""
 
 
-def _read(path: Path, column: str | None) -> Table:
+def _read(path: Path, column: str | None, encoding: str | None) -> Table:
     suffix = path.suffix.lower()
     if suffix in (".xlsx", ".xlsm"):
         return _read_workbook(path, column)
     if suffix in (".xls", ".ods", ".numbers"):
         raise _TableError("This kind of spreadsheet cannot be read. Save it as .xlsx or .csv.")
     if suffix in (".jsonl", ".ndjson", ".json"):
-        return _from_records(read_json_lines(path), column, "Line")
-    return _read_delimited(read_text(path), column, may_lack_header=suffix not in (".csv", ".tsv"))
+        return _from_records(read_json_lines(path, encoding), column, "Line")
+    text = without_fence(read_text(path, encoding))
+    return _read_delimited(text, column, may_lack_header=suffix not in (".csv", ".tsv"))
 
 
 def _read_delimited(text: str, column: str | None, *, may_lack_header: bool) -> Table:
@@ -225,6 +226,10 @@ def _validated_table(
     if not rows:
         raise _TableError("There are no questions.")
     for number, row in rows:
+        if isinstance(first := next(iter(row.values())), str) and FENCE.fullmatch(first):
+            raise _TableError(
+                f"{unit} {number} is a Markdown fence. Remove it, and any text outside the table."
+            )
         if _is_blank(row.get(question)):
             raise _TableError(
                 f"{unit} {number} has nothing under {question!r}. Fill it in or remove it."

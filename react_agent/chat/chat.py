@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import AsyncIterator, Callable, Iterable, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator
 from contextlib import aclosing
 from dataclasses import replace
 from decimal import Decimal
@@ -30,6 +30,7 @@ from react_agent.execution.text import as_text
 from react_agent.prompts.wording import Wording
 from react_agent.records import RunRecord, Usage
 from react_agent.runtime.cancellation import CancelToken
+from react_agent.runtime.loops import blocking
 from react_agent.termination.limits import Limits
 
 if TYPE_CHECKING:
@@ -42,7 +43,7 @@ class TurnOptions(TypedDict, total=False):
     approver: Approver | None
     """Asks the person about tool calls, after the executor's own approver. Both must allow."""
     on_token: Callable[[str], object] | None
-    """Gets the model's text as it arrives."""
+    """Gets the model's text as it arrives. It may be async."""
     context: Any
     """Replaces the chat's context for this turn."""
     max_iterations: int | None
@@ -126,7 +127,8 @@ class Chat:
 
     async def asend(self, text: Message, **options: Unpack[TurnOptions]) -> RunResult:
         """`send`, for async code."""
-        return await self.executor.ainvoke(**self._arguments(self._open(_checked(text)), options))
+        arguments = self._arguments(self._open(_checked(text)), options, is_async=True)
+        return await self.executor.ainvoke(**arguments)
 
     def stream(self, text: Message, **options: Unpack[TurnOptions]) -> Iterator[dict[str, Any]]:
         """`send`, as the chunks of the executor's `stream`."""
@@ -136,7 +138,8 @@ class Chat:
         self, text: Message, **options: Unpack[TurnOptions]
     ) -> AsyncIterator[dict[str, Any]]:
         """`stream`, for async code."""
-        chunks: Any = self.executor.astream(**self._arguments(self._open(_checked(text)), options))
+        arguments = self._arguments(self._open(_checked(text)), options, is_async=True)
+        chunks: Any = self.executor.astream(**arguments)
         async with aclosing(chunks):
             async for chunk in chunks:
                 yield chunk
@@ -147,7 +150,8 @@ class Chat:
 
     async def aresume(self, **options: Unpack[TurnOptions]) -> RunResult:
         """`resume`, for async code."""
-        return await self.executor.ainvoke(**self._arguments(self._open(None), options))
+        arguments = self._arguments(self._open(None), options, is_async=True)
+        return await self.executor.ainvoke(**arguments)
 
     def reset(self) -> None:
         """Start a new conversation, with a new id and a full budget."""
@@ -191,14 +195,20 @@ class Chat:
         return self._conversation.open(text, self.executor, self._limits, self._max_history_chars)
 
     def _arguments(
-        self, turn: OpenTurn, options: TurnOptions, *handlers: BaseCallbackHandler
+        self,
+        turn: OpenTurn,
+        options: TurnOptions,
+        *handlers: BaseCallbackHandler,
+        is_async: bool = False,
     ) -> dict[str, Any]:
         """What to call the executor with for this turn."""
         if unknown := options.keys() - TurnOptions.__annotations__.keys():
             raise TypeError(f"got an unexpected keyword argument {min(unknown)!r}")
         config: dict[str, Any] = {"tags": [*self._tags, f"chat:{self.id}"]}
         if on_token := options.get("on_token"):
-            handlers += (_TokenHandler(on_token),)
+            handlers += (
+                _AsyncTokenHandler(on_token) if is_async else _TokenHandler(blocking(on_token)),
+            )
         if handlers:
             config["callbacks"] = list(handlers)
         context = options.get("context")
@@ -275,6 +285,12 @@ class _TokenHandler(BaseCallbackHandler):
     def __init__(self, listener: Callable[[str], object]) -> None:
         self._listener = listener
 
-    def on_llm_new_token(self, token: Any, **kwargs: Any) -> None:
-        if text := getattr(kwargs.get("chunk"), "text", token):
-            self._listener(str(text))
+    def on_llm_new_token(self, token: Any, **kwargs: Any) -> Any:
+        text = getattr(kwargs.get("chunk"), "text", token)
+        return self._listener(str(text)) if text else None
+
+
+class _AsyncTokenHandler(_TokenHandler):
+    async def on_llm_new_token(self, token: Any, **kwargs: Any) -> None:
+        if isinstance(result := super().on_llm_new_token(token, **kwargs), Awaitable):
+            await result

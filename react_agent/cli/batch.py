@@ -30,6 +30,9 @@ def batch(
         Path | None, typer.Option(help="The .jsonl or .csv file to write. Default: NAME.out.jsonl.")
     ] = None,
     column: Column = None,
+    encoding: Annotated[
+        str | None, typer.Option(help="The file's encoding, such as cp1252. Default: detected.")
+    ] = None,
     expected: Annotated[str | None, typer.Option(help="The column of right answers.")] = None,
     name: Annotated[
         str | None,
@@ -66,6 +69,7 @@ def batch(
                 monitor=monitor,
                 name=name,
                 column=column,
+                encoding=encoding,
                 expected=expected,
                 concurrency=concurrency,
                 budget=budget,

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import asyncio
 import threading
-from collections.abc import Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine
 from concurrent.futures import Future, InvalidStateError, ThreadPoolExecutor
 from contextlib import suppress
 from contextvars import copy_context
@@ -131,6 +131,27 @@ def in_background_loop(coroutine: Coroutine[Any, Any, T]) -> Future[T]:
     else:
         _offer_to_shared_loop(job)
     return job.future
+
+
+def blocking(
+    listener: Callable[[T], object], loop: asyncio.AbstractEventLoop | None = None
+) -> Callable[[T], None]:
+    """The listener for sync code. If it is async, it is awaited on `loop` or in the background."""
+
+    def call(value: T) -> None:
+        if loop and loop.is_closed():  # The caller has gone, and the work is being cancelled.
+            return
+        if isinstance(result := listener(value), Awaitable):
+            job = _awaited(result)
+            (
+                asyncio.run_coroutine_threadsafe(job, loop) if loop else in_background_loop(job)
+            ).result()
+
+    return call
+
+
+async def _awaited(awaitable: Awaitable[T]) -> T:
+    return await awaitable
 
 
 def _offer_to_shared_loop(job: _Job) -> None:

@@ -15,6 +15,7 @@ from react_agent.prompts.wording import wording
 from react_agent.records import RunRecord, Stop, StopReason
 from react_agent.runtime.cancellation import CancelToken
 from react_agent.runtime.drivers import result_of
+from react_agent.runtime.loops import blocking
 from react_agent.storage.errors import LeaseLostError
 from react_agent.termination.conditions import Condition
 from react_agent.workflow.checkpoints import NodeState, WorkflowStatus
@@ -54,7 +55,7 @@ class WorkflowExecution:
         context: Any,
     ) -> None:
         self._workflow, self._journal = workflow, journal
-        self.status, self._on_event = status, on_event
+        self.status, self._on_event = status, on_event and blocking(on_event)
         self._lock = threading.RLock()
         self.stages = workflow.stages
         limits = workflow.definition.limits

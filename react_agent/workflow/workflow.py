@@ -21,6 +21,7 @@ from react_agent.monitoring.monitor import TerminationMonitor
 from react_agent.prompts.wording import wording
 from react_agent.records import RunRecord, Stop, StopReason
 from react_agent.runtime.cancellation import CancelToken
+from react_agent.runtime.loops import blocking
 from react_agent.runtime.threads import in_thread
 from react_agent.serialising import jsonable
 from react_agent.termination.conditions import any_of, as_conditions
@@ -270,6 +271,8 @@ class Workflow:
 
 async def _run_in_thread(work: Callable[..., WorkflowResult], options: Any) -> WorkflowResult:
     cancel = options.pop("cancel", None) or CancelToken()
+    if on_event := options.get("on_event"):
+        options["on_event"] = blocking(on_event, asyncio.get_running_loop())
     try:
         return await asyncio.wrap_future(in_thread(partial(work, cancel=cancel, **options)))
     except asyncio.CancelledError:

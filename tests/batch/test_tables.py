@@ -5,8 +5,10 @@ import openpyxl
 import pandas
 import pytest
 
-from react_agent import SetupError
+from react_agent import SetupError, run_batch
 from react_agent.batch.tables import as_table
+from react_agent.testing import ScriptedModel
+from tests.agents import own_native
 
 CLEAN = 'id,question\n007,"Café, or thé?"\nNA,"Two\nlines"\n'
 ROWS = [{"id": "007", "question": "Café, or thé?"}, {"id": "NA", "question": "Two\nlines"}]
@@ -32,6 +34,8 @@ def questions(table):
         ("q.csv", "Questions,\nMade in May, by us\n\n" + CLEAN + ",\n\n"),
         ("q.csv", ', id , question,\n,007,"Café, or thé?",\n,,,\n,NA,"Two\nlines",\n'),
         ("q.jsonl", "\n\n".join(json.dumps(row, ensure_ascii=False) for row in ROWS)),
+        ("q.csv", f"\n```csv\n{CLEAN}```\n"),
+        ("q.json", f"```json\n{json.dumps(ROWS)}\n```"),
         ("q.json", json.dumps(ROWS, indent=2)),
     ],
 )
@@ -97,6 +101,9 @@ def test_no_column_is_lost(tmp_path):
         ("q.csv", "id,question\n1,Why\n2,This, or that?", "Line 3 has more cells"),
         ("q.csv", 'id,question\n1,"Why\n2,How', "Line 2 has a quote"),
         ("q.csv", "id,question\n1,\n", "Line 2 has nothing"),
+        ("q.csv", "Here:\n```\nquestion\nWhy?\n```\nMore?", "Line 5 is a Markdown fence"),
+        ("q.csv", "```\nid,question\n1,\n```", "Line 3 has nothing"),
+        ("q.jsonl", '```\n"Why?"', "line 1: this is a Markdown fence"),
         ("q.csv", "question\n", "no questions"),
         ("q.jsonl", '{"question": "a"}\n{"question"', "line 2"),
         ("q.xlsx", "question\na", "workbook"),
@@ -115,3 +122,56 @@ def test_a_single_column_may_mix_quoted_cells_and_typed_quotes(tmp_path):
         '"Unclosed, why?',
         "Last?",
     ]
+
+
+def asked(source, **options):
+    model = ScriptedModel("No")
+    run_batch(own_native(model, []), source, progress=False, **options)
+    return model.calls[0][-1].text
+
+
+USER = {"role": "user", "content": "Why?"}
+
+
+@pytest.mark.parametrize(
+    ("question", "text"),
+    [
+        ([USER], "Why?"),
+        (USER, "Why?"),
+        (json.dumps([USER]), "Why?"),
+        ([{"from": "human", "value": "Why?"}], "Why?"),
+        ([{"role": "user", "content": [{"type": "text", "text": "Why?"}]}], "Why?"),
+        ([{"role": "system", "content": "Be brief."}, USER], "Be brief.\n\nWhy?"),
+        ([{"city": "Oslo"}], '[{"city": "Oslo"}]'),
+        ("42", "42"),
+    ],
+)
+def test_chat_messages_are_asked_as_their_text(question, text):
+    assert asked([{"input": question}]) == text
+
+
+@pytest.mark.parametrize(
+    ("question", "cause"),
+    [
+        ([USER, {"role": "assistant", "content": "So."}, USER], r"conversation \(human, ai, human"),
+        ([{"role": "user", "content": ["See", {"type": "image", "url": "a"}]}], "not all text"),
+    ],
+)
+def test_messages_that_are_more_than_one_question_are_refused(question, cause):
+    with pytest.raises(SetupError, match=f"Row 2 .*{cause}"):
+        asked([{"input": "How?"}, {"input": question}])
+
+
+@pytest.mark.parametrize(
+    "text", ["Is a coffee £3?", "Convert £100 to euros", "£", "Is €5 or ¥3 more?", "Who is Zoë?"]
+)
+def test_one_line_from_windows_is_read_rightly(tmp_path, text):
+    assert questions(read(tmp_path, text, "q.txt", "cp1252")) == [text]
+
+
+def test_an_encoding_in_doubt_is_refused_until_it_is_named(tmp_path):
+    with pytest.raises(SetupError, match=r"line 1, reads .* --encoding"):
+        read(tmp_path, "5 µg?", "q.txt", "cp1252")
+    assert asked(tmp_path / "q.txt", encoding="cp1252") == "5 µg?"
+    with pytest.raises(SetupError, match="'latin-0' is not a text encoding"):
+        asked(tmp_path / "q.txt", encoding="latin-0")

@@ -187,3 +187,21 @@ def test_a_stopped_turn_saved_without_its_own_steps_resumes_from_its_record(tmp_
     path.write_text(json.dumps(document))
     assert Chat.load(path, chat.executor).resume()["output"] == "Done."
     assert "Observation: tea" in said(model)
+
+
+@pytest.mark.parametrize("build", [own, stock_native])
+@pytest.mark.parametrize("method", ["send", "asend"])
+async def test_an_async_on_token_is_awaited(build, method):
+    tokens, loops = [], set()
+
+    async def on_token(token):
+        await asyncio.sleep(0)
+        tokens.append(token)
+        loops.add(asyncio.get_running_loop())
+
+    chat = Chat(build(ScriptedModel([answer("b c")]), [echo]))
+    sent = getattr(chat, method)("Why?", on_token=lambda token: on_token(token))
+    if method == "asend":
+        await sent
+        assert loops == {asyncio.get_running_loop()}
+    assert "".join(tokens) == answer("b c")

@@ -1,3 +1,4 @@
+import asyncio
 import threading
 from decimal import Decimal
 
@@ -235,3 +236,25 @@ def test_a_refusal_ends_it_with_that_reason_and_the_best_round():
     model = ScriptedModel(["first", refusal])
     reviewed = ReviewLoop.from_llm(model).run("Write")
     assert (reviewed.reason, reviewed.best, len(model.calls)) == ("refusal", "first", 2)
+
+
+async def test_an_async_on_event_is_awaited():
+    expected, heard, loops = [], [], []
+
+    async def on_event(event):
+        await asyncio.sleep(0)
+        heard.append((event.node, event.state))
+        loops.append(asyncio.get_running_loop())
+
+    workflow = Workflow(line(agent()), model=drafts())
+    workflow.run("Write", on_event=lambda event: expected.append((event.node, event.state)))
+    await workflow.arun("Write", on_event=on_event)
+    assert (heard, set(loops)) == (expected, {asyncio.get_running_loop()})
+    workflow.run("Write", on_event=on_event)
+    assert heard == expected * 2
+
+
+def test_a_prompt_may_hold_a_json_example():
+    model = drafts()
+    Workflow(line(agent(prompt='{input} as {"a": {"b": 1}}')), model=model).run("Write")
+    assert model.calls[0][-1].text == 'Write as {"a": {"b": 1}}'

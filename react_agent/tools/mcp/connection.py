@@ -11,7 +11,8 @@ from fastmcp import Client
 from fastmcp.client.transports import ClientTransport, StdioTransport
 from fastmcp.mcp_config import RemoteMCPServer
 from langchain_core.tools import ToolException
-from mcp.types import Tool
+from mcp import ConnectionClosedError, MCPError, SessionNotFoundError
+from mcp.types import CallToolResult, Tool
 
 from react_agent.errors import SetupError
 from react_agent.redaction import describe_error
@@ -20,6 +21,7 @@ from react_agent.tools.mcp.results import Content, content_of, text_of
 
 _CALL_TIMEOUT = 600  # Without a timeout, an abandoned sync call would block its thread forever.
 _STDERR_TAIL_BYTES = 8000
+_OUTCOME_UNKNOWN = "(The connection was lost, so the call may or may not have taken effect.)"
 
 
 class Connection:
@@ -29,11 +31,14 @@ class Connection:
         self.name = name
         self.tools: list[Tool] = []
         self._server = server
+        self._may_be_lost = False
+        self._reconnecting = asyncio.Lock()
 
     async def open(self, stack: AsyncExitStack, timeout: float) -> None:
         """Connect and list the tools. Closing `stack` ends the server, even if this fails."""
         # The server does not share our stderr, which may be logged and in a notebook is not a file.
         stderr = stack.enter_context(TemporaryFile("a+", encoding="utf-8", errors="replace"))  # noqa: SIM115
+        self._timeout = timeout
         try:
             self._client = Client(
                 self._transport(cast(TextIO, stderr)), log_handler=_drop_log_message
@@ -48,13 +53,43 @@ class Connection:
 
     async def call(self, tool: str, arguments: dict[str, Any]) -> Content:
         try:
-            result = await self._client.call_tool_mcp(tool, arguments, timeout=_CALL_TIMEOUT)
+            try:
+                result = await self._send(tool, arguments)
+            except SessionNotFoundError:  # Only then is it certain that the call did not run.
+                result = await self._send(tool, arguments)
         except Exception as error:
-            cause = self._server.mask(describe_error(error))
+            notes = getattr(error, "__notes__", ())
+            cause = self._server.mask(" ".join([describe_error(error), *dict.fromkeys(notes)]))
             raise ToolException(f"The MCP server {self.name!r} failed. {cause}") from None
         if result.is_error:
             raise ToolException(self._server.mask(text_of(result)) or "The tool failed.")
         return content_of(result)
+
+    async def _send(self, tool: str, arguments: dict[str, Any]) -> CallToolResult:
+        if self._server.url:
+            await self._reconnect_if_lost()
+        try:
+            return await self._client.call_tool_mcp(tool, arguments, timeout=_CALL_TIMEOUT)
+        except Exception as error:
+            self._may_be_lost = True
+            if isinstance(error, ConnectionClosedError) or not isinstance(error, MCPError):
+                error.add_note(_OUTCOME_UNKNOWN)
+            raise
+
+    async def _reconnect_if_lost(self) -> None:
+        """A session that still answers is kept, since the server may hold state for it."""
+        async with self._reconnecting:
+            if self._client.is_connected() and not self._may_be_lost:
+                return
+            try:
+                async with asyncio.timeout(self._timeout):
+                    await self._client.list_tools_mcp()
+            except Exception:
+                await self._close()
+                self._client = self._client.new()
+                async with asyncio.timeout(self._timeout):
+                    await self._client.__aenter__()
+            self._may_be_lost = False
 
     async def _close(self) -> None:
         with suppress(Exception):  # Closing a broken connection raises its last error again.
