@@ -25,6 +25,8 @@ _ENCODINGS = (
 )
 _COMMONEST = "Windows-1252"
 _TIE, _CLEAR_LEAD = 0.002, 0.02  # Differences in chardet's confidence.
+_FOREIGN_WORD = re.compile(rb"[\x80-\xff]{4}")
+_FOREIGN_LETTER = re.compile(rb"[A-Za-z\x80-\xff][\x80-\xff]|[\x80-\xff][A-Za-z]")
 FENCE = re.compile(r"\s*+(?:`{3,}+|~{3,}+) ?\w*+\s*+")
 _FORMULA_START = re.compile(r"[\t\r]|\s*[=+\-@＝＋－＠]")
 _NEGATIVE_NUMBER = re.compile(r"-\d+(\.\d+)?")
@@ -45,7 +47,7 @@ def read_text(path: Path, encoding: str | None = None) -> str:
 
 
 def _encoding_of(path: Path) -> str:
-    """A few bytes fit many code pages. A tie goes to the commonest, and a close call is refused."""
+    """chardet goes by words. Where it has none the commonest wins, and a close call is refused."""
     import chardet
 
     data = path.read_bytes()
@@ -56,7 +58,9 @@ def _encoding_of(path: Path) -> str:
     best, *others = scores
     rival = _COMMONEST if _COMMONEST in scores else next(iter(others), best)
     lead = scores[best] - scores[rival]
-    if rival == _COMMONEST and lead < _TIE:
+    if _FOREIGN_WORD.search(data):
+        return best
+    if rival == _COMMONEST and (lead < _TIE or not _FOREIGN_LETTER.search(data)):
         return rival
     if lead < _CLEAR_LEAD:
         readings = (data.decode(name, "replace").split("\n") for name in (best, rival))
@@ -81,8 +85,9 @@ def read_json_lines(path: Path, encoding: str | None = None) -> Iterator[tuple[i
         if line.strip():
             try:
                 yield number, json.loads(line)
-            except (ValueError, RecursionError):
-                what = "a Markdown fence" if FENCE.fullmatch(line) else "not one whole JSON value"
+            except (ValueError, RecursionError) as error:
+                what = f"not one whole JSON value ({getattr(error, 'msg', error)})"
+                what = "a Markdown fence" if FENCE.fullmatch(line) else what
                 raise SetupError(f"{path}, line {number}: this is {what}.") from None
 
 
