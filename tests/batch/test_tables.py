@@ -163,7 +163,8 @@ def test_messages_that_are_more_than_one_question_are_refused(question, cause):
 
 
 @pytest.mark.parametrize(
-    "text", ["Is a coffee £3?", "Convert £100 to euros", "5 × 3", "Is €5 or ¥3 more?", "Who is Zoë?"]
+    "text",
+    ["Is a coffee £3?", "Convert £100 to euros", "5 × 3", "Is €5 or ¥3 more?", "Who is Zoë?"],
 )
 def test_one_line_from_windows_is_read_rightly(tmp_path, text):
     assert questions(read(tmp_path, text, "q.txt", "cp1252")) == [text]
