@@ -165,7 +165,7 @@ def chat(secrets, folder, db, forget):
     (folder / "chat.html").write_text(first._repr_html_())
     forget()
     Chat.load(folder / "chat.json", first.executor).resume()
-    assert [message.text for message in model.calls[-1]].count(secrets.text) == 3
+    assert prompt(model).count(secrets.text) == 3
 
 
 def middleware(secrets, folder, db, forget):

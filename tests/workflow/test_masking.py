@@ -62,7 +62,7 @@ def test_a_run_that_another_object_continued_is_not_set_back(tmp_path):
     with Workflow(graph, checkpoints=db) as first, Workflow(graph, checkpoints=db) as second:
         run_id = first.run(KEY).id
         second.resume(run_id, "edit", "edited")
-        assert first.resume(run_id, "approve").output == "edited"
+        assert first.resume(run_id, "approve", review=2).output == "edited"
 
 
 @pytest.mark.parametrize("key", [PASSWORD, KEY])
