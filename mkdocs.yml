@@ -4,6 +4,7 @@ nav:
   - index.md
   - Guides:
       - middleware.md
+      - graphs.md
       - stopping.md
       - serving.md
       - tools.md

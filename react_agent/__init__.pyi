@@ -5,6 +5,8 @@ from .chat.chat import Chat as Chat
 from .errors import FatalToolError as FatalToolError
 from .errors import SetupError as SetupError
 from .execution.executor import ReActExecutor as ReActExecutor
+from .execution.sub_agents import remaining as remaining
+from .guarding.guarded import guard as guard
 from .metering.prices import Price as Price
 from .middleware.middleware import TerminationMiddleware as TerminationMiddleware
 from .models import load_model as load_model

@@ -30,6 +30,7 @@ class StopReason(StrEnum):
     RESOURCES = "resources"
     CANCELLED = "cancelled"
     AWAITING_APPROVAL = "awaiting_approval"
+    INTERRUPTED = "interrupted"
 
     QUALITY_MET = "quality_met"
     QUALITY_MET_RELAXED = "quality_met_relaxed"
@@ -43,7 +44,12 @@ class StopReason(StrEnum):
 
 
 FINISHED = frozenset(
-    {StopReason.FINAL_ANSWER, StopReason.QUALITY_MET, StopReason.QUALITY_MET_RELAXED}
+    {
+        StopReason.FINAL_ANSWER,
+        StopReason.INTERRUPTED,
+        StopReason.QUALITY_MET,
+        StopReason.QUALITY_MET_RELAXED,
+    }
 )
 """The reasons of work that reached its own end, rather than being stopped."""
 
@@ -207,6 +213,8 @@ class Step(_WithArtifacts):
     """The same for a cap on tokens."""
     repeatable: bool = field(default=False, repr=False, compare=False)
     """Whether its tool has opted out of the loop guard."""
+    branch: str = field(default="", repr=False, compare=False)
+    """Under `guard`, the nodes and tools that the call was made in."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -322,7 +330,7 @@ class RunRecord(_WithState):
         return self.finished or self.answer_source not in (None, AnswerSource.FORCED)
 
 
-def details_of(record: RunRecord) -> dict[Any, Any]:
+def details_of(record: RunRecord | Stop) -> dict[Any, Any]:
     """The record's details if they are a dict, which those of a user's condition need not be."""
     return record.details if isinstance(record.details, dict) else {}
 

@@ -27,7 +27,7 @@ from react_agent.batch.rows import (
 from react_agent.batch.scoring import Grader, Scorer
 from react_agent.batch.store import BatchStore
 from react_agent.batch.tables import Table, as_table
-from react_agent.batch.workers import Factory, Job, ThreadWorkers, Workers
+from react_agent.batch.workers import Job, ThreadWorkers, Workers, executor_from
 from react_agent.errors import SetupError, require
 from react_agent.execution.executor import ReActExecutor
 from react_agent.execution.scope import Scope, open_scope
@@ -45,7 +45,7 @@ _MAX_CONCURRENCY = 10_000
 
 
 def run_batch(
-    agent: ReActExecutor | Factory,
+    agent: Any,
     questions: Any,
     *,
     out: str | Path | None = None,
@@ -67,11 +67,12 @@ def run_batch(
     """Answer a file, a list or a DataFrame of questions.
 
     If the monitor has a database, calling this again skips the rows that already have an answer.
-    `agent` is an executor, or for a cluster a function that builds one. `budget` is in dollars for
-    the whole batch, and needs a cost cap on the agent. `rate` is in model calls a minute. Rows that
-    ended for a reason in `rerun` start again; those in `resume` continue from their last step.
-    `scheduler` is a Dask `Client` or its address. Every row's tools get `context`, and the same
-    questions under another context are another batch. A file's `encoding` is detected by default.
+    `agent` is an executor or an agent's graph, or for a cluster a function that builds one.
+    `budget` is in dollars for the whole batch, and needs a cost cap on the agent. `rate` is in
+    model calls a minute. Rows that ended for a reason in `rerun` start again; those in `resume`
+    continue from their last step. `scheduler` is a Dask `Client` or its address. Every row's tools
+    get `context`, and the same questions under another context are another batch. A file's
+    `encoding` is detected by default.
 
     `grader(output, expected)` returns a bool or a score, and may be async. It also gets the row's
     columns and the run's record if it has parameters named `row` and `record`.
@@ -83,7 +84,7 @@ def run_batch(
     source = Path(questions) if isinstance(questions, str | Path) else None
     if out is not None:
         _check_output(Path(out), source)
-    executor = agent if isinstance(agent, ReActExecutor) else agent()
+    executor = executor_from(agent)
     monitor = monitor or executor.monitor
     scope = open_scope(prices=executor.prices, throttled=True, rate=rate, context=context)
     executor._parts().toolbox.require_context(scope.context)

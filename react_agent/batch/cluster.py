@@ -12,7 +12,7 @@ import cloudpickle
 from distributed import Client, Event, KilledWorker
 
 from react_agent.batch.rows import Outcome
-from react_agent.batch.workers import Factory, Job, JobRunner
+from react_agent.batch.workers import Factory, Job, JobRunner, executor_from
 from react_agent.errors import SetupError
 from react_agent.execution.executor import ReActExecutor
 from react_agent.execution.scope import Scope, open_scope
@@ -122,6 +122,6 @@ def _run_once(batch: _Batch, task_key: str, job: Job) -> Any:
 @lru_cache(maxsize=4)
 def _cached_runner(batch: _Batch) -> JobRunner:
     given = cloudpickle.loads(batch.agent)
-    executor = given if isinstance(given, ReActExecutor) else given()
+    executor = executor_from(given)
     scope = open_scope(throttled=True, rate=batch.rate, context=cloudpickle.loads(batch.context))
     return JobRunner(executor, scope, batch.location)

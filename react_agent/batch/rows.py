@@ -12,7 +12,9 @@ from decimal import Decimal
 from importlib.resources import files
 from typing import Any
 
+from langchain_core.messages import BaseMessage
 from langchain_core.prompts import BasePromptTemplate
+from langchain_core.tools import BaseTool
 
 from react_agent.batch.questions import question_text
 from react_agent.batch.tables import Table, find_column
@@ -20,6 +22,7 @@ from react_agent.errors import SetupError
 from react_agent.execution.executor import ReActExecutor
 from react_agent.execution.planning.agent import ReActAgent
 from react_agent.execution.text import as_text
+from react_agent.guarding.graph_executor import GraphAgent
 from react_agent.known_secrets import Secret, find_secrets
 from react_agent.prompts.signatures import outline_tool
 from react_agent.providers.tools import tool_function
@@ -156,6 +159,8 @@ def fingerprint(executor: ReActExecutor) -> str:
         wording = _template(given.template) or _packaged_prompt_salt(given.words.language)
         prompt = [given.native, given.instructions, wording]
         prompt += [message.pretty_repr() for message in agent.user_examples]
+    elif isinstance(agent, GraphAgent):
+        prompt = {name: _graph_part(part) for name, part in agent.described().items()}
     else:
         links = getattr(getattr(agent, "runnable", None), "steps", ())
         legacy = getattr(getattr(agent, "llm_chain", None), "prompt", None)
@@ -186,9 +191,20 @@ def _template(link: Any) -> Any:
     return [link.pretty_repr(), partials]  # type: ignore[attr-defined]
 
 
+def _graph_part(part: Any) -> Any:
+    if isinstance(part, BaseTool):
+        return outline_tool(part), _tool_source(part)
+    if isinstance(part, BaseMessage | str):
+        return as_text(part)
+    return _source(part) if inspect.isroutine(part) else type(part).__name__
+
+
 def _tool_source(tool: Any) -> str:
     """The source code of a user's tool, or an empty string if it is not available."""
-    function = tool_function(tool)
+    return _source(tool_function(tool))
+
+
+def _source(function: Any) -> str:
     if getattr(function, "__module__", "").startswith(("react_agent.", "langchain")):
         return ""  # Otherwise, upgrading a library would make every batch run again.
     try:

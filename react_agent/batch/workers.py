@@ -8,10 +8,12 @@ from functools import partial
 from typing import Any, Protocol
 
 from react_agent.batch.rows import Outcome
+from react_agent.errors import SetupError
 from react_agent.execution.executor import ReActExecutor
 from react_agent.execution.scope import Scope, open_scope
 from react_agent.execution.state_format import with_saved_steps
 from react_agent.execution.text import answer_text
+from react_agent.guarding.graph_executor import as_executor
 from react_agent.monitoring.monitor import TerminationMonitor
 from react_agent.records import RunRecord
 from react_agent.runtime.cancellation import CancelToken
@@ -19,6 +21,14 @@ from react_agent.runtime.threads import in_thread
 from react_agent.termination.limits import Limits
 
 Factory = Callable[[], ReActExecutor]
+
+
+def executor_from(given: Any) -> ReActExecutor:
+    """The executor for an agent, or for a function that builds one."""
+    executor = as_executor(given) or (as_executor(given()) if callable(given) else None)
+    if executor is None:
+        raise SetupError(f"A batch needs a ReActExecutor or an agent's graph, not {given!r:.80}.")
+    return executor
 
 
 @dataclass(frozen=True, slots=True)

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, Self, TypedDict, Unpack
 from uuid import uuid4
 
 from langchain_core.callbacks import BaseCallbackHandler
+from langchain_core.runnables import Runnable
 
 from react_agent.chat.advice import continuing_may_help
 from react_agent.chat.conversation import Conversation, OpenTurn, Outcome
@@ -22,11 +23,11 @@ from react_agent.chat.turns import Message
 from react_agent.errors import MissingExtraError, SetupError, require
 from react_agent.execution.acting.approval import Approver
 from react_agent.execution.events import Event
-from react_agent.execution.executor import ReActExecutor
 from react_agent.execution.images import is_text_block, media_blocks
 from react_agent.execution.result import RunResult
 from react_agent.execution.scope import open_scope
 from react_agent.execution.text import as_text
+from react_agent.guarding.graph_executor import as_executor
 from react_agent.prompts.wording import Wording
 from react_agent.records import RunRecord, Usage
 from react_agent.runtime.cancellation import CancelToken
@@ -82,7 +83,7 @@ class Chat:
 
     def __init__(
         self,
-        executor: ReActExecutor,
+        executor: Runnable[Any, Any],
         *,
         max_cost: float | Decimal | None = None,
         max_tokens: int | None = None,
@@ -91,8 +92,10 @@ class Chat:
         max_history_chars: int = 40_000,
         context: Any = None,
     ) -> None:
-        if not isinstance(executor, ReActExecutor):
-            raise SetupError(f"Chat needs a ReActExecutor, not a {type(executor).__name__}.")
+        if (found := as_executor(executor)) is None:
+            kind = type(executor).__name__
+            raise SetupError(f"Chat needs a ReActExecutor or an agent's graph, not a {kind}.")
+        executor = found
         if executor.memory is not None:
             raise SetupError("Chat keeps the history itself. Give it an executor with no memory.")
         if max_history_chars < 400:
@@ -166,7 +169,7 @@ class Chat:
         SavedChat(self.id, options, self.usage, turns, summary).write(Path(path))
 
     @classmethod
-    def load(cls, path: str | Path, executor: ReActExecutor, **options: Any) -> Self:
+    def load(cls, path: str | Path, executor: Runnable[Any, Any], **options: Any) -> Self:
         """Load a saved conversation. `options` replace those that it was saved with."""
         saved = SavedChat.read(Path(path))
         chat = cls(executor, **saved.options | options)

@@ -34,6 +34,7 @@ from react_agent.execution.judge import Judge
 from react_agent.execution.planning.agent import ReActAgent
 from react_agent.execution.result import RunResult
 from react_agent.execution.settings import RunSettings
+from react_agent.execution.sub_agents import sub_agent_tool
 from react_agent.prompts.examples import Examples
 from react_agent.prompts.template import UserPrompt
 from react_agent.prompts.wording import Wording
@@ -214,6 +215,22 @@ class ReActExecutor(RunSettings, AgentExecutor):
         """Each iteration's steps, for `for` or `async for`. The last has the output."""
         config: Any = {"callbacks": callbacks, "tags": self.tags}
         return self._iterator(inputs, config, kwargs, yield_actions=False)
+
+    def as_tool(  # type: ignore[override]
+        self,
+        args_schema: Any = None,
+        *,
+        name: str | None = None,
+        description: str | None = None,
+        share: float | None = None,
+    ) -> BaseTool:
+        """This agent as a tool for another one, whose model is told if an answer was cut short.
+
+        `share=0.4` limits each call to that part of the caller's whole time and caps, or to what
+        is left if that is less.
+        """
+        keys = list(args_schema.model_fields) if args_schema else self.input_keys or ["input"]
+        return sub_agent_tool(self, keys, self.words, name or self.name, description, share)
 
     @property
     def words(self) -> Wording:

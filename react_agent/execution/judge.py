@@ -34,7 +34,7 @@ from react_agent.parsing.wrapping import without_reasoning
 from react_agent.prompts.wording import Wording
 from react_agent.providers.failures import is_interruption
 from react_agent.providers.replies import has_broken_arguments, is_truncated, mean_probability
-from react_agent.records import StepStatus, Stop, StopReason
+from react_agent.records import StepStatus, Stop, StopReason, details_of
 from react_agent.redaction import describe_error, describe_traceback, redact, redact_error
 from react_agent.runtime.effects import Call
 from react_agent.schemas import InvalidValue
@@ -193,7 +193,12 @@ class Judge:
         """
         error = call.error
         if stop:
-            return replace(self.unfinished(started=not isinstance(error, NotStarted)), stop=stop)
+            outcome = replace(self.unfinished(started=not isinstance(error, NotStarted)), stop=stop)
+            if not outcome.note or stop.reason in (StopReason.TIMEOUT, StopReason.CANCELLED):
+                return outcome
+            cause = self.words.say("stopped_inside", reason=stop.reason)
+            cause = " ".join(filter(None, [cause, details_of(stop).get("error")]))
+            return replace(outcome, error=cause, note=f"{cause} {outcome.note}")
         if call.abandoned or isinstance(error, Halt):
             return self.failure(self.words.say("timed_out", tool=call.name, seconds=call.timeout))
         if error is None:
@@ -242,6 +247,9 @@ class Judge:
     def unusable(self, note: str) -> Outcome:
         """A reply that goes back to the model with this note."""
         return self._observed(StepStatus.UNUSABLE, note)
+
+    def used_up(self, tool: str, most: Any) -> Outcome:
+        return self._observed(StepStatus.REFUSED, self.words.say("used_up", tool=tool, most=most))
 
     def refusal(self, reason: str) -> Outcome:
         return self._observed(StepStatus.REFUSED, self.words.say("refused", reason=reason).strip())

@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import logging
 import math
-from collections.abc import Callable, Sequence
+import threading
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 from langchain_core.agents import AgentAction, AgentFinish
-from langchain_core.tools import BaseTool
 
+from react_agent.errors import SetupError
 from react_agent.execution.end_notice import EndNotice
 from react_agent.execution.journal import RunJournal
 from react_agent.execution.judge import Judge, cut_off
@@ -32,6 +34,7 @@ from react_agent.execution.state import (
     with_state,
 )
 from react_agent.execution.text import answer_text
+from react_agent.metering.pricing import Unpriced
 from react_agent.providers.connections import ConnectionGuard
 from react_agent.providers.failures import error_details, is_interruption, is_transient
 from react_agent.records import (
@@ -53,6 +56,8 @@ from react_agent.runtime.outbox import Outbox
 from react_agent.termination.caps import MaxIterationsCallback, TimeoutCallback
 from react_agent.termination.confidence import confidence_source
 from react_agent.termination.halt import Halt
+from react_agent.termination.limits import check_limit
+from react_agent.termination.repetition import RepetitionTermination
 
 logger = logging.getLogger("react_agent")
 
@@ -119,6 +124,12 @@ class Run:
         if continued:
             self._spent_by_last_step = sum((step.usage for step in state.steps), NO_USAGE)
         self._repeatable: set[str] = set()
+        own_steps = state.steps if journal or continued else ()
+        self._calls = Counter(one.action.tool for one in own_steps if one.action and _ran(one))
+        self._counting = threading.Lock()
+        leaves = self._condition.leaves()
+        self.loop_guard = next((c for c in leaves if isinstance(c, RepetitionTermination)), None)
+        self.recorded: tuple[Ending, RunRecord] | None = None
         self._end_notice = EndNotice(scope, settings.words) if settings.warn_near_limit else None
         self._slowest_reply = 0.0
         self._replied_at: float | None = None
@@ -133,10 +144,17 @@ class Run:
         """Give the judge what only the way in knows, such as the tools and the answer's format."""
         self.judge = replace(self.judge, **facts)
 
-    def note_tool(self, tool: BaseTool) -> None:
-        """Learn what the metadata of a tool that is being called means for its steps."""
-        if (tool.metadata or {}).get("repeatable"):
-            self._repeatable.add(tool.name)
+    def note_tool(self, name: str, metadata: Mapping[str, Any] | None) -> Outcome | None:
+        """Count a call that is about to begin. Returns a refusal if its tool has had its share."""
+        metadata = metadata or {}
+        if metadata.get("repeatable"):
+            self._repeatable.add(name)
+        most = metadata.get("max_calls")
+        check_limit(f"max_calls of the tool {name}", most)
+        with self._counting:
+            self._calls[name] += 1
+            is_over = most is not None and self._calls[name] > most
+        return self.judge.used_up(name, most) if is_over else None
 
     def guard_connections(self, connections: ConnectionGuard) -> None:
         """Keep the HTTP clients of the run's model within its limits, during each later call."""
@@ -177,7 +195,11 @@ class Run:
         self.state.append(summary)
 
     def add_step(
-        self, action: AgentAction | None, outcome: Outcome, returned_at: float | None = None
+        self,
+        action: AgentAction | None,
+        outcome: Outcome,
+        returned_at: float | None = None,
+        branch: str = "",
     ) -> StepTaken:
         """Add the step of the first pending action, or of a reply that asked for none."""
         reply, spent, needed = self.state.reply, self.scope.budget.spent, self.scope.meter.needed
@@ -202,6 +224,7 @@ class Run:
             needed_cost=needed.cost,
             needed_tokens=needed.tokens,
             repeatable=action is not None and action.tool in self._repeatable,
+            branch=branch,
         )
         self._spent_by_last_step = spent
         # The model is never shown a call that was cut off.
@@ -222,6 +245,12 @@ class Run:
             if notes:
                 self.state.append(Advice("\n".join(notes)))
         return self._ask(self._condition.check, progress)
+
+    def raise_if_unpriced(self, error: BaseException | None) -> None:
+        """A model with no price under a cost cap is a fault of the set-up, and no stop."""
+        if isinstance(error, Unpriced):
+            self.blame(StopReason.COST)
+            raise SetupError(error.stop.details["error"]) from None
 
     def stop_on_model_failure(self, error: BaseException) -> None:
         """Raise `Halt` if the run is to end with an answer, and not with this exception."""
@@ -289,15 +318,19 @@ class Run:
         self.scope.clock.set_aside = 0.0
         self.scope.meter.begin_closing(in_a_hurry=self.scope.clock.limit < math.inf)
 
-    def record(self, ending: Ending, **fields: Any) -> Flow[tuple[Ending, RunRecord]]:
-        """Apply any fallback, and store the record. `fields` are those that only callers know."""
-        record = self.scope.seal(
+    def seal(self, ending: Ending, **fields: Any) -> RunRecord:
+        """The record as it stands. `fields` are those that only callers know."""
+        return self.scope.seal(
             ending.stop,
             answer_source=ending.source,
             output=ending.output,
             closing_error=ending.closing_error,
             **self._record_fields(fields),
         )
+
+    def record(self, ending: Ending, **fields: Any) -> Flow[tuple[Ending, RunRecord]]:
+        """Apply any fallback, and store the record."""
+        record = self.seal(ending, **fields)
         try:
             if ending.source is AnswerSource.FORCED and self.settings.fallback is not None:
                 real = unmasked(record)
@@ -307,7 +340,8 @@ class Run:
                 self.journal.outputs = ending.finish.return_values
         finally:
             yield from self.scope.store(record, is_async=self.is_async)
-        return ending, with_state(record, self.state)
+        self.recorded = ending, with_state(record, self.state)
+        return self.recorded
 
     def record_error(self, error: BaseException, **fields: Any) -> Flow[None]:
         """`record`, for a run that raised. The record becomes the exception's `.record`."""
@@ -373,3 +407,7 @@ class Run:
             answer=None if reply.finish is None else answer_text(reply.finish.return_values),
             context=self.scope.context,
         )
+
+
+def _ran(step: Step) -> bool:
+    return step.status in (StepStatus.OK, StepStatus.FAILED) or step.note is not None

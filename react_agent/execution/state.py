@@ -136,7 +136,7 @@ class RunState:
         if isinstance(entry, StepTaken):
             self.steps.append(entry.step)
             self.iterations = entry.step.iteration
-            self.pending = self.pending[1:]
+            self.pending = _without(self.pending, entry.step.action)
         elif isinstance(entry, Reply):
             self.iterations += 1
             self.reply, self.pending = entry, entry.actions
@@ -214,3 +214,14 @@ def _shown(entry: StepTaken) -> Any:
         return note or entry.value
     value = entry.step.observation if isinstance(entry.value, Bytes) else entry.value
     return with_note(value, note) if note else value
+
+
+def _without(pending: Sequence[AgentAction], done: Action | None) -> Sequence[AgentAction]:
+    """Calls that have ids may end in any order. Others end in the order in which they were made."""
+    if (
+        not (done and done.call_id)
+        or not pending
+        or as_recorded(pending[0]).call_id == done.call_id
+    ):
+        return pending[1:]
+    return [action for action in pending if as_recorded(action).call_id != done.call_id]

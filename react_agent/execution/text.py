@@ -7,7 +7,7 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from langchain_core.messages import BaseMessage
+from langchain_core.messages import BaseMessage, convert_to_messages
 
 from react_agent.execution.images import is_text_block, media_blocks
 from react_agent.execution.tables import array_items, table_text
@@ -102,3 +102,12 @@ def answer_text(values: dict[str, Any]) -> str:
     """The answer among an agent's return values, as text."""
     answer = values["output"] if "output" in values else next(iter(values.values()), "")
     return as_text(answer, RECORDED_CHARACTERS)
+
+
+def state_text(state: Any) -> str:
+    """The latest message of a graph's input or state, or any other value, as text."""
+    messages = state.get("messages") if isinstance(state, dict) else None
+    if isinstance(messages, list) and messages:
+        with suppress(ValueError, NotImplementedError):
+            state = convert_to_messages(messages[-1:])[0]
+    return as_text(state, RECORDED_CHARACTERS)

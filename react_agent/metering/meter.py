@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import threading
 import time
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
@@ -110,6 +110,8 @@ class Meter:
         """Whether calls wait their turn, which a client's own retries would not."""
         self.next_ceiling: int | None = None
         """Set before a call whose reply we would limit under a cap, to its highest such limit."""
+        self.on_refusal: Callable[[Halt], object] = lambda halt: None
+        """Hears of a refused call, which the code that made it might not pass on."""
         self.needed: RoomNeeded = RoomNeeded(budget, parent.needed if parent else None)
         self._open: dict[Hashable, _OpenCall | None] = parent._open if parent else {}
         self._will_close = False
@@ -169,12 +171,14 @@ class Meter:
 
     def open(self, key: Hashable, request: Request) -> None:
         """Reserve for a model call, which `settle` or `fail` then ends. This too may wait."""
-        if claim := self._begin(key, request, patient=True):
-            claim.acquire()
+        with self._reporting_refusal():
+            if claim := self._begin(key, request, patient=True):
+                claim.acquire()
 
     async def aopen(self, key: Hashable, request: Request, *, patient: bool = True) -> None:
-        if claim := self._begin(key, request, patient=patient):
-            await claim.aacquire()
+        with self._reporting_refusal():
+            if claim := self._begin(key, request, patient=patient):
+                await claim.aacquire()
 
     def settle(
         self, key: Hashable, counts: TokenCounts | None, replies: Sequence[Generation]
@@ -228,8 +232,17 @@ class Meter:
     def open_tool_call(self, key: Hashable) -> None:
         """Charge for a tool call, once until `close_tool_call`."""
         if key not in self._open:
-            self.charge_tool_call()
+            with self._reporting_refusal():
+                self.charge_tool_call()
             self.note_charged(key)
+
+    @contextmanager
+    def _reporting_refusal(self) -> Iterator[None]:
+        try:
+            yield
+        except Halt as halt:
+            self.on_refusal(halt)
+            raise
 
     def close_tool_call(self, key: Hashable) -> None:
         self._open.pop(key, None)

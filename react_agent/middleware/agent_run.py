@@ -86,7 +86,7 @@ class AgentRun:
             update |= yield from self.forced_update(state)
         assert lifetime.ending is not None
         lifetime.has_finished = True
-        return update | {"stop_reason": str(lifetime.ending.stop.reason)}
+        return update | {"stop_reason": str(lifetime.ending.stop.reason), "record_id": lifetime.id}
 
     def stop_unchecked(self, stop: Stop) -> None:
         """Stop a run that has missed a check. It calls no model again, and its answer is forced."""

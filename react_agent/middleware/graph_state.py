@@ -25,6 +25,7 @@ def _latest(earlier: Any, later: Any) -> Any:
 
 class TerminationState(AgentState[Any]):
     stop_reason: NotRequired[Annotated[str | None, OmitFromInput, _latest]]
+    record_id: NotRequired[Annotated[str | None, OmitFromInput, _latest]]
     react_agent_suspended_run: NotRequired[Annotated[Any, PrivateStateAttr, _latest]]
     react_agent_steps_left: NotRequired[Annotated[int, PrivateStateAttr, RemainingStepsManager]]
 

@@ -10,6 +10,7 @@ from langgraph.errors import GraphDrained, GraphInterrupt, GraphRecursionError, 
 
 from react_agent.execution.callbacks import RunCallbacks
 from react_agent.execution.context_binding import checked_binding
+from react_agent.execution.host import Host
 from react_agent.execution.recording import add_to_traces
 from react_agent.execution.run import Ending, Run
 from react_agent.execution.scope import open_scope
@@ -40,25 +41,28 @@ class RunLifetime:
     ) -> None:
         self.graph, self._was_resumed = graph, earlier is not None
         self.question = earlier.question if earlier else question
-        self._id, self._resumed_id = str(graph.manager.run_id), earlier.id if earlier else None
+        self.id, self._resumed_id = str(graph.manager.run_id), earlier.id if earlier else None
         if earlier and not graph.is_replay:  # A replay is a second run, with the same beginning.
-            self._id, self._resumed_id = earlier.id, earlier.resumed_id
+            self.id, self._resumed_id = earlier.id, earlier.resumed_id
         self._binding = None
         if graph.can_be_resumed:
             binding = earlier.context_binding if earlier else None
             self._binding = checked_binding(binding, context, "This thread's unfinished run")
         self._token = PassiveToken()
-        settings = settings.joined(filter(is_condition, graph.manager.handlers))
-        settings.name = get_config()["metadata"].get("lc_agent_name")
+        self._host = host = Host.of(graph.manager.handlers, graph.manager.run_id)
+        conditions = () if host else filter(is_condition, graph.manager.handlers)
+        settings = (host.settings if host else settings).joined(conditions)
+        settings.name = settings.name or get_config()["metadata"].get("lc_agent_name")
         self._tags = tuple(get_config().get("tags") or ())
         scope = open_scope(
             settings.limits,
+            parent=host.scope if host else None,
             handlers=graph.manager.handlers,
             cancel=self._token,
             prices=settings.prices,
             context=context,
             monitor=settings.monitor,
-            run_id=self._id,
+            run_id=self.id,
         )
         assert scope.recorder is not None
         self._recorder, parent = scope.recorder, scope.recorder.parent
@@ -74,6 +78,8 @@ class RunLifetime:
         self._saved_entries = list(earlier.entries) if earlier else []
         state = RunState(from_documents(self._saved_entries))
         self.run = Run(settings, scope, state, is_async=graph.is_async, continued=True)
+        if host:
+            host.run = self.run
         self.tools = ToolCalls(self.run)
         self.callbacks = RunCallbacks(
             graph.manager, scope, {}, is_async=graph.is_async, is_chat=True
@@ -126,7 +132,7 @@ class RunLifetime:
             )
         self._saved_entries += map(to_document, self.run.state.entries[len(self._saved_entries) :])
         return SuspendedRun(
-            id=self._id,
+            id=self.id,
             resumed_id=self._resumed_id,
             parent_id=self._parent_id,
             question=self.question,
@@ -184,4 +190,5 @@ class RunLifetime:
         yield from self.run.record_error(error, **self._fields())
 
     def _fields(self) -> dict[str, Any]:
-        return {"input": self.question, "tags": self._tags, "resumed_id": self._resumed_id}
+        fields = {"input": self.question, "tags": self._tags, "resumed_id": self._resumed_id}
+        return fields | self._host.fields if self._host and not self._was_resumed else fields

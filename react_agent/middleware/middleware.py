@@ -38,8 +38,8 @@ _lock = fork_safe_lock()
 class TerminationMiddleware(AgentMiddleware[TerminationState, Any, Any]):
     """Makes a `create_agent` run end on time and within budget, with an answer and a reason.
 
-    Put it first in `middleware=[...]`. The graph's result gains `stop_reason`, and each run is
-    recorded in `monitor`. One object can serve many agents and many runs at once.
+    Put it first in `middleware=[...]`. The graph's result gains `stop_reason`, and the `record_id`
+    of the run in `monitor`. One object can serve many agents and many runs at once.
 
     The arguments mean what they do on `ReActExecutor`. By default there is no limit on iterations
     or time, a stopped run makes a closing call (`early_stopping_method="generate"`), and a run that
@@ -133,7 +133,9 @@ class TerminationMiddleware(AgentMiddleware[TerminationState, Any, Any]):
         return await aresult_of(self._run(state, runtime.context).finish(state))
 
     def _begin_turn(self, state: State, context: Any) -> Flow[dict[str, Any]]:
-        update: dict[str, Any] = {"stop_reason": None} if state.get("stop_reason") else {}
+        update: dict[str, Any] = {
+            key: None for key in ("stop_reason", "record_id") if state.get(key)
+        }
         if state.get(SUSPENDED):
             unbound = {**state, SUSPENDED: state[SUSPENDED] | {"context_binding": None}}
             yield from self._lifetime(unbound, context).record_as_abandoned()
@@ -165,3 +167,11 @@ class TerminationMiddleware(AgentMiddleware[TerminationState, Any, Any]):
         graph = GraphCall(current_loop(get_config()))
         earlier = SuspendedRun.from_document(state[SUSPENDED]) if state.get(SUSPENDED) else None
         return RunLifetime(self._settings, graph, context, question_in(state["messages"]), earlier)
+
+
+def settings_in(graph: Any) -> RunSettings | None:
+    """The settings of this compiled graph's own `TerminationMiddleware`, if it has one."""
+    if SUSPENDED not in graph.channels:
+        return None
+    hooks = import_module("react_agent.middleware.private").hooks_among(graph.nodes).values()
+    return next((one._settings for one in hooks if isinstance(one, TerminationMiddleware)), None)

@@ -46,6 +46,16 @@ def current_loop(config: RunnableConfig) -> Any:
         return config["configurable"][CONFIG_KEY_CALL].keywords["schedule_task"].__self__
 
 
+def hooks_among(nodes: dict[str, Any]) -> dict[str, Any]:
+    """The middleware behind each `before_` or `after_` node, if its hook is a method."""
+    with _fitting():
+        return {
+            name: getattr(node.bound.func or node.bound.afunc, "__self__", None)
+            for name, node in nodes.items()
+            if name.endswith(_HOOKS)
+        }
+
+
 class GraphCall:
     """One `invoke` or `stream` of a graph. What is changed here does not affect any other call."""
 
@@ -61,12 +71,7 @@ class GraphCall:
             self.is_replay: bool = loop._addressed_checkpoint_superseded
             """Whether it goes back to a checkpoint that the thread has already gone on from."""
             self.has_static_interrupts = bool(loop.interrupt_before or loop.interrupt_after)
-            self.hooks: dict[str, Any] = {
-                name: getattr(node.bound.func or node.bound.afunc, "__self__", None)
-                for name, node in loop.nodes.items()
-                if name.endswith(_HOOKS)
-            }
-            """The middleware behind each `before_` or `after_` node, if its hook is a method."""
+            self.hooks = hooks_among(loop.nodes)
 
     def allow_steps(self, count: int) -> None:
         """Raise this call's recursion limit, if it is too low for this many further steps."""

@@ -17,6 +17,7 @@ from react_agent.execution.acting.tool_calls import ToolCaller
 from react_agent.execution.run import Run
 from react_agent.execution.state import Advice, Outcome, StepTaken
 from react_agent.execution.text import as_text
+from react_agent.execution.watching import NestedLoopGuard
 from react_agent.middleware.history import error_result, latest_results
 from react_agent.middleware.overriding import on_own_thread, with_methods
 from react_agent.providers.tools import tool_function
@@ -54,7 +55,12 @@ class ToolCalls:
         except InvalidValue as fault:
             invalid = run.judge.invalid_arguments(request.tool_call["name"], str(fault))
             return self._failed(request.tool_call, invalid)
-        request.runtime.config["callbacks"].add_handler(start, inherit=False)  # type: ignore[union-attr]
+        if request.tool and (refusal := run.note_tool(request.tool.name, request.tool.metadata)):
+            return self._failed(request.tool_call, refusal)
+        manager: Any = request.runtime.config["callbacks"]
+        manager.add_handler(start, inherit=False)
+        is_inline = any(one.run_inline for one in manager.inheritable_handlers)
+        NestedLoopGuard(run, inline=is_inline).inside(manager)
         self.started.add(call_id)
         self._failures.pop(call_id, None)  # Earlier middleware may be retrying it.
         try:
@@ -112,7 +118,6 @@ class ToolCalls:
         run, timeout = self._run, self._run.settings.tool_timeout
         report = None
         if request.tool is not None:
-            run.note_tool(request.tool)
             caller = ToolCaller(request.tool)
             caller.arguments.check_names(request.tool_call["args"])
             timeout = timeout if caller.timeout is None else caller.timeout

@@ -9,13 +9,16 @@ or an opaque agent sends its requests through the shared one.
 import math
 import socket
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from react_agent.forking import fork_safe_lock
 from react_agent.metering.meter import current_meter
+from react_agent.providers.failures import seconds_in
+from react_agent.providers.retry_after import account_of, hold
 from react_agent.providers.table import provider_of
 from react_agent.runtime.cancellation import current_cancel_scope
 from react_agent.termination.halt import Halt
@@ -72,6 +75,9 @@ class ConnectionGuard:
     """
 
     def __init__(self, models: Iterable[Any] = ()) -> None:
+        models = list(models)
+        self.account = account_of(models[0]) if models else None
+        """That of the first model, which each call goes to before any fallback."""
         self._hooks = {id(hooks.client): hooks for model in models for hooks in _hooks_for(model)}
 
     def __enter__(self) -> None:
@@ -108,12 +114,15 @@ class ConnectionGuard:
 def _hooks_for(model: Any) -> Iterable[_HttpxHooks | _BotoHooks]:
     """An async client needs fewer hooks, because cancelling its task closes the connection."""
     client, async_client = provider_of(model).http_clients(model)
+    on_response = partial(_on_response, account_of(model))
     if hasattr(client, "event_hooks"):
-        yield _HttpxHooks(client, {"request": _limit_to_deadline, "response": _on_response})
+        yield _HttpxHooks(client, {"request": _limit_to_deadline, "response": on_response})
     elif hasattr(getattr(client, "meta", None), "events"):
         yield _BotoHooks(client)
     if hasattr(async_client, "event_hooks"):
-        yield _HttpxHooks(async_client, {"response": _on_async_response})
+        yield _HttpxHooks(
+            async_client, {"response": partial(_on_async_response, account_of(model))}
+        )
 
 
 def _seconds_left() -> float:
@@ -146,13 +155,21 @@ def _forbid_boto_retry(**_: Any) -> bool | None:
     return False if meter is not None and (meter.budget.caps or meter.is_throttled) else None
 
 
-def _on_response(response: Any) -> None:
+def _on_response(account: Hashable, response: Any) -> None:
+    _share_retry_after(account, response)
     _forbid_retry(response)
     _close_when_abandoned(response)
 
 
-async def _on_async_response(response: Any) -> None:
+async def _on_async_response(account: Hashable, response: Any) -> None:
+    _share_retry_after(account, response)
     _forbid_retry(response)
+
+
+def _share_retry_after(account: Hashable, response: Any) -> None:
+    """A client that retries by itself would never tell us of this."""
+    if response.status_code in (429, 503, 529) and current_meter.get():
+        hold(account, seconds_in(response.headers.get("retry-after", "")) or 0)
 
 
 def _close_when_abandoned(response: Any) -> None:

@@ -140,12 +140,22 @@ def rejects_images(error: BaseException) -> bool:
 
 def retry_delay(error: BaseException, attempt: int) -> float:
     """The seconds that the provider asks us to wait, or else a wait that doubles."""
-    asked = _asked_delay(error)
+    asked = asked_delay(error)
+    return (
+        float(min(_FIRST_WAIT * 2 ** min(attempt, 10), _LONGEST_WAIT)) if asked is None else asked
+    )
+
+
+def asked_delay(error: BaseException) -> float | None:
+    return seconds_in(_retry_after(error))
+
+
+def seconds_in(retry_after: str) -> float | None:
     with suppress(ValueError):
-        return max(0.0, float(asked))
+        return max(0.0, float(retry_after))
     with suppress(ValueError):
-        return max(0.0, parsedate_to_datetime(asked).timestamp() - time.time())
-    return float(min(_FIRST_WAIT * 2 ** min(attempt, 10), _LONGEST_WAIT))
+        return max(0.0, parsedate_to_datetime(retry_after).timestamp() - time.time())
+    return None
 
 
 def is_interruption(error: BaseException) -> bool:
@@ -196,7 +206,7 @@ def _boto_metadata(error: BaseException) -> Mapping[str, Any]:
     return (response.get("ResponseMetadata") or {}) if isinstance(response, dict) else {}
 
 
-def _asked_delay(error: BaseException) -> str:
+def _retry_after(error: BaseException) -> str:
     for cause in _causes(error):
         headers = getattr(getattr(cause, "response", cause), "headers", None)
         if asked := (headers or _boto_metadata(cause).get("HTTPHeaders", {})).get("retry-after"):

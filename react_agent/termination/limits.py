@@ -85,6 +85,14 @@ class Limits:
                 return Stop(reason, {name: float(cap) if name == "max_cost" else cap})
         return None
 
+    def times(self, share: float) -> Limits:
+        """That part of each limit. A count stays at least one."""
+        part: dict[str, Any] = {}
+        for name, limit in self.numbers.items():
+            is_count = name not in ("max_cost", "max_execution_time")
+            part[name] = max(int(limit * share), 1) if is_count else round(limit * share, 12)
+        return Limits(**part)
+
     def room_after(self, usage: Usage) -> Iterator[tuple[StopReason, int | Decimal]]:
         """What this usage leaves under each cap, with the reason that the cap stops work for."""
         for name, cap in self.caps.items():

@@ -111,7 +111,8 @@ def _same(one: Step, other: Step) -> bool:
     ):
         return False
     assert one.action and other.action
-    return one.action.tool == other.action.tool and _input(one.action) == _input(other.action)
+    is_same_tool = (one.action.tool, one.branch) == (other.action.tool, other.branch)
+    return is_same_tool and _input(one.action) == _input(other.action)
 
 
 def _input(action: Action) -> Any:

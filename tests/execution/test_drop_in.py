@@ -132,3 +132,7 @@ async def test_from_llms_agent_also_plans_for_the_stock_class():
     theirs = AgentExecutor(agent=ours.agent, tools=ours.tools)
     assert theirs.invoke({"input": "Why?"})["output"] == "b"
     assert (await theirs.ainvoke({"input": "Why?"}))["output"] == "b"
+
+
+def test_a_bare_question_is_the_input_of_an_agent_that_names_no_keys():
+    assert stock(ScriptedModel([answer("Because.")]), [echo]).invoke("Why?")["output"] == "Because."

@@ -18,6 +18,8 @@ from types import SimpleNamespace
 
 import openai
 import pytest
+from langchain.agents import create_agent
+from langgraph.graph import START, MessagesState, StateGraph
 
 from react_agent import (
     CancelToken,
@@ -29,6 +31,7 @@ from react_agent import (
     SetupError,
     TerminationMonitor,
     Workflow,
+    guard,
     run_batch,
 )
 from react_agent.testing import ScriptedModel, action, answer
@@ -282,6 +285,21 @@ def graph_run(work):
     return [run, arun]
 
 
+def guarded_graph(work):
+    """A graph with no limits of its own, whose agent is a subgraph beside a parallel branch."""
+    builder = StateGraph(MessagesState)
+    builder.add_node("agent", create_agent(work.model, [work.tool()]))
+    builder.add_node("beside", lambda state: {})
+    builder.add_edge(START, "agent").add_edge(START, "beside")
+    guarded = guard(
+        builder.compile(),
+        termination=[] if work.max_cost is None else [CostBasedTermination(work.max_cost)],
+        max_execution_time=work.seconds,
+        monitor=work.monitor,
+    )
+    return _bound([guarded.invoke, guarded.ainvoke], {"messages": [("user", work.question)]}, work)
+
+
 def _bound(entry_points, question, work):
     return [partial(enter, question, cancel=work.cancel) for enter in entry_points]
 
@@ -291,6 +309,7 @@ KINDS = {
     "tools_run": partial(agent_run, own_native),
     "stock_run": partial(agent_run, stock),
     "graph_run": graph_run,
+    "guarded_graph": guarded_graph,
     "chat": chat_turn,
     "review_loop": review_loop,
     "workflow": workflow,

@@ -129,6 +129,8 @@ class Actor:
             return Planned(action, approval, judge.refusal(approval.reason))
         if caller is None:
             return Planned(action, approval, judge.unknown_tool(action.tool, [*callers]))
+        if refusal := self._run.note_tool(action.tool, caller.tool.metadata):
+            return Planned(action, Approval(False, reason=str(refusal.observation)), refusal)
         call_id = vars(action).get("tool_call_id")
         call = caller.call(self._run, self._callbacks, action.tool_input, call_id)
         return Planned(action, approval, call)

@@ -17,6 +17,7 @@ from react_agent.execution.acting.process_tools import in_worker_process
 from react_agent.execution.acting.results import real_result
 from react_agent.execution.callbacks import RunCallbacks
 from react_agent.execution.run import Run
+from react_agent.execution.watching import NestedLoopGuard
 from react_agent.metering.meter import Meter
 from react_agent.providers.tools import tool_methods
 from react_agent.runtime.effects import Call
@@ -55,16 +56,16 @@ class ToolCaller:
     def call(
         self, run: Run, callbacks: RunCallbacks, given: ToolInput, call_id: str | None = None
     ) -> Call:
-        run.note_tool(self.tool)
         timeout = run.settings.tool_timeout if self.timeout is None else self.timeout
         is_async = self._is_async(run, timeout)
+        nested = NestedLoopGuard(run, inline=callbacks.meter.run_inline)
         watch = ToolWatch(self.tool, callbacks.child(is_async=run.is_async))
 
         def start(is_async: bool) -> Any:
-            manager = callbacks.child(is_async=is_async)
+            manager = nested.inside(callbacks.child(is_async=is_async).copy())
             config = RunnableConfig(
                 # An async tool is cancelled, which LangChain reports by itself.
-                callbacks=manager if is_async else watch.added_to(manager.copy()),
+                callbacks=manager if is_async else watch.added_to(manager),
                 configurable=callbacks.configurable,
                 tags=manager.inheritable_tags.copy(),
                 metadata=manager.inheritable_metadata.copy(),

@@ -54,6 +54,8 @@ class ChainCall:
 
     def inputs(self, given: Any) -> Flow[dict[str, Any]]:
         """The input as a dict, with what the memory adds."""
+        if not (isinstance(given, dict) or self._executor.input_keys):  # LangChain would crash.
+            given = {"input": given}
         prepare = self._executor.aprep_inputs if self.is_async else self._executor.prep_inputs
         inputs: dict[str, Any] = given if self._as_iterator else (yield Do(partial(prepare, given)))
         return inputs

@@ -12,14 +12,13 @@ from typing import Any
 
 from langchain_core.exceptions import OutputParserException
 
-from react_agent.errors import SetupError
 from react_agent.execution.callbacks import RunCallbacks
 from react_agent.execution.closing import Closing
 from react_agent.execution.judge import NoClosingAnswer
 from react_agent.execution.run import Run
 from react_agent.execution.state import Pair, Reply
-from react_agent.metering.pricing import Unpriced
 from react_agent.providers.failures import (
+    asked_delay,
     came_after_success,
     is_interruption,
     is_overflow,
@@ -30,6 +29,7 @@ from react_agent.providers.failures import (
 from react_agent.providers.guarded import GuardedModel
 from react_agent.providers.model import Model
 from react_agent.providers.replies import failure_of
+from react_agent.providers.retry_after import held_for, hold
 from react_agent.records import Stop, StopReason
 from react_agent.redaction import describe_error
 from react_agent.runtime.effects import Call, Flow
@@ -83,8 +83,10 @@ class ModelCaller:
             if throttle and (wait := throttle.turn()):
                 with clock.paused(below=throttle.clock):  # The run is not to blame for the queue.
                     yield from self._sleep(wait)
+            call, account = prepare(), self.run.connections.account
+            while wait := held_for(account):
+                yield from self._sleep(wait)
             scope.meter.latest, started = None, clock.elapsed()
-            call = prepare()
             yield from self.run.perform([call], self.outbox)
             error = call.error
             if call.abandoned or (error is not None and scope.interruption()):
@@ -95,6 +97,7 @@ class ModelCaller:
                 return call.value
             if isinstance(error, OutputParserException):
                 raise error
+            hold(account, asked_delay(error) or 0)
             if shorten(error) or (self.model and self.model.drop_rejected(error)):
                 continue
             if throttle and is_rate_limit(error) and rate_limits < _MOST_RATE_LIMITS:
@@ -170,9 +173,7 @@ class Planner(ABC):
                 return reply
             if not _was_refused(error) or run.scope.budget.spent.model_calls > calls_before:
                 run.add_missing_reply()
-            if isinstance(error, Unpriced):
-                run.blame(StopReason.COST)
-                raise SetupError(error.stop.details["error"]) from None
+            run.raise_if_unpriced(error)
             if not is_interruption(error):
                 run.stop_on_model_failure(error)
             raise

@@ -7,6 +7,7 @@ REASONS = {
     "cost": "The next call might have passed a cost cap.",
     "tokens": "The next call might have passed a token cap.",
     "max_calls": "The next call would have passed a cap on the number of calls.",
+    "interrupted": "A guarded graph paused at an interrupt. Resuming it is a run of its own.",
     "repetition": "The model kept repeating a call, with the same result and no progress.",
     "parse_error": "Too many replies in a row could not be read, or named no known tool.",
     "tool_error": "A tool raised a fatal error, or tools failed too many times in a row.",

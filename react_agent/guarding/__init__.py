@@ -1,0 +1,1 @@
+"""`guard`: the limits and the record round any graph, runnable or function."""
