@@ -180,7 +180,7 @@ class Run:
         if callable(self.confidence_source):
             reply.confidence = self._ask(self.confidence_source, self._progress())
         stop = cut_off(reply, self.scope.meter.limiting_cap)
-        stop = stop or self._ask(self._condition.check, self._progress())
+        stop = stop or self.check_conditions()
         if reply.finish is not None:
             self.add_step(None, Outcome(StepStatus.ANSWER))
         elif stop and reply.error:
@@ -236,15 +236,17 @@ class Run:
 
     def check_observations(self) -> Stop | None:
         """Returns a stop if the latest observations end the run. The model gets any advice."""
-        progress = self._progress()
         if not isinstance(self.state.latest, Advice):  # A durable run may go on from there.
-            advice = self._ask(self._condition.advise, progress)
+            advice = self._ask(self._condition.advise, self._progress())
             notes = [self.judge.words.texts.get(advice, advice)] if advice else []
             if self._end_notice:
                 notes += self._end_notice.after(self.state.iterations - self._earlier_iterations)
             if notes:
                 self.state.append(Advice("\n".join(notes)))
-        return self._ask(self._condition.check, progress)
+        return self.check_conditions()
+
+    def check_conditions(self) -> Stop | None:
+        return self._ask(self._condition.check, self._progress())
 
     def raise_if_unpriced(self, error: BaseException | None) -> None:
         """A model with no price under a cost cap is a fault of the set-up, and no stop."""

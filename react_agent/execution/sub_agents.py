@@ -28,7 +28,7 @@ def remaining() -> Remaining:
 
 
 def sub_agent_tool(
-    agent: Runnable[Any, RunResult],
+    agent: Runnable[Any, Any],
     keys: Sequence[str],
     words: Wording,
     name: str | None,

@@ -58,7 +58,8 @@ class GraphAgent(BaseMultiActionAgent):
     def plan(self, *args: Any, **kwargs: Any) -> Any:
         raise NotImplementedError
 
-    aplan = plan
+    async def aplan(self, *args: Any, **kwargs: Any) -> Any:
+        raise NotImplementedError
 
     def described(self) -> dict[str, Any]:
         """What each node's function was built from. `create_agent` shows these in no other way."""
@@ -85,7 +86,7 @@ class GraphExecutor(ReActExecutor):
     agent: GraphAgent
 
     def _parts(self) -> Any:
-        model = self.agent.described().get("model")
+        model: Any = self.agent.described().get("model")
         return _Parts(Model(model) if hasattr(model, "invoke") else None, Toolbox(()))
 
     def _invocation(

@@ -115,7 +115,7 @@ class RunWatcher(CallWatcher):
         halt = call.error.stop if isinstance(call.error, Halt) else None
         outcome = run.judge.outcome(call, halt and (self.stop or halt))
         run.add_step(opened.action, outcome, branch=opened.branch)
-        self._ask(lambda: outcome.stop or run.check_observations())
+        self._ask(lambda: outcome.stop or run.check_conditions())
 
     def _refused(self, halt: Halt) -> None:
         self.refusal = self.refusal or halt

@@ -101,7 +101,8 @@ def _is_progress(step: Step, earlier: Sequence[Step]) -> bool:
     """Many tools return their errors as text, so a result that begins like one is a failure."""
     if step.status is not StepStatus.OK or _READS_AS_FAILURE.match(step.observation or ""):
         return False
-    return step.repeatable or not any(_same(one, step) for one in earlier)
+    alike = [one for one in earlier if one.observation == step.observation]
+    return step.repeatable or not any(_same(one, step) for one in alike)
 
 
 def _same(one: Step, other: Step) -> bool:

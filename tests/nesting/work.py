@@ -34,7 +34,9 @@ from react_agent import (
     guard,
     run_batch,
 )
+from react_agent.middleware.overriding import on_own_thread
 from react_agent.testing import ScriptedModel, action, answer
+from react_agent.tools.adapt import as_tools
 from tests.agents import own, own_native, stock
 from tests.middleware.graphs import agent_with
 from tests.server import Reply, prompt_of
@@ -287,8 +289,11 @@ def graph_run(work):
 
 def guarded_graph(work):
     """A graph with no limits of its own, whose agent is a subgraph beside a parallel branch."""
+    (step,) = as_tools(work.tool())
+    # LangChain would run it on the event loop's threads, for which `asyncio.run` waits at its end.
+    step.coroutine = step.coroutine or partial(on_own_thread, step.func)
     builder = StateGraph(MessagesState)
-    builder.add_node("agent", create_agent(work.model, [work.tool()]))
+    builder.add_node("agent", create_agent(work.model, [step]))
     builder.add_node("beside", lambda state: {})
     builder.add_edge(START, "agent").add_edge(START, "beside")
     guarded = guard(
