@@ -19,6 +19,7 @@ from langchain_core.runnables import Runnable
 from langchain_core.utils.function_calling import convert_to_openai_tool
 from pydantic import Field
 
+from react_agent.execution.closing import without_notice
 from react_agent.execution.resuming import reply_message
 from react_agent.records import AnswerSource, RunRecord, StopReason
 
@@ -79,7 +80,7 @@ class ScriptedModel(BaseChatModel):
         by_iteration = groupby(record.steps, lambda step: step.iteration)
         replies: list[Line] = [reply_message(list(steps)) for _, steps in by_iteration]
         if record.answer_source == AnswerSource.GENERATED:
-            replies.append(record.output or "")
+            replies.append(without_notice(record.output or ""))
         elif record.reason == StopReason.MODEL_ERROR:
             replies.append(RuntimeError(record.details.get("error", "The model failed.")))
         elif record.closing_error or not replies:

@@ -36,7 +36,7 @@ def attempt(task: Task, agent: str, llm: Any) -> dict[str, Any]:
 
     started, cpu_before, error = time.monotonic(), _cpu_seconds(), None
     try:
-        output = AGENTS[agent](llm, [logged(f) for f in TOOLSETS[task.toolset]], task.question)
+        output = AGENTS[agent](llm, [logged(f) for f in TOOLSETS[task.toolset]], task)
     except ImportError:
         raise
     except Exception as raised:
@@ -70,13 +70,15 @@ def summarise(tasks: list[Task], results: dict[str, dict[str, Any]]) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--split", choices=("tuning", "held-out"), default="tuning")
+    parser.add_argument("--split", choices=("tuning", "held-out", "conversation"), default="tuning")
     parser.add_argument("--agent", choices=AGENTS, default="text")
     parser.add_argument("--model", default="local")
     parser.add_argument("--only", default="", help="a pattern for task ids, such as 'shop-[0-4]'")
     parser.add_argument("--out", type=Path, help="a JSON Lines file to append to and resume from")
     options = parser.parse_args()
 
+    if options.split == "conversation" and options.agent not in ("text", "tools"):
+        parser.error("Only the agents text and tools can be given a history or be stopped.")
     tasks = [task for task in load_tasks(options.split) if re.search(options.only, task.id)]
     if not tasks:
         parser.error(f"No task of the {options.split} split matches {options.only!r}.")

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial, wraps
+from itertools import cycle
 from typing import Any, Literal
 
 from langchain.agents import create_agent
@@ -10,22 +11,30 @@ from langchain_core.prompts import ChatPromptTemplate
 from langchain_core.tools import StructuredTool
 from langgraph.errors import GraphRecursionError
 
-from react_agent import ReActExecutor
+from benchmarks.accuracy.tasks import Task
+from react_agent import Progress, ReActExecutor
+from react_agent.execution.closing import without_notice
 
 MAX_STEPS = 5
 Functions = Sequence[Callable[..., Any]]
 
 
-def ours(protocol: Literal["text", "tools"], llm: Any, tools: Functions, question: str) -> str:
-    """`from_llm`. A forced answer only quotes an observation, so it counts as no answer."""
+def ours(protocol: Literal["text", "tools"], llm: Any, tools: Functions, task: Task) -> str:
+    """`from_llm`. Only the model's words count, and not a forced answer or our note on a call."""
+
+    def stopped(progress: Progress) -> bool:
+        return any(action.tool == task.stop_before for action in progress.actions)
+
     agent = ReActExecutor.from_llm(
         llm, tools, protocol=protocol, max_iterations=MAX_STEPS, max_execution_time=None
     )
-    result = agent.invoke(question)
-    return "" if result.record.answer_source == "forced" else str(result["output"])
+    history = list(zip(cycle(["user", "assistant"]), task.earlier))
+    result = agent.invoke({"input": task.question, "chat_history": history}, termination=stopped)
+    is_forced = result.record.answer_source == "forced"
+    return "" if is_forced else without_notice(result["output"])
 
 
-def stock(llm: Any, tools: Functions, question: str) -> str:
+def stock(llm: Any, tools: Functions, task: Task) -> str:
     """LangChain's `AgentExecutor` with native calls. Its ReAct agent passes only one argument."""
     made = [StructuredTool.from_function(_returning_errors(tool)) for tool in tools]
     for tool in made:
@@ -35,20 +44,22 @@ def stock(llm: Any, tools: Functions, question: str) -> str:
     executor = AgentExecutor(
         agent=agent, tools=made, handle_parsing_errors=True, max_iterations=MAX_STEPS
     )
-    return str(executor.invoke({"input": question})["output"])
+    return str(executor.invoke({"input": task.question})["output"])
 
 
-def langchain_agent(llm: Any, tools: Functions, question: str) -> str:
+def langchain_agent(llm: Any, tools: Functions, task: Task) -> str:
     """LangChain's `create_agent`, which uses native tool calls."""
     agent = create_agent(llm, [_returning_errors(tool) for tool in tools])
     try:
-        state = agent.invoke({"messages": [("user", question)]}, {"recursion_limit": 2 * MAX_STEPS})
+        state = agent.invoke(
+            {"messages": [("user", task.question)]}, {"recursion_limit": 2 * MAX_STEPS}
+        )
     except GraphRecursionError:
         return ""
     return str(state["messages"][-1].text)
 
 
-def smolagents(llm: Any, tools: Functions, question: str) -> str:
+def smolagents(llm: Any, tools: Functions, task: Task) -> str:
     """smolagents' `ToolCallingAgent`. It needs `pip install 'smolagents[openai]'`."""
     import smolagents as smol
 
@@ -63,7 +74,7 @@ def smolagents(llm: Any, tools: Functions, question: str) -> str:
     for tool, function in zip(made, tools, strict=True):
         tool.forward = function  # Its LangChain adapter passes on only one argument.
     agent = smol.ToolCallingAgent(made, model, max_steps=MAX_STEPS, verbosity_level=-1)
-    return str(agent.run(question))
+    return str(agent.run(task.question))
 
 
 def _returning_errors(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -79,7 +90,7 @@ def _returning_errors(function: Callable[..., Any]) -> Callable[..., Any]:
     return call
 
 
-AGENTS: dict[str, Callable[[Any, Functions, str], str]] = {
+AGENTS: dict[str, Callable[[Any, Functions, Task], str]] = {
     "text": partial(ours, "text"),
     "tools": partial(ours, "tools"),
     "stock": stock,

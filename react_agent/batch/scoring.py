@@ -11,6 +11,7 @@ from typing import Any
 
 from react_agent.batch.rows import Answer, Row, digest
 from react_agent.errors import SetupError
+from react_agent.execution.closing import without_notice
 from react_agent.monitoring.monitor import TerminationMonitor
 from react_agent.records import RunRecord
 from react_agent.redaction import describe_error
@@ -54,7 +55,7 @@ class Scorer:
             extras["row"] = dict(row.values)
         if "record" in self._extras:
             extras["record"] = record or self._monitor.get(answer.run_id)
-        verdict = self._grader(answer.output, row.expected, **extras)
+        verdict = self._grader(without_notice(answer.output), row.expected, **extras)
         if inspect.isawaitable(verdict):
             return in_background_loop(_awaited(verdict)).result()
         return verdict

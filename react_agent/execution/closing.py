@@ -14,7 +14,7 @@ from react_agent.execution.judge import Judge, NoClosingAnswer
 from react_agent.execution.state import Reply
 from react_agent.execution.text import answer_text, as_text
 from react_agent.parsing.claims import reports_action, reports_use_of
-from react_agent.prompts.wording import Wording, brief
+from react_agent.prompts.wording import LANGUAGES, Wording, brief, wording
 from react_agent.records import Step, StepStatus, Stop
 
 _LONGEST_REQUEST = 400
@@ -95,8 +95,7 @@ class Closing:
         key = self._judge.output_key
         if not isinstance(values.get(key), str | list):  # An agent's own parser made a structure.
             raise NoClosingAnswer(f"A typed answer could not say this: {self.notice}")
-        said = as_text(values[key]).removesuffix(self.notice).rstrip()  # A replay has it already.
-        noted = values | {key: f"{said}\n\n{self.notice}"}
+        noted = values | {key: f"{as_text(values[key])}\n\n{self.notice}"}
         return replace(reply, finish=reply.finish.model_copy(update={"return_values": noted}))
 
     def forced(self, stop: Stop) -> Reply:
@@ -135,6 +134,18 @@ class Closing:
             for fate, calls in by_fate
         ]
         return words.say("notice", facts=" ".join(facts)) if facts else ""
+
+
+def without_notice(answer: str) -> str:
+    """The model's own part of a stopped run's answer. Any other answer is left as it is."""
+    said, _, last = answer.rpartition("\n\n")
+    openings = (
+        words.say("notice", facts=text.partition("{")[0])
+        for words in map(wording, LANGUAGES)
+        for name, text in words.texts.items()
+        if name.startswith("notice_")
+    )
+    return said if said and last.startswith(tuple(openings)) else answer
 
 
 def _fate(step: Step, words: Wording) -> Fate:

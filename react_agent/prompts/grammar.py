@@ -11,11 +11,13 @@ from langchain_core.tools import BaseTool
 
 from react_agent.prompts.signatures import parameters
 
-ANSWER_GRAMMAR = 'root ::= "Final Answer:" .+'
+_ANSWER = '"Final Answer:" .+'
+ANSWER_GRAMMAR = f"root ::= {_ANSWER}"
 
 _RULES = r"""
-root ::= confidence? ("Thought: " [^\n]+ "\n" "\n"?)? confidence? (action | "Final Answer:" .+)
+root ::= confidence? ("Thought: " [^\n]{1,200} "\n" "\n"?)? confidence? step
 confidence ::= "Confidence: " [0-9.%]{1,5} "\n"
+input-label ::= "\nAction Input: "
 value ::= object | array | string | number | "true" | "false" | "null"
 object ::= "{" space (string ":" space value ("," space string ":" space value)* space)? "}"
 array ::= "[" space (value ("," space value)* space)? "]"
@@ -27,12 +29,8 @@ space ::= (" " | "\n" " "{0,16})?
 
 def reply_grammar(tools: Sequence[BaseTool]) -> str:
     """An optional thought, and then a call of one of these tools or a final answer."""
-    if not tools:
-        return ANSWER_GRAMMAR
-    calls = " | ".join(
-        f'{_literal(tool.name)} "\\nAction Input: " {_input(tool)}' for tool in tools
-    )
-    return f'{_RULES}action ::= "Action: " ({calls})\n'
+    calls = [f"{_literal(f'Action: {tool.name}')} input-label {_input(tool)}" for tool in tools]
+    return f"{_RULES}step ::= {' | '.join([_ANSWER, *calls])}\n"
 
 
 def _input(tool: BaseTool) -> str:

@@ -9,7 +9,7 @@ from langchain_core.messages import AIMessage
 from langchain_core.tools import ToolException, tool
 from pydantic import BaseModel
 
-from react_agent import Chat, TerminationMiddleware
+from react_agent import Chat, TerminationMiddleware, run_batch
 from react_agent.parsing.claims import reports_action, reports_use_of
 from react_agent.testing import ScriptedModel, action, answer, tool_calls
 from tests.agents import own, own_native, stock, stock_native
@@ -100,6 +100,12 @@ def test_an_answer_that_reports_a_call_that_was_never_asked_for_is_withheld(buil
 
 
 @every_way
+def test_the_answer_that_replaces_a_false_one_at_a_limit_has_the_notice(build):
+    output, _ = run(build, [("refund", "bad")], "I have paid you back.", max_iterations=1)
+    assert "paid" not in output and "A call to refund failed." in output
+
+
+@every_way
 def test_an_answer_from_calls_that_all_ran_is_left_as_it_is(build):
     output, _ = run(build, [("refund", "17")], "Order 17 has been refunded.", max_iterations=1)
     assert output == "Order 17 has been refunded."
@@ -185,6 +191,20 @@ def test_a_stopped_turn_is_no_final_answer_in_a_chats_history(build):
     _, asked = model.calls[-1]
     assert asked.type == "human"
     assert "stopped before it was finished. The user was told: It cost 40." in asked.text
+
+
+@pytest.mark.parametrize("language", ["en", "zh"])
+def test_a_grader_and_a_replay_get_the_models_own_words(language):
+    def agent(model):
+        return own(model, TOOLS, termination=[before_refund], language=language)
+
+    def model():
+        return ScriptedModel([action("refund", "17"), answer("Yes")])
+
+    rows = [{"question": REQUEST, "expected": "Yes"}]
+    assert run_batch(agent(model()), rows, grader=lambda a, b: a == b).summary["accuracy"] == 1
+    record = agent(model()).invoke(REQUEST).record
+    assert agent(ScriptedModel.from_record(record)).invoke(REQUEST)["output"] == record.output
 
 
 @pytest.mark.parametrize(

@@ -8,6 +8,7 @@ from langchain.agents import create_agent
 from langchain_core.messages import AIMessage, ToolMessage
 
 from react_agent import TerminationMiddleware
+from react_agent.execution.closing import without_notice
 from react_agent.testing import ScriptedModel, tool_calls
 from tests.agents import echo
 from tests.server import Reply, prompt_of
@@ -110,4 +111,4 @@ def assert_valid(messages):
 def ending(result):
     """The reason, and the answer without the note on undone calls, which `test_closing` covers."""
     assert_valid(result["messages"])
-    return result["stop_reason"], result["messages"][-1].text.partition("\n\nNote: ")[0]
+    return result["stop_reason"], without_notice(result["messages"][-1].text)

@@ -40,6 +40,17 @@ def get_weather(city: str) -> str:
     return "Sunny"
 
 
+def plan_trip(city: str, 天数: int = 1, by_train: bool = False) -> str:
+    """Plan a trip."""
+
+
+@pytest.mark.parametrize("tools", [[], [plan_trip, calculator]])
+def test_a_grammar_holds_even_the_smallest_model_to_the_text_protocol(model, tools):
+    agent = ReActExecutor.from_llm(model, tools, examples=[], early_stopping_method="force")
+    reply = agent.invoke("Write a poem.", max_iterations=1).record.steps[0].reply
+    assert reply.startswith(("Thought: ", "Action: ", "Final Answer:", "Confidence: "))
+
+
 @pytest.mark.parametrize("stream", [False, True])
 def test_it_returns_native_tool_calls(stream):
     # A model this small must be told to call a tool.

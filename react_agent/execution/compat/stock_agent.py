@@ -95,8 +95,9 @@ class StockPlanner(Planner):
         return question_text(self._inputs) or "", self._stock.toolbox.callers
 
     def forced(self, stop: Stop) -> Reply:
-        if stop.reason in (StopReason.MAX_ITERATIONS, StopReason.TIMEOUT):
-            # Existing programs match on this text.
+        owes_notice = self._closing and self._closing.notice
+        if stop.reason in (StopReason.MAX_ITERATIONS, StopReason.TIMEOUT) and not owes_notice:
+            # Existing programs match on this text. Those that ask for a closing call do not.
             finish: AgentFinish = self._stock.agent.return_stopped_response(
                 "force", self.run.state.intermediate_steps(), **self._inputs
             )

@@ -1,0 +1,47 @@
+import pytest
+from pydantic import BaseModel
+
+from react_agent import ReActExecutor
+from react_agent.models.embedded import EmbeddedChatModel
+from react_agent.prompts.grammar import ANSWER_GRAMMAR
+from react_agent.testing import action, answer
+from tests.agents import echo
+from tests.server import Reply
+
+
+class Ticket(BaseModel):
+    status: str
+
+
+def embedded(server):
+    return EmbeddedChatModel(model="local:test", base_url=server.url, api_key="k", max_retries=0)
+
+
+def grammars(server, model, **options):
+    ReActExecutor.from_llm(model, [echo], max_iterations=1, **options).invoke("Why?")
+    return [request.get("grammar") for request in server.requests]
+
+
+def test_a_step_may_call_a_tool_and_the_closing_call_may_only_answer(server):
+    server.script = [action("echo", "a"), answer("So far")]
+    step, closing = grammars(server, embedded(server))
+    assert '"Action: echo"' in step and r'"\"text\""' in step
+    assert closing == ANSWER_GRAMMAR
+
+
+def test_a_typed_closing_call_has_its_schema_and_no_grammar(server):
+    server.script = [action("echo", "a"), '{"status": "open"}']
+    assert grammars(server, embedded(server), response_format=Ticket)[1] is None
+    assert server.requests[1]["response_format"]["type"] == "json_schema"
+
+
+@pytest.mark.parametrize("options", [{"protocol": "tools"}, {"prompt": "Use {tools}."}])
+def test_only_the_packaged_text_prompt_has_a_grammar(server, options):
+    server.script = [answer("Because")]
+    assert grammars(server, embedded(server), **options) == [None]
+
+
+def test_another_providers_model_gets_none_even_as_a_fallback(server):
+    server.script = [Reply(status=500), answer("Because")]
+    sent, other = grammars(server, embedded(server).with_fallbacks([server.model()]))
+    assert sent and other is None
