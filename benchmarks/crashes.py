@@ -1,6 +1,7 @@
-"""Whether durable runs survive SIGKILL: `python -m benchmarks.crashes [RUNS] [SEED]`.
+"""Whether work survives SIGKILL: `python -m benchmarks.crashes [RUNS] [SEED]`.
 
-It runs on SQLite, and on PostgreSQL if that is installed. It exits with 1 if work was repeated.
+It kills that many durable runs, workflows and graphs under the middleware, on SQLite, and on
+PostgreSQL if that is installed. It exits with 1 if work was repeated or lost.
 """
 
 import sys
@@ -10,25 +11,28 @@ from tempfile import TemporaryDirectory
 from react_agent.storage.lease import LEASE_SECONDS
 from tests import postgres
 from tests.crashes import kill_and_resume
+from tests.resumable import WAYS
 from tests.server import Server
 
 
-def check(url: str | None, runs: int = 50, seed: int = 0) -> bool:
+def check(way: str, url: str | None, runs: int = 20, seed: int = 0) -> bool:
     with TemporaryDirectory() as folder, Server() as server:
         db = url or Path(folder, "runs.db")
-        broken, seen = kill_and_resume(db, server, folder, runs, seed, LEASE_SECONDS)
-    print(f"{runs} runs killed with seed {seed}, on {'PostgreSQL' if url else 'SQLite'}")
+        broken, seen = kill_and_resume(way, db, server, folder, runs, seed, LEASE_SECONDS)
+    print(f"{way}: {runs} runs with seed {seed}, on {'PostgreSQL' if url else 'SQLite'}")
     for name, count in (broken | seen).items():
         print(f"{count:7}  {name}")
     return not any(broken.values())
 
 
 def main(*numbers: int) -> bool:
-    passed = check(None, *numbers)
+    passed = [check(way, None, *numbers) for way in WAYS]
     if postgres.programs():
-        with postgres.running() as server, postgres.new_database(server) as url:
-            passed &= check(url, *numbers)
-    return passed
+        with postgres.running() as server:
+            for way in WAYS:
+                with postgres.new_database(server) as url:
+                    passed.append(check(way, url, *numbers))
+    return all(passed)
 
 
 if __name__ == "__main__":

@@ -1,13 +1,14 @@
-"""Kills durable runs with SIGKILL at seeded points, resumes them, and counts what was repeated.
+"""Kills runs with SIGKILL at seeded points, resumes them, and counts what was repeated or lost.
 
-A run can die before any SQL statement or commit, when a reply has been billed but not read, before
-or after a tool has its effect, and at each event.
+A run can die before any SQL statement or commit of ours, when a reply has been billed but not read,
+before or after a tool has its effect, and at each event. Each reply makes two calls side by side.
 """
 
 import os
 import random
 import re
 import signal
+import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from itertools import count
@@ -19,16 +20,17 @@ from langchain_openai import ChatOpenAI
 
 from react_agent import CostBasedTermination, TerminationMonitor
 from react_agent.storage import lease
-from react_agent.testing import action, answer
-from tests.agents import own
 from tests.forks import Fork
-from tests.server import prompt_of
+from tests.resumable import WAYS, records_of
+from tests.server import Reply, prompt_of
 
-STEPS = 3
+STEPS = 2
+SETTLED = 0.25
+"""A result counts as finished this many seconds after its tool returned, or once it is sent on."""
 _PROGRAM = "import sys; from tests.crashes import work; work(*sys.argv[1:])"
 
 
-def work(db, url, folder, run, lease_seconds, last_point=None):
+def work(way, db, url, folder, run, lease_seconds, last_point=None):
     """Run once, and die at the point with this number. Without one, print how many there were."""
     points = count()
 
@@ -38,80 +40,94 @@ def work(db, url, folder, run, lease_seconds, last_point=None):
 
     lease.LEASE_SECONDS = float(lease_seconds)
     monitor = TerminationMonitor(db)
-    store = monitor._sql_store
     for event in ("before_cursor_execute", "commit"):
-        sa.event.listen(store.database.engine, event, point)
+        sa.event.listen(sa.Engine, event, point)
     client = httpx2.Client(verify=False, event_hooks={"response": [point]})
     model = ChatOpenAI(model="gpt-4o", base_url=url, api_key="test-key-123456", http_client=client)
-    agent = _agent(model, monitor, folder, point)
-    for event in agent.events(f"Run {run}.", run_id=run, answer_deltas=False):
-        if event.type in ("action", "end"):
-            _note(folder, "shown", event.tool_input if event.type == "action" else f"{run}-{STEPS}")
-        point()
+    _enter(way, model, monitor, folder, run, point)
     print(next(points))
 
 
-def kill_and_resume(db, server, folder, runs, seed, lease_seconds):
+def kill_and_resume(way, db, server, folder, runs, seed, lease_seconds):
     """Returns counts of the broken promises, and counts of what became of the runs."""
     server.script, rng = _reply, random.Random(seed)
 
     def start(run, *last_point):
-        with Fork("-c", _PROGRAM, db, server.url, folder, run, lease_seconds, *last_point) as fork:
+        arguments = way, db, server.url, folder, run, lease_seconds, *last_point
+        with Fork("-c", _PROGRAM, *arguments) as fork:
             output, errors = fork.stdout.read(), fork.stderr.read()
-            assert fork.wait() == (-signal.SIGKILL if last_point else 0), errors
+            assert fork.wait() in (0, -signal.SIGKILL), errors
             return output
 
     names = [f"r{number}" for number in range(runs)]
-    points = int(start("whole")) - 5  # The lease's renewals add a few to some runs.
-    for name in names:
-        start(name, rng.randrange(points))
-    shown = set(_notes(folder, "shown"))
-    with TerminationMonitor(db) as monitor, ThreadPoolExecutor(4) as pool:
-        agent = _agent(server.model(), monitor, folder, lambda: None)
-        list(pool.map(lambda name: agent.invoke(f"Run {name}.", run_id=name), names))
-        records = [record for record in monitor.runs() if record.id != "whole"]
+    points = int(start("whole"))  # The lease's renewals add a few, so a run may outlive its point.
+    with ThreadPoolExecutor(4) as pool:
+        outputs = list(pool.map(start, names, [rng.randrange(points) for _ in names]))
+        acted_on = {call.rpartition("-")[0] for call in _notes(folder, "made")}
+        sent = {one for request in server.requests for one in _receipts(request)}
+        finished = sent | set(_notes(folder, "finished"))
+        with TerminationMonitor(db) as monitor:
+            model = server.model()
+            list(pool.map(lambda run: _enter(way, model, monitor, folder, run), names))
+            records = {name: records_of(monitor, name) for name in names}
 
     paid = Counter(_step_of(request) for request in server.requests)
     repeated = {step for step, times in paid.items() if times > 1}
-    bills = Counter()
+    bills, last_requests = Counter(), {}
     for request, dollars in server.charges:
-        bills[_step_of(request).partition("-")[0]] += dollars
-    stored = Counter(record.id for record in records if record.finished)
+        run = _step_of(request).partition("-")[0]
+        bills[run] += dollars
+        last_requests[run] = request
+    kept = {one for request in last_requests.values() for one in _receipts(request)}
+    made = Counter(_notes(folder, "made"))
     broken = {
-        "tool calls made twice": sum(
-            times > 1 for times in Counter(_notes(folder, "made")).values()
+        "tool calls made twice": sum(times > 1 for times in made.values()),
+        "finished results lost": len(finished - kept),
+        "model calls repeated after they were acted on": len(repeated & acted_on),
+        "runs not recorded once": sum(len(found) != 1 for found in records.values()),
+        "runs that cost more than recorded": sum(
+            bills[run] > one.usage.cost for run, found in records.items() for one in found
         ),
-        "finished model calls paid twice": len(repeated & shown),
-        "runs not recorded once": sum(stored[name] != 1 for name in names) + len(records) - runs,
-        "runs that cost more than recorded": sum(bills[r.id] > r.usage.cost for r in records),
     }
-    steps = [step for record in records for step in record.steps]
     return broken, {
-        "tool calls with an unknown outcome": sum(step.status == "failed" for step in steps),
-        "model calls repeated since their reply was not saved yet": len(repeated - shown),
+        "runs killed": outputs.count(""),
+        "tool calls with an unknown outcome": 2 * STEPS * len(last_requests) - len(kept),
+        "model calls repeated since their reply was not saved yet": len(repeated - acted_on),
     }
 
 
-def _agent(model, monitor, folder, point):
+def _enter(way, model, monitor, folder, run, point=None):
     def pay(text: str) -> str:
         """Pay an invoice."""
-        point()
+        if point and text.endswith("-slow"):
+            quick = text.replace("-slow", "-quick")
+            while quick not in _notes(folder, "returning"):
+                time.sleep(0.01)
+            time.sleep(SETTLED)
+            _note(folder, "finished", quick)
+        on_event()
         _note(folder, "made", text)
-        point()
-        return "Paid"
+        on_event()
+        _note(folder, "returning", text)
+        return f"Receipt {text}"
 
-    return own(model, [pay], monitor=monitor, termination=CostBasedTermination(1))
+    on_event = point or (lambda *_: None)
+    WAYS[way](model, [pay], monitor, folder, run, on_event, termination=CostBasedTermination(1))
+
+
+def _receipts(request):
+    return re.findall(r"Receipt (\S+)", prompt_of(request))
 
 
 def _step_of(request):
-    prompt = prompt_of(request)
-    run = re.search(r"Run (\w+)\.", prompt)[1]
-    return f"{run}-{prompt.count(f'Action Input: {run}-')}"
+    run = re.search(r"Run (\w+)\.", prompt_of(request))[1]
+    return f"{run}-{sum(bool(message.get('tool_calls')) for message in request['messages'])}"
 
 
 def _reply(request):
     step = _step_of(request)
-    return answer("Done") if step.endswith(f"-{STEPS}") else action("pay", step)
+    calls = [("pay", {"text": f"{step}-{speed}"}) for speed in ("quick", "slow")]
+    return "Done" if step.endswith(f"-{STEPS}") else Reply(calls=calls)
 
 
 def _note(folder, name, text):
@@ -120,4 +136,5 @@ def _note(folder, name, text):
 
 
 def _notes(folder, name):
-    return Path(folder, name).read_text().split()
+    file = Path(folder, name)
+    return file.read_text().split() if file.exists() else []

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import json
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cache, partial
@@ -17,7 +18,7 @@ from react_agent.execution.acting.approval import as_approval
 from react_agent.execution.acting.tool_calls import Toolbox
 from react_agent.execution.context_binding import checked_binding
 from react_agent.execution.durable_start import Start
-from react_agent.execution.journal import RunJournal
+from react_agent.execution.journal import DurableJournal
 from react_agent.execution.scope import Scope
 from react_agent.execution.state import AwaitingApproval, RunState
 from react_agent.execution.state_format import from_documents
@@ -27,7 +28,7 @@ from react_agent.records import Approval, RunRecord, Usage
 from react_agent.runtime.effects import Call, Flow, Perform, T
 from react_agent.schemas import InvalidValue
 from react_agent.serialising import jsonable
-from react_agent.storage.errors import LeaseHeldError, StoreError
+from react_agent.storage.errors import LeaseHeldError, LeaseLostError, StoreError
 
 if TYPE_CHECKING:
     from sqlalchemy import Connection
@@ -70,7 +71,8 @@ class DurableRun:
         self._monitor, self._agent_name, self.scope = monitor, agent_name, scope
         self._store = monitor._sql_store
         self._journal = self._store.storage.journal("run", self.id)
-        self._wait = _STORE_WAIT if seconds is None else min(seconds, _STORE_WAIT)
+        self._seconds = math.inf if seconds is None else seconds
+        self._wait = min(self._seconds, _STORE_WAIT)
         self._given: Mapping[str, Any] = {}
         self._binding = ""
         self._stored: Contents | None = None
@@ -85,7 +87,7 @@ class DurableRun:
         self._given = inputs
         stored = yield from self._read(inputs)
         if not _has_result(stored, can_approve):
-            stored = yield from self._read_under_lease(inputs)
+            stored = yield from self._read_under_lease(inputs, stored)
         return (yield from self._go_on_from(stored, _has_result(stored, can_approve)))
 
     def open_to_decide(self) -> Flow[StoredResult | None]:
@@ -95,7 +97,7 @@ class DurableRun:
             raise SetupError(f"The monitor has no durable run with the id {self.id!r}.")
         stored: Contents | None = seen
         if seen.status != "finished":
-            stored = yield from self._read_under_lease(None)
+            stored = yield from self._read_under_lease(None, seen)
         return (yield from self._go_on_from(stored, _has_result(stored, can_decide=True)))
 
     def decide(self, decision: Any, review: int | None, toolbox: Toolbox) -> None:
@@ -130,7 +132,7 @@ class DurableRun:
                 approval = Approval(True, edit)
             self.decisions[at] = approval
 
-    def begin(self, start: Start, scope: Scope) -> Flow[RunJournal]:
+    def begin(self, start: Start, scope: Scope) -> Flow[DurableJournal]:
         """Create the run if it is new, and count what it has used if it is not."""
         journal, stored = self._journal, self._stored
         if stored is None:
@@ -143,7 +145,15 @@ class DurableRun:
         if stored and stored.progress:
             usage = _usage_adapter().validate_python(stored.progress["usage"])
             yield from self._read_store(partial(scope.resume, usage, stored.progress["elapsed"]))
-        return RunJournal(journal, self._store, self.state, scope)
+        scope.clock.advance(journal.waited)
+        return DurableJournal(journal, self._store, self.state, scope)
+
+    def check_lease(self) -> None:
+        """Raise if the lease was lost. Another process may then be running this same run."""
+        if self.lease and self.lease.cancelled:
+            raise LeaseLostError(
+                f"This process lost its lease on run {self.id}, so it stopped. Call it again."
+            )
 
     def close(self) -> None:
         """Release the lease, unless the run's last write has seen to that."""
@@ -202,15 +212,26 @@ class DurableRun:
         self._binding = checked_binding("".join(binding), self.scope.context, work)
         return stored
 
-    def _read_under_lease(self, inputs: Mapping[str, Any] | None) -> Flow[Contents | None]:
+    def _read_under_lease(
+        self, inputs: Mapping[str, Any] | None, seen: Contents | None
+    ) -> Flow[Contents | None]:
         """A run that its holder has finished meanwhile needs no lease."""
+        claim = partial(self._journal.claim, self._wait, time_left=self._time_left(seen))
         try:
-            self.lease = yield from self._wait_for(partial(self._journal.claim, self._wait))
+            self.lease = yield from self._wait_for(claim)
         except LeaseHeldError:
             if (stored := (yield from self._read(inputs))) and stored.status == "finished":
                 return stored
             raise
         return (yield from self._read(inputs))
+
+    def _time_left(self, stored: Contents | None) -> float:
+        seconds = self._seconds
+        if stored and stored.header:
+            first = Start.from_document(stored.header).limits.max_execution_time
+            seconds = min(seconds, math.inf if first is None else first)
+            seconds -= stored.progress.get("elapsed", 0)
+        return min(seconds, self.scope.clock.remaining())
 
     def _read_store(self, read: Callable[[], T]) -> Flow[T]:
         return (yield from self._wait_for(partial(self._journal.ask, read, self._wait)))

@@ -19,6 +19,7 @@ from react_agent.execution.compat.chain import ChainCall
 from react_agent.execution.durable import DurableRun, StoredResult
 from react_agent.execution.durable_start import Start, budgets_in
 from react_agent.execution.events import AnswerDeltaEvent, EndEvent
+from react_agent.execution.journal import RunJournal
 from react_agent.execution.loop import react
 from react_agent.execution.planning.agent import ReActAgent
 from react_agent.execution.planning.folding import History
@@ -113,6 +114,8 @@ class Invocation:
 
     scope: Scope | None = None
     """The scope of the chat, batch or workflow that makes this call."""
+    journal: RunJournal | None = None
+    """Where a workflow saves this run's steps, with any that it has from an earlier attempt."""
     history: History | None = None
     """A chat's earlier turns, ready for our own planner, which may fold and summarize them."""
     bounds: InputBounds | None = None
@@ -165,6 +168,8 @@ class Invocation:
         chain, earlier = self.chain, durable.start if durable else None
         inputs = earlier.inputs if earlier else (yield from chain.inputs(given))
         run = yield from self._new_run(inputs, durable)
+        if run.journal:
+            run.journal.is_watched = self.has_consumer or bool(chain.manager.handlers)
         started = yield from chain.start(inputs)
         callbacks = RunCallbacks(
             started,
@@ -214,14 +219,18 @@ class Invocation:
         if self.bounds:
             scope.meter.pricer.bounds = self.bounds
         if durable is None:
-            state = state_to_resume(self.resume, settings.words) if self.resume else RunState()
-            return Run(settings, scope, state, is_async=is_async)
+            state = self.journal.state if self.journal else RunState()
+            if self.resume and not state.entries:
+                for entry in state_to_resume(self.resume, settings.words).entries:
+                    state.append(entry)
+            return Run(settings, scope, state, is_async=is_async, journal=self.journal)
         limits = any_of(self._own_conditions).limits
         budgets, guarded = budgets_in(settings.monitor, limits), settings.require_approval
         start = Start(inputs, limits, budgets, guarded, manager.tags, self.caller_data)
         journal = yield from durable.begin(start, scope)
-        journal.is_watched = self.has_consumer or bool(manager.handlers)
-        return Run(settings, scope, durable.state, is_async=is_async, journal=journal)
+        return Run(
+            settings, scope, durable.state, is_async=is_async, journal=journal, continued=True
+        )
 
     def _recorded_loop(
         self,
@@ -248,8 +257,8 @@ class Invocation:
             at_once = self.chain.config.get("max_concurrency")
             actor = agent.actor_class(run, callbacks, agent.toolbox, decider, at_once)
             ending = yield from react(run, planner, actor)
-            if run.journal:
-                run.journal.check_lease()
+            if durable:
+                durable.check_lease()
         except BaseException as error:
             yield from run.record_error(error, **fields)
             if self.on_end:

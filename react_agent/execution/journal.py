@@ -1,19 +1,19 @@
-"""Saves a durable run's state as it grows, and its record when it stops."""
+"""Saves a run's state as it grows, and a durable run's record when it stops."""
 
 from __future__ import annotations
 
 import threading
+from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from react_agent.execution.scope import Scope
-from react_agent.execution.state import RunState
+from react_agent.execution.state import CallEnded, RunState
 from react_agent.execution.state_format import to_document
 from react_agent.records import RunRecord, StopReason, Usage
 from react_agent.runtime.effects import Call, Flow
 from react_agent.runtime.stalls import running_loop
 from react_agent.serialising import jsonable
-from react_agent.storage.errors import LeaseLostError
 from react_agent.termination.halt import Halt
 
 if TYPE_CHECKING:
@@ -22,19 +22,19 @@ if TYPE_CHECKING:
     from sqlalchemy import Connection
 
     from react_agent.monitoring.sql import SqlStore
-    from react_agent.storage.journal import Journal
+    from react_agent.storage.journal import Document, Journal
 
 _SHORTEST_WAIT, _LONGEST_WAIT = 0.05, 15.0
 
 
 class RunJournal:
-    """Keeps a claimed journal in step with a run. `store` gets the run's record."""
+    """Keeps a claimed journal in step with a run's `state`. `write` queues entries for it."""
 
-    def __init__(self, journal: Journal, store: SqlStore, state: RunState, scope: Scope) -> None:
-        self._journal, self._store, self._state, self._scope = journal, store, state, scope
+    def __init__(
+        self, journal: Journal, state: RunState, write: Callable[[list[Document]], Future[None]]
+    ) -> None:
+        self._journal, self.state, self._write = journal, state, write
         self._saved = len(state.entries)
-        self._ending = threading.RLock()
-        """Keeps a call on another thread from saving its reservation after the last write."""
         self.is_watched = False
         """Whether a consumer or a callback hears of a reply before its calls begin.
 
@@ -42,33 +42,34 @@ class RunJournal:
         """
         self.outputs: dict[str, Any] | None = None
         """What the run returns. If it raises instead, it stays unfinished and can go on later."""
+
+    def save(self, scope: Scope) -> Flow[None]:
+        """Save the new entries. If this raises, the run must not act on them."""
+        if self._saved < len(self.state.entries):
+            yield from until_saved(scope, self._journal, self.save_later())
+
+    def save_later(self) -> Future[None]:
+        """Save the new entries without waiting."""
+        entries = list(map(to_document, self.state.entries[self._saved :]))
+        self._saved += len(entries)
+        return self._write(entries)
+
+    def save_outcome(self, ended: CallEnded) -> None:
+        """Save one call's outcome without waiting. Any thread may call this."""
+        self._write([to_document(ended)])
+
+
+class DurableJournal(RunJournal):
+    """That of a run with a `run_id`, which also holds its usage and its result."""
+
+    def __init__(self, journal: Journal, store: SqlStore, state: RunState, scope: Scope) -> None:
+        super().__init__(journal, state, self._write_with_progress)
+        self._store, self._scope = store, scope
+        self._ending = threading.RLock()
+        """Keeps a call on another thread from saving anything after the last write."""
         assert scope.recorder is not None
         scope.recorder.add = self._end
-        if scope.budget.caps:
-            scope.budget.on_change = self._save_reservations
-
-    def save(self) -> Flow[None]:
-        """Save the new entries. If this raises, the run must not act on them."""
-        if self._saved == len(self._state.entries):
-            return
-        call = Call("", partial(self._journal.result, self._write_entries(), _LONGEST_WAIT))
-        yield from self._scope.perform([call])
-        if stop := self._scope.interruption() if call.abandoned else None:
-            raise Halt(stop)
-        if call.error:
-            raise call.error
-
-    def save_later(self) -> None:
-        """Save the new entries without waiting."""
-        self._write_entries()
-
-    def check_lease(self) -> None:
-        """Raise if the lease was lost. Another process may then be running this same run."""
-        if self._journal.lease and self._journal.lease.cancelled:
-            raise LeaseLostError(
-                f"This process lost its lease on {self._journal.name}, so it stopped. "
-                "Call it again."
-            )
+        save_calls_as_they_begin(scope, journal, partial(self._write_with_progress, []))
 
     def _end(self, record: RunRecord) -> None:
         """Store the record in place of any earlier one, and release the lease.
@@ -76,7 +77,8 @@ class RunJournal:
         This waits for the database only while the run has time left. The write then goes on.
         """
         self._scope.budget.on_change, outputs = None, self.outputs
-        status = "running" if outputs is None else "finished"
+        can_go_on = outputs is None or record.reason == StopReason.MODEL_ERROR
+        status = "running" if can_go_on else "finished"
         if record.reason == StopReason.AWAITING_APPROVAL:
             status = "suspended"
         progress = self._progress(record.usage) | {"outputs": jsonable(outputs, str)}
@@ -90,25 +92,49 @@ class RunJournal:
         with self._ending:
             self._journal.write(status=status, progress=progress, also=replace_record, **emptied)
             self._journal.close()
-        self._journal.writer.wait(self._wait())
+        wait_for_writes(self._scope, self._journal)
 
-    def _write_entries(self) -> Future[None]:
-        entries = list(map(to_document, self._state.entries[self._saved :]))
-        self._saved += len(entries)
-        return self._journal.write(entries, status="running", progress=self._progress())
+    def _write_with_progress(
+        self, entries: list[Document], usage: Usage | None = None
+    ) -> Future[None]:
+        progress = self._progress(usage or self._scope.budget.committed())
+        with self._ending:
+            return self._journal.write(entries, status="running", progress=progress)
 
-    def _save_reservations(self, committed: Usage) -> None:
-        """A call that is in flight when the process dies must still count against the cap."""
-        if committed != self._scope.budget.spent:
-            progress = self._progress(committed)
-            with self._ending:
-                self._journal.write(status="running", progress=progress)
-            if running_loop() is None:  # An event loop must not be blocked.
-                self._journal.writer.wait(self._wait())
-
-    def _progress(self, usage: Usage | None = None) -> dict[str, Any]:
-        usage = usage or self._scope.budget.committed()
+    def _progress(self, usage: Usage) -> dict[str, Any]:
         return {"usage": jsonable(usage), "elapsed": self._scope.clock.elapsed()}
 
-    def _wait(self) -> float:
-        return min(max(self._scope.clock.remaining(), _SHORTEST_WAIT), _LONGEST_WAIT)
+
+def until_saved(scope: Scope, journal: Journal, written: Future[None]) -> Flow[None]:
+    """Wait for a write, within the scope's limits. This raises unless it has been stored."""
+    yield from wait_within(scope, Call("", partial(journal.result, written, _LONGEST_WAIT)))
+
+
+def wait_within(scope: Scope, call: Call) -> Flow[None]:
+    yield from scope.perform([call])
+    if stop := scope.interruption() if call.abandoned else None:
+        raise Halt(stop)
+    if call.error:
+        raise call.error
+
+
+def save_calls_as_they_begin(
+    scope: Scope, journal: Journal, save: Callable[[Usage], object]
+) -> None:
+    """Have the usage saved before each call, so that one in flight at a crash still counts."""
+    budget = scope.budget
+    tool_calls = budget.spent.tool_calls
+
+    def on_change(committed: Usage) -> None:
+        nonlocal tool_calls
+        if committed != budget.spent or committed.tool_calls > tool_calls:
+            tool_calls = committed.tool_calls
+            save(committed)
+            if running_loop() is None:  # An event loop must not be blocked.
+                wait_for_writes(scope, journal)
+
+    budget.on_change = on_change
+
+
+def wait_for_writes(scope: Scope, journal: Journal) -> None:
+    journal.writer.wait(min(max(scope.clock.remaining(), _SHORTEST_WAIT), _LONGEST_WAIT))

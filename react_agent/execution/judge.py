@@ -200,7 +200,8 @@ class Judge:
             cause = " ".join(filter(None, [cause, details_of(stop).get("error")]))
             return replace(outcome, error=cause, note=f"{cause} {outcome.note}")
         if call.abandoned or isinstance(error, Halt):
-            return self.failure(self.words.say("timed_out", tool=call.name, seconds=call.timeout))
+            late = self.words.say("timed_out", tool=call.name, seconds=call.timeout)
+            return self.failure(f"{late} {self.words.say('outcome_unknown')}")
         if error is None:
             return self.result(call.value, whole=whole)
         if is_interruption(error):
@@ -240,6 +241,10 @@ class Judge:
 
     def invalid_arguments(self, tool: str, fault: str) -> Outcome:
         return self.failure(self.words.say("invalid", tool=tool, error=redact(fault)))
+
+    def still_running(self, tool: str) -> Outcome:
+        """A call that was not started, because the same one has timed out and is still running."""
+        return self.failure(self.words.say("still_running", tool=tool))
 
     def unknown_tool(self, tool: str, known: list[str]) -> Outcome:
         return self.unusable(self.words.say("unknown_tool", tool=tool, known=", ".join(known)))

@@ -16,7 +16,7 @@ def react(run: Run, planner: Planner, actor: Actor) -> Flow[Ending]:
     """Plan and act until there is an answer. Any guard may raise `Halt`, from any depth."""
     state, answered = run.state, Stop(StopReason.FINAL_ANSWER)
     try:
-        if run.journal and state.steps and not state.pending:  # It was interrupted between steps.
+        if run.continued and state.steps and not state.pending:  # It was interrupted between steps.
             _halt_on(state.stop() or run.check_observations())
         while True:
             if not state.pending:  # A durable run may go on from a reply that it has already.

@@ -22,6 +22,7 @@ from react_agent.execution.settings import RunSettings
 from react_agent.execution.state import (
     Advice,
     AwaitingApproval,
+    CallEnded,
     CallsStarted,
     NoReply,
     Outcome,
@@ -106,6 +107,7 @@ class Run:
         self.is_async = is_async
         self.journal = journal
         """Saves the state, if the run is durable."""
+        self.continued = continued
         self.will_close = settings.early_stopping_method == "generate"
         self.closing = False
         self._condition = settings.condition
@@ -119,7 +121,7 @@ class Run:
         self.error_reason = "error"
         """The reason to record if the exception that is being raised ends the run."""
         # `resume=` starts the limits afresh, whereas a durable run stays one run.
-        self._earlier_iterations = 0 if journal or continued else state.iterations
+        self._earlier_iterations = 0 if continued else state.iterations
         self._spent_by_last_step = scope.budget.spent
         if continued:
             self._spent_by_last_step = sum((step.usage for step in state.steps), NO_USAGE)
@@ -267,13 +269,18 @@ class Run:
     def save(self) -> Flow[None]:
         """Save the state so far, if the run is durable."""
         if self.journal:
-            yield from self.journal.save()
+            yield from self.journal.save(self.scope)
 
     def save_intent(self, decisions: Sequence[Approval]) -> Flow[None]:
         """Save that the first pending calls are about to begin, with a decision for each."""
         if self.journal:
             self.state.append(CallsStarted(tuple(decisions)))
             yield from self.save()
+
+    def save_outcome(self, step: int, outcome: Outcome) -> None:
+        """Save what became of a call while others are under way. Any thread may call this."""
+        if self.journal and not (outcome.stop or outcome.raises):
+            self.journal.save_outcome(CallEnded(step, outcome))
 
     def save_suspension(self, positions: Sequence[int]) -> Flow[None]:
         """Save that these pending calls wait for a decision."""

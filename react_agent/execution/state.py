@@ -97,6 +97,17 @@ class CallsStarted:
 
 
 @dataclass(frozen=True, slots=True)
+class CallEnded:
+    """One of several calls has its outcome, which waits for the others to become a step.
+
+    It is only ever saved and loaded. `step` is the index that its step is going to have.
+    """
+
+    step: int
+    outcome: Outcome
+
+
+@dataclass(frozen=True, slots=True)
 class Stopped:
     """A guard has stopped a durable run, so only its closing call is left to make."""
 
@@ -118,9 +129,9 @@ Entry = Reply | NoReply | StepTaken | Advice | AwaitingApproval | CallsStarted |
 class RunState:
     """The entries, and what follows from them. Only `append` changes it."""
 
-    __slots__ = ("entries", "iterations", "pending", "reply", "steps")
+    __slots__ = ("ended", "entries", "iterations", "pending", "reply", "steps")
 
-    def __init__(self, entries: Iterable[Entry] = ()) -> None:
+    def __init__(self, entries: Iterable[Entry | CallEnded] = ()) -> None:
         self.entries: list[Entry] = []
         self.iterations = 0
         self.steps: list[Step] = []
@@ -128,8 +139,13 @@ class RunState:
         """The latest reply."""
         self.pending: Sequence[AgentAction] = ()
         """The latest reply's actions that have no step yet."""
+        self.ended: dict[int, Outcome] = {}
+        """The outcomes that were saved ahead of their steps, by the index of the step."""
         for entry in entries:
-            self.append(entry)
+            if isinstance(entry, CallEnded):
+                self.ended[entry.step] = entry.outcome
+            else:
+                self.append(entry)
 
     def append(self, entry: Entry) -> None:
         self.entries.append(entry)

@@ -1,6 +1,7 @@
 """A run's state as JSON, one document for each entry."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from functools import cache
 from typing import Any
 
@@ -15,9 +16,11 @@ from react_agent.execution.images import media_blocks
 from react_agent.execution.state import (
     Advice,
     AwaitingApproval,
+    CallEnded,
     CallsStarted,
     Entry,
     NoReply,
+    Outcome,
     Reply,
     RunState,
     StepTaken,
@@ -25,7 +28,7 @@ from react_agent.execution.state import (
     Summary,
     with_state,
 )
-from react_agent.records import Approval, RunRecord, Step, Stop
+from react_agent.records import Approval, RunRecord, Step, StepStatus, Stop
 from react_agent.serialising import jsonable
 
 FORMAT = 1
@@ -45,7 +48,7 @@ def with_saved_steps(record: RunRecord, steps: list[dict[str, Any]] | None) -> R
     return record if steps is None else with_state(record, RunState(from_documents(steps)))
 
 
-def to_document(entry: Entry) -> dict[str, Any]:
+def to_document(entry: Entry | CallEnded) -> dict[str, Any]:
     """An entry in JSON's types. It is not masked, and a tool's result is kept as its text."""
     fields: dict[str, Any]
     match entry:
@@ -76,6 +79,9 @@ def to_document(entry: Entry) -> dict[str, Any]:
             fields = {"type": "awaiting_approval", "positions": positions}
         case CallsStarted(decisions):
             fields = {"type": "calls_started", "decisions": decisions}
+        case CallEnded(index, outcome):
+            kept = replace(outcome, value=media_blocks(outcome.value))
+            fields = {"type": "call_ended", "step": index, "outcome": kept}
         case Stopped(stop):
             fields = {"type": "stopped", "reason": stop.reason, "details": stop.details}
         case Summary(of, count, text):
@@ -84,7 +90,7 @@ def to_document(entry: Entry) -> dict[str, Any]:
     return document
 
 
-def from_documents(documents: Iterable[dict[str, Any]]) -> Iterator[Entry]:
+def from_documents(documents: Iterable[dict[str, Any]]) -> Iterator[Entry | CallEnded]:
     actions = _ActionReader()
     for document in documents:
         check_format(document.get("format"), FORMAT)
@@ -104,6 +110,8 @@ def from_documents(documents: Iterable[dict[str, Any]]) -> Iterator[Entry]:
                 yield AwaitingApproval(tuple(document["positions"]))
             case "calls_started":
                 yield CallsStarted(tuple(map(_approval, document["decisions"])))
+            case "call_ended":
+                yield CallEnded(document["step"], _outcome(document["outcome"]))
             case "stopped":
                 yield Stopped(Stop(document["reason"], document["details"]))
             case "summary":
@@ -124,6 +132,11 @@ def _reply(document: dict[str, Any], actions: "_ActionReader") -> Reply:
         document["confidence"],
         document["truncated"],
     )
+
+
+def _outcome(fields: dict[str, Any]) -> Outcome:
+    value = fields["value"] or fields["observation"]
+    return replace(Outcome(**fields), status=StepStatus(fields["status"]), value=value)
 
 
 def _approval(fields: dict[str, Any]) -> Approval:

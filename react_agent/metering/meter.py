@@ -336,7 +336,8 @@ class Meter:
             self._open[key] = _OpenCall(self, quote, reservation)
 
         if not self.budget.caps:
-            open_with(self.budget.reserve(worst))
+            is_saved = any(budget.on_change for budget in self.budget.lineage)
+            open_with(self.budget.reserve(quote.estimate([]) if is_saved else worst))
             return None
         if self.limits_replies:
             worst = quote.with_reply(self.pricer.longest_reply(quote))

@@ -16,7 +16,7 @@ from react_agent.execution.loop import close_stopped_run
 from react_agent.execution.run import Ending
 from react_agent.execution.state import Advice, unusable_action
 from react_agent.execution.text import as_text
-from react_agent.middleware.graph_state import STEPS_LEFT, SUSPENDED
+from react_agent.middleware.graph_state import JOURNAL, STEPS_LEFT, SUSPENDED
 from react_agent.middleware.history import latest_results, missing_results, with_notes
 from react_agent.middleware.lifetime import RunLifetime
 from react_agent.middleware.planner import Handler, RequestPlanner
@@ -58,7 +58,10 @@ class AgentRun:
             lifetime.ending = None
             run.blame("error")
             try:
-                return (yield from self._plan(request, handler, kept))
+                response = yield from self._plan(request, handler, kept)
+                if lifetime.journal:
+                    lifetime.journal.save()
+                return response
             except Halt as halt:
                 stop = self._tools.stop_for(halt.stop)
             if self._is_unchecked:
@@ -79,7 +82,7 @@ class AgentRun:
     def finish(self, state: State) -> Flow[dict[str, Any]]:
         """The graph's last update: the stop reason, and an answer if the run still lacks one."""
         lifetime, messages = self.lifetime, state["messages"]
-        update: dict[str, Any] = {SUSPENDED: None} if state.get(SUSPENDED) else {}
+        update: dict[str, Any] = dict.fromkeys(filter(state.get, (SUSPENDED, JOURNAL)))
         self._tools.add_steps(messages)
         lifetime.ending = lifetime.ending or self._ending_in(messages)
         if lifetime.ending is None:

@@ -14,6 +14,7 @@ from react_agent.references import from_stored, to_stored
 from react_agent.serialising import jsonable
 
 SUSPENDED = "react_agent_suspended_run"
+JOURNAL = "react_agent_journal"
 STEPS_LEFT = "react_agent_steps_left"
 _FORMAT = 1
 
@@ -27,6 +28,7 @@ class TerminationState(AgentState[Any]):
     stop_reason: NotRequired[Annotated[str | None, OmitFromInput, _latest]]
     record_id: NotRequired[Annotated[str | None, OmitFromInput, _latest]]
     react_agent_suspended_run: NotRequired[Annotated[Any, PrivateStateAttr, _latest]]
+    react_agent_journal: NotRequired[Annotated[str | None, PrivateStateAttr, _latest]]
     react_agent_steps_left: NotRequired[Annotated[int, PrivateStateAttr, RemainingStepsManager]]
 
 
@@ -43,7 +45,7 @@ class SavedAnswer:
 
 @dataclass(frozen=True)
 class SuspendedRun:
-    """What any process needs to go on with a run after an interrupt."""
+    """What any process needs to go on with a run after an interrupt, an exception or a crash."""
 
     id: str
     resumed_id: str | None
@@ -62,6 +64,8 @@ class SuspendedRun:
     """The run's state, as `state_format` writes it."""
     context_binding: str | None = None
     """`None` if an earlier release suspended the run."""
+    has_raised: bool = False
+    """Whether it was recorded with an exception. If it goes on, that record is replaced."""
 
     def to_document(self) -> dict[str, Any]:
         """Only JSON's types are used, since every checkpointer can store and load those."""

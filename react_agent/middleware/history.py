@@ -44,15 +44,25 @@ def missing_results(messages: Sequence[BaseMessage], text: str) -> list[ToolMess
     return [error_result(call, text) for call in calls if call["id"] not in answered]
 
 
-def with_every_result(messages: Sequence[BaseMessage], text: str) -> list[BaseMessage]:
-    """The history, with a result for each call that a failed or cancelled run left without one."""
+def call_key(reply: BaseMessage | None, call: Mapping[str, Any]) -> str:
+    """Some providers number the calls of each reply afresh, so a call's id is not enough."""
+    return f"{reply and reply.id} {call['id']}"
+
+
+def with_every_result(
+    messages: Sequence[BaseMessage], text: str, saved: Mapping[str, BaseMessage | None]
+) -> list[BaseMessage]:
+    """The history, with a result for each call that a failed or cancelled run left without one.
+
+    That is the one `saved` under its `call_key`, or else an error with this text.
+    """
     answered = {one.tool_call_id for one in messages if isinstance(one, ToolMessage)}
     repaired: list[BaseMessage] = []
     for message in messages:
         repaired.append(message)
         if isinstance(message, AIMessage) and message is not messages[-1]:
-            calls = message.tool_calls
-            repaired += [error_result(call, text) for call in calls if call["id"] not in answered]
+            calls = [call for call in message.tool_calls if call["id"] not in answered]
+            repaired += [saved.get(call_key(message, c)) or error_result(c, text) for c in calls]
     return repaired
 
 

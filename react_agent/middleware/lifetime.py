@@ -1,6 +1,8 @@
 """Opens a graph run's scope, carries the run across interrupts, and records it exactly once."""
 
+import threading
 from asyncio import CancelledError
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from langchain.agents.middleware import HumanInTheLoopMiddleware
@@ -18,11 +20,12 @@ from react_agent.execution.settings import RunSettings, is_condition
 from react_agent.execution.state import RunState
 from react_agent.execution.state_format import from_documents, to_document
 from react_agent.middleware.graph_state import SUSPENDED, SavedAnswer, SuspendedRun
+from react_agent.middleware.journal import TurnJournal
 from react_agent.middleware.tool_calls import ToolCalls
 from react_agent.providers.failures import is_interruption
-from react_agent.records import AnswerSource, Stop, StopReason
+from react_agent.records import AnswerSource, Stop, StopReason, Usage
 from react_agent.runtime.cancellation import PassiveToken
-from react_agent.runtime.effects import Flow
+from react_agent.runtime.effects import Flow, Perform
 
 if TYPE_CHECKING:
     from react_agent.middleware.private import GraphCall
@@ -38,12 +41,14 @@ class RunLifetime:
         context: Any,
         question: str | None,
         earlier: SuspendedRun | None,
+        journal: TurnJournal | None,
     ) -> None:
-        self.graph, self._was_resumed = graph, earlier is not None
+        self.graph, self._was_resumed, self.journal = graph, earlier is not None, journal
         self.question = earlier.question if earlier else question
         self.id, self._resumed_id = str(graph.manager.run_id), earlier.id if earlier else None
         if earlier and not graph.is_replay:  # A replay is a second run, with the same beginning.
-            self.id, self._resumed_id = earlier.id, earlier.resumed_id
+            self.id = earlier.id
+            self._resumed_id = earlier.id if earlier.has_raised else earlier.resumed_id
         self._binding = None
         if graph.can_be_resumed:
             binding = earlier.context_binding if earlier else None
@@ -73,14 +78,14 @@ class RunLifetime:
                 earlier.usage,
                 earlier.elapsed,
                 nested=earlier.nested_usage,
-                counted_above=has_same_parent,
+                counted_above=has_same_parent and not earlier.has_raised,
             )
         self._saved_entries = list(earlier.entries) if earlier else []
         state = RunState(from_documents(self._saved_entries))
         self.run = Run(settings, scope, state, is_async=graph.is_async, continued=True)
         if host:
             host.run = self.run
-        self.tools = ToolCalls(self.run)
+        self.tools = ToolCalls(self.run, journal)
         self.callbacks = RunCallbacks(
             graph.manager, scope, {}, is_async=graph.is_async, is_chat=True
         )
@@ -94,6 +99,9 @@ class RunLifetime:
         self.has_finished = self.is_recorded = False
         if earlier:
             self._restore(earlier)
+        self._saving = threading.RLock()
+        if journal:
+            journal.follow(scope, self._snapshot)
 
     def meter(self, manager: Any) -> None:
         """Meter the calls of the node that has this callback manager."""
@@ -101,14 +109,17 @@ class RunLifetime:
             manager.handlers = [*self._meters, *manager.handlers]
             manager.inheritable_handlers = [*self._meters, *manager.inheritable_handlers]
 
-    def save(self) -> None:
-        """Save the run, which is being interrupted, for the call that resumes it."""
+    def save(self, *, has_raised: bool = False) -> None:
+        """Save the run, which is being interrupted or has raised, for the call that resumes it."""
         if self.graph.can_be_resumed:
-            self.graph.write_for_next_call(SUSPENDED, self._suspended())
+            run = replace(self._snapshot(), has_raised=has_raised)
+            self.graph.write_for_next_call(SUSPENDED, run.to_document())
+            if self.journal:
+                self.journal.save_run(run)
 
     def step_update(self) -> dict[str, Any]:
         """Where a person reviews steps, the run is kept in the state, which they may then edit."""
-        return {SUSPENDED: self._suspended()} if self._is_reviewed else {}
+        return {SUSPENDED: self._snapshot().to_document()} if self._is_reviewed else {}
 
     def record(self) -> Flow[None]:
         """Record the run with its `ending`, which becomes the fallback if it was forced."""
@@ -118,26 +129,28 @@ class RunLifetime:
         add_to_traces(self.graph.manager, record)
 
     def record_as_abandoned(self) -> Flow[None]:
-        """Record an interrupted run that a new turn has replaced."""
+        """Record an unfinished run that a new turn has replaced."""
         if self.is_recorded:
             self.run.scope.meter.seal()
         else:
             yield from self._record_error(CancelledError("A new turn began before it was resumed."))
 
-    def _suspended(self) -> dict[str, Any]:
+    def _snapshot(self, usage: Usage | None = None) -> SuspendedRun:
         scope, ending, answer = self.run.scope, self.ending, None
         if ending:
             answer = SavedAnswer(
                 ending.stop, ending.output, ending.source, ending.closing_error, self.is_recorded
             )
-        self._saved_entries += map(to_document, self.run.state.entries[len(self._saved_entries) :])
+        with self._saving:
+            new = self.run.state.entries[len(self._saved_entries) :]
+            self._saved_entries += map(to_document, new)
         return SuspendedRun(
             id=self.id,
             resumed_id=self._resumed_id,
             parent_id=self._parent_id,
             question=self.question,
             model=scope.meter.model,
-            usage=scope.budget.committed(),
+            usage=usage or scope.budget.committed(),
             nested_usage=self._recorder.nested_usage,
             elapsed=scope.clock.elapsed(),
             abandoned=scope.abandoned,
@@ -146,7 +159,7 @@ class RunLifetime:
             answer=answer,
             entries=list(self._saved_entries),
             context_binding=self._binding,
-        ).to_document()
+        )
 
     def _restore(self, earlier: SuspendedRun) -> None:
         scope = self.run.scope
@@ -160,19 +173,29 @@ class RunLifetime:
                 self.run.begin_closing()
 
     def on_exit(self, error: BaseException | None) -> Flow[None]:
+        self.run.scope.budget.on_change = None
         self.run.scope.meter.seal()  # This frees what it has reserved in budgets above it.
         if isinstance(error, GraphInterrupt | GraphDrained) and self.graph.can_be_resumed:
             self.save()
             return
-        if (self._was_resumed or self._is_reviewed) and not self.has_finished:
-            self.graph.write_for_next_call(SUSPENDED, None)
-        if self.is_recorded:
-            return
         handed_over = isinstance(error, ParentCommand)  # A tool has chosen another agent.
         has_left = self.has_finished and isinstance(error, GeneratorExit)
         if error is not None and not (handed_over or has_left):
-            yield from self._record_error(error)
+            if not self.has_finished:
+                self.save(has_raised=True)
+            if not self.is_recorded:
+                yield from self._record_error(error)
             return
+        if (self._was_resumed or self._is_reviewed) and not self.has_finished:
+            self.graph.write_for_next_call(SUSPENDED, None)
+        if not self.is_recorded:
+            yield from self._record_answer(handed_over=handed_over)
+        if self.journal:
+            if not has_left:  # Until the last checkpoint is stored, a crash needs the journal.
+                yield Perform([self.graph.wait_for_checkpoint()])
+            self.journal.delete()
+
+    def _record_answer(self, *, handed_over: bool) -> Flow[None]:
         if handed_over or self.ending is None:  # Or another `after_agent` hook skipped ours.
             self.tools.add_steps([])
             answer = self.run.judge.answer("" if handed_over else self.run.state.reply.text)

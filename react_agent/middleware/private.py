@@ -4,18 +4,21 @@ No public hook hears that a graph raised, was cancelled or was interrupted, and 
 hooks of other middleware. The loop that runs one call of the graph does both.
 """
 
+import asyncio
 import weakref
 from collections.abc import Callable, Iterator
 from contextlib import AsyncExitStack, contextmanager
+from functools import partial
 from importlib.metadata import version
 from typing import Any
 
 from langchain_core.runnables import Runnable, RunnableConfig
+from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.errors import GraphDrained, GraphInterrupt, GraphRecursionError
 
 from react_agent.errors import SetupError
 from react_agent.runtime.drivers import aresult_of, result_of
-from react_agent.runtime.effects import Flow
+from react_agent.runtime.effects import Call, Flow
 
 Node = Runnable[Any, Any]
 
@@ -68,6 +71,9 @@ class GraphCall:
             self.manager = loop.manager
             """The callback manager of the call's own run."""
             self.can_be_resumed = loop.checkpointer is not None
+            self.survives_a_crash = loop.durability != "exit" and not isinstance(
+                loop.checkpointer, InMemorySaver | bool | None
+            )
             self.is_replay: bool = loop._addressed_checkpoint_superseded
             """Whether it goes back to a checkpoint that the thread has already gone on from."""
             self.has_static_interrupts = bool(loop.interrupt_before or loop.interrupt_after)
@@ -91,6 +97,13 @@ class GraphCall:
         An `update_state` in between drops it.
         """
         self._loop.put_writes(NULL_TASK_ID, [(key, value)])
+
+    def wait_for_checkpoint(self) -> Call:
+        """A call that ends once the latest checkpoint is stored. LangGraph does not wait."""
+        if (stored := getattr(self._loop, "_put_checkpoint_fut", None)) is None:
+            return Call("", lambda: None, inline=True)
+        wait = partial(asyncio.shield, stored) if self.is_async else stored.result
+        return Call("", wait, self.is_async)
 
     def on_exit(self, finish: Callable[[BaseException | None], Flow[None]]) -> None:
         """Run this flow when the call ends, with the exception that ends it, if there is one."""

@@ -13,12 +13,14 @@ from langchain_core.messages import BaseMessage, ToolMessage
 from langchain_core.tools import BaseTool, ToolException
 
 from react_agent.execution.acting.abandoning import ToolWatch
+from react_agent.execution.acting.attempts import Attempt, OverdueCalls
 from react_agent.execution.acting.tool_calls import ToolCaller
 from react_agent.execution.run import Run
 from react_agent.execution.state import Advice, Outcome, StepTaken
 from react_agent.execution.text import as_text
 from react_agent.execution.watching import NestedLoopGuard
-from react_agent.middleware.history import error_result, latest_results
+from react_agent.middleware.history import call_key, error_result, latest_reply, latest_results
+from react_agent.middleware.journal import TurnJournal
 from react_agent.middleware.overriding import on_own_thread, with_methods
 from react_agent.providers.tools import tool_function
 from react_agent.records import Stop, StopReason
@@ -33,8 +35,9 @@ from react_agent.termination.halt import Halt, NotStarted
 class ToolCalls:
     """The graph makes a reply's calls in parallel, so their steps are added afterwards."""
 
-    def __init__(self, run: Run) -> None:
-        self._run = run
+    def __init__(self, run: Run, journal: TurnJournal | None) -> None:
+        self._run, self._journal = run, journal
+        self._overdue = OverdueCalls(run.scope.context)
         run.brief_judge(handled_errors=(ToolException,))  # As in `create_agent`, others raise.
         self.started: set[str] = set()
         """The ids of the pending calls that may have reached their tools."""
@@ -50,8 +53,13 @@ class ToolCalls:
         run, call_id = self._run, request.tool_call["id"] or ""
         if self.stop:
             return self.leave_unfinished(request.tool_call)
+        journal, reply = self._journal, latest_reply(request.state["messages"])
+        key = call_key(reply, request.tool_call)
+        if (earlier := self._in_place_of_repeat(request, key)) is not None:
+            return earlier
+        attempt = Attempt(request.tool_call["name"], request.tool_call["args"])
         try:
-            call, start = self._prepare(request, handler), _StartListener()
+            call, start = self._prepare(request, handler, attempt), _StartListener()
         except InvalidValue as fault:
             invalid = run.judge.invalid_arguments(request.tool_call["name"], str(fault))
             return self._failed(request.tool_call, invalid)
@@ -64,9 +72,14 @@ class ToolCalls:
         self.started.add(call_id)
         self._failures.pop(call_id, None)  # Earlier middleware may be retrying it.
         try:
+            if journal:
+                yield from journal.save_intent(key)
             yield from run.perform([call])
         except Halt as halt:
             call.error = halt
+        self._overdue.note(call, attempt)
+        if journal and isinstance(call.error, Exception):
+            journal.withdraw_intent(key)
         if not (start.has_started or call.abandoned):
             self.started.discard(call_id)
             if isinstance(call.error, Halt):
@@ -81,6 +94,8 @@ class ToolCalls:
         if request.tool is None and result.status == "error" and not start.has_started:
             self.unknown.add(call_id)
         self._results[call_id] = result
+        if journal and is_message:
+            journal.save_result(key, result)
         return call.value
 
     def stop_for(self, stop: Stop) -> Stop:
@@ -114,7 +129,25 @@ class ToolCalls:
                 notes[call_id] = entry.text
         return notes
 
-    def _prepare(self, request: ToolCallRequest, handler: Callable[[Any], Any]) -> Call:
+    def _in_place_of_repeat(self, request: ToolCallRequest, key: str) -> BaseMessage | None:
+        """The result of a call that ran before a crash or is still running, and must not again."""
+        call, judge = request.tool_call, self._run.judge
+        earlier = self._journal.calls if self._journal else {}
+        if result := earlier.get(key):
+            self.started.add(call["id"] or "")
+            return result
+        if request.tool is None:
+            return None
+        caller = ToolCaller(request.tool)
+        if key in earlier and not caller.is_idempotent:
+            return self._failed(call, judge.failure(judge.words.say("outcome_unknown")))
+        if self._overdue.is_repeat(caller, call["args"]):
+            return self._failed(call, judge.still_running(call["name"]))
+        return None
+
+    def _prepare(
+        self, request: ToolCallRequest, handler: Callable[[Any], Any], attempt: Attempt
+    ) -> Call:
         run, timeout = self._run, self._run.settings.tool_timeout
         report = None
         if request.tool is not None:
@@ -124,7 +157,8 @@ class ToolCalls:
             may_be_abandoned = run.scope.cancellation.bounded or timeout is not None
             tool = caller.tool
             if run.is_async and may_be_abandoned and not caller.has_async:
-                tool = with_methods(tool, ainvoke=partial(on_own_thread, tool.invoke))
+                invoke = attempt.watching(tool.invoke)
+                tool = with_methods(tool, ainvoke=partial(on_own_thread, invoke))
             elif not run.is_async and caller.has_sync is False:
                 tool = with_methods(tool, invoke=partial(_awaited, tool.ainvoke))
             request = request.override(tool=tool)
@@ -134,7 +168,7 @@ class ToolCalls:
                 watch.added_to(manager)
                 report = watch.report
         name = request.tool_call["name"]
-        function = partial(handler, request)
+        function = attempt.watching(partial(handler, request))
         return Call(name, function, run.is_async, timeout=timeout, on_abandon=report)
 
     def _failed(self, call: Any, outcome: Outcome) -> ToolMessage:

@@ -1,9 +1,10 @@
-"""The saved state of work that can resume: a durable run, a workflow run or a batch."""
+"""The saved state of work that can resume: a durable run, a workflow, a batch or a graph's turn."""
 
 from __future__ import annotations
 
 import json
 import logging
+import math
 import time
 from collections.abc import Callable, Sequence
 from concurrent import futures
@@ -23,7 +24,7 @@ from react_agent.storage.writer import Writer, busy_writers
 logger = logging.getLogger("react_agent")
 
 T = TypeVar("T")
-Kind = Literal["run", "workflow", "batch"]
+Kind = Literal["run", "workflow", "batch", "turn"]
 Document = dict[str, Any]
 
 _LONGEST_ASK = _EXIT_WAIT = 10.0
@@ -31,6 +32,7 @@ _LONGEST_ASK = _EXIT_WAIT = 10.0
 _NAME: Any = sa.bindparam("of")
 _READ = journals.select().where(journals.c.name == _NAME)
 _CREATE, _UPDATE = journals.insert(), journals.update().where(journals.c.name == _NAME)
+_DELETE = journals.delete().where(journals.c.name == _NAME)
 _ENTRIES_FROM = (journal_entries.c.journal == _NAME) & (
     journal_entries.c.position >= sa.bindparam("start")
 )
@@ -86,7 +88,7 @@ class Journal:
         self._length = 0
         self._failure: Exception | None = None
         self.waited = 0.0
-        """The seconds that `ask` has taken, apart from waiting for a lease to expire."""
+        """The seconds that `ask` and `claim` have taken."""
 
     @property
     def is_lost(self) -> bool:
@@ -107,26 +109,28 @@ class Journal:
 
     def ask(self, operation: Callable[[], T], seconds: float = _LONGEST_ASK) -> T:
         """Run an operation after this process's earlier writes, or raise `StoreError` in time."""
-        started = time.monotonic()
-        try:
-            return self._ask(operation, min(seconds, _LONGEST_ASK))
-        finally:
-            self.waited += time.monotonic() - started
+        return self._ask(operation, min(seconds, _LONGEST_ASK))
 
-    def claim(self, seconds: float = _LONGEST_ASK) -> Lease:
+    def claim(self, seconds: float = _LONGEST_ASK, *, time_left: float = math.inf) -> Lease:
         """Take the lease, or raise `LeaseHeldError`. Then `read` before the first `write`.
 
-        If the holder has died, this also waits for its lease to expire.
+        If the holder has died, this waits for its lease to expire. It spends at most half of the
+        work's `time_left` on that, since work that began any later would only time out.
         """
+        patience = max(min(time_left / 2, self._leases.duration), 0)
         try:
             try:
                 return self.ask(self._acquire, seconds)
             except LeaseHeldError:
-                seconds = min(seconds, _LONGEST_ASK) + self._leases.duration
-                return self._ask(partial(self._acquire, wait=True), seconds)
+                end, seconds = time.monotonic() + patience, min(seconds, _LONGEST_ASK) / 2
+                wait = partial(self._acquire, wait=True, gives_up=partial(self._is_past, end))
+                return self._ask(wait, patience + seconds)
         except LeaseHeldError as held:
-            message = f"Process {held.pid} is running {self._title} already."
-            raise LeaseHeldError(message, held.pid) from None
+            raise LeaseHeldError(
+                f"Process {held.pid} is running {self._title} already. If that process has died, "
+                "try again in a few seconds.",
+                held.pid,
+            ) from None
 
     def claim_unique(self) -> None:
         """Claim a new journal whose id is random. Nobody else can have it, so nothing waits."""
@@ -152,6 +156,10 @@ class Journal:
         documents = list(map(_dumps, entries))
         self.writer.exit_wait = _EXIT_WAIT
         return self.writer.put(partial(self._write, documents, replace, row, also))
+
+    def delete(self) -> None:
+        """Queue a last write, which removes the journal."""
+        self.write(replace=True, also=lambda on: on.execute(_DELETE, {"of": self.name}))
 
     def result(self, outcome: futures.Future[T], seconds: float) -> T:
         """Wait for a write. If it takes too long this raises `StoreError`, and it goes on."""
@@ -186,22 +194,29 @@ class Journal:
                 self.writer.put(self._release)
 
     def _ask(self, operation: Callable[[], T], seconds: float) -> T:
-        deadline = time.monotonic() + seconds
-        self.wait_for_earlier_writes(seconds)
+        started = time.monotonic()
 
         def while_wanted() -> T:
-            if self.writer.is_closed or time.monotonic() >= deadline:
+            if self._is_past(started + seconds):
                 raise StoreError(self.writer.problem, is_temporary=False)
             return operation()
 
-        outcome: futures.Future[T] = self.writer.put(while_wanted)
-        return self.result(outcome, deadline - time.monotonic())
+        try:
+            self.wait_for_earlier_writes(seconds)
+            outcome: futures.Future[T] = self.writer.put(while_wanted)
+            return self.result(outcome, started + seconds - time.monotonic())
+        finally:
+            self.waited += time.monotonic() - started
+
+    def _is_past(self, deadline: float) -> bool:
+        """Whether the caller has stopped waiting, at this time or by closing the journal."""
+        return self.writer.is_closed or time.monotonic() >= deadline
 
     def _loads(self, text: str) -> Document:
         return from_stored(json.loads(text), self._title)
 
-    def _acquire(self, *, wait: bool = False) -> Lease:
-        self.lease = self._leases.acquire(self.name, wait=wait)
+    def _acquire(self, **waiting: Any) -> Lease:
+        self.lease = self._leases.acquire(self.name, **waiting)
         return self.lease
 
     def _release(self) -> None:

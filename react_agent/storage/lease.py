@@ -6,6 +6,7 @@ import logging
 import math
 import os
 import time
+from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import suppress
 from typing import Any
@@ -87,18 +88,20 @@ class Leases(PerProcess):
         ).returning(leases.c.name)
         super().__init__()
 
-    def acquire(self, name: str, *, wait: bool = False) -> Lease:
+    def acquire(
+        self, name: str, *, wait: bool = False, gives_up: Callable[[], bool] = lambda: False
+    ) -> Lease:
         """Take the lease on `name` until it is released, or raise `LeaseHeldError`.
 
         A holder in another process may have died. With `wait`, this watches its lease until it
-        either expires and is taken, or shows that its holder is alive.
+        expires and is taken, it shows that its holder is alive, or the caller `gives_up`.
         """
         lease = Lease(name)
         if self._held.setdefault(name, lease) is not lease:
             raise _held_error(name, os.getpid())
         try:
             while other := self._take(lease):
-                if not (wait and self._wait_for_expiry(other)):
+                if not (wait and self._wait_for_expiry(other, gives_up)):
                     raise _held_error(name, other.pid)
                 wait = False
             if not self._database.in_memory:
@@ -138,7 +141,7 @@ class Leases(PerProcess):
     def _end_of_term(self) -> float:
         return time.monotonic() + self.duration - self._interval
 
-    def _wait_for_expiry(self, other: Any) -> bool:
+    def _wait_for_expiry(self, other: Any, gives_up: Callable[[], bool]) -> bool:
         """Return False as soon as the holder shows that it is alive, by renewing or releasing."""
         while True:
             with self._database.reading() as connection:
@@ -147,6 +150,8 @@ class Leases(PerProcess):
                 return False
             if row.has_expired:
                 return True
+            if gives_up():
+                return False
             time.sleep(self._interval / 10)
 
     def _renewed(self) -> list[Lease]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, NoReturn
 
@@ -15,7 +15,7 @@ from react_agent.errors import SetupError
 from react_agent.records import NO_USAGE, Usage
 from react_agent.serialising import jsonable, well_formed
 from react_agent.storage.errors import StoreError
-from react_agent.storage.journal import Journal
+from react_agent.storage.journal import Document, Journal
 from react_agent.storage.storage import Storage
 from react_agent.workflow.old_checkpoints import read_old_run
 from react_agent.workflow.run_saver import from_entries, to_entries
@@ -70,6 +70,8 @@ class SavedRun:
     encoded_status: dict[str, Any]
     checkpoint: CheckpointTuple | None
     is_leased: bool
+    agent_entries: list[Document] = field(default_factory=list)
+    """What the agents of the node that was cut off, or that failed, had done."""
 
     @property
     def checkpoint_id(self) -> str | None:
@@ -112,7 +114,9 @@ class Checkpoints:
     def load(self, run_id: str, journal: Journal) -> SavedRun | None:
         """A run from an earlier release is moved into its journal once that has been claimed."""
         if not self._storage.database.is_outdated and (found := journal.read()):
-            return SavedRun(found.progress, from_entries(run_id, found.entries), found.is_leased)
+            checkpoint = from_entries(run_id, [one for one in found.entries if "agent" not in one])
+            of_agents = [one for one in found.entries if "agent" in one]
+            return SavedRun(found.progress, checkpoint, found.is_leased, of_agents)
         with self._storage.database.reading() as connection:
             if (old := read_old_run(connection, run_id)) is None:
                 return None

@@ -57,7 +57,7 @@ class WorkflowExecution:
         self._workflow, self._journal = workflow, journal
         self.status, self._on_event = status, on_event and blocking(on_event)
         self._lock = threading.RLock()
-        self.stages = workflow.stages
+        self.stages, self.journals = workflow.stages, journal.agents
         limits = workflow.definition.limits
         self.runner = StageRunner(
             status.id,

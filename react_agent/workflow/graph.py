@@ -14,6 +14,7 @@ from react_agent.records import RunRecord, Stop, StopReason
 from react_agent.runtime.drivers import result_of
 from react_agent.serialising import jsonable
 from react_agent.termination.halt import Halt
+from react_agent.workflow.agent_journals import AgentJournals
 from react_agent.workflow.checkpoints import NodeState
 from react_agent.workflow.definition import Definition
 from react_agent.workflow.nodes.base import CARRIED_KEYS, Node, NodeContext, NodeResult
@@ -37,6 +38,7 @@ class Execution(Protocol):
     """What the graph's nodes need from the `WorkflowExecution` that runs them."""
 
     runner: StageRunner
+    journals: AgentJournals
     stages: dict[str, list[Stage]]
 
     def set_node_state(self, node: str, state: NodeState) -> None: ...
@@ -69,11 +71,13 @@ def _run_node(definition: Definition, node: Node, saved: State) -> dict[str, Any
         result = work if isinstance(work, NodeResult) else result_of(work)
     except Halt as halt:
         execution.check_lease()
+        execution.journals.end_node(has_failed=True)
         execution.set_node_state(node.id, "failed")
         details = halt.stop.details
         details = {"node": node.id, **details} if isinstance(details, dict) else details
         return _halted(state, Stop(halt.stop.reason, details))
     execution.check_lease()
+    execution.journals.end_node(has_failed=False)
     execution.set_node_state(node.id, "completed")
     return _state_update(definition, node, state, result)
 
@@ -93,6 +97,7 @@ def _prepare(execution: Execution, node: Node, state: State) -> NodeContext:
         rounds=rounds,
         decision=decisions_by_text(state).get(text),
         failed_run=execution.resumable_run(state["failed_run"]),
+        journals=execution.journals,
         stages=stages,
         runner=execution.runner,
         on_step=partial(execution.report_step, node.id),

@@ -8,6 +8,7 @@ from typing import Self, TypeVar
 from react_agent.errors import SetupError
 from react_agent.runtime.cancellation import CancelScope, PassiveToken
 from react_agent.storage.errors import LeaseHeldError, StoreError
+from react_agent.workflow.agent_journals import AgentJournals
 from react_agent.workflow.checkpoints import Checkpoints, SavedRun, WorkflowStatus, encode_status
 from react_agent.workflow.run_saver import RunSaver
 from react_agent.workflow.state import node_to_retry
@@ -47,7 +48,8 @@ class WorkflowJournal:
         self._journal = journal = checkpoints.journal(run_id)
         self._pause_requested = False
         self.guard = LeaseGuard(lambda: journal.is_lost)
-        self.saver = RunSaver(None, journal.write)
+        self.agents = AgentJournals(journal, [])
+        self.saver = RunSaver(None, self.agents.write_checkpoint)
 
     @property
     def claim_time(self) -> float:
@@ -61,7 +63,7 @@ class WorkflowJournal:
         """Claim a run whose id the user chose, unless the id is in use."""
         with suppress(LeaseHeldError):
             if self._load() is None:
-                self._wait_for(self._journal.claim)
+                self._claim(0)
                 if self._load() is None:
                     return
         raise SetupError(
@@ -72,14 +74,15 @@ class WorkflowJournal:
         """Claim a run in order to resume it, and load its latest checkpoint into `saver`."""
         before = self._load_resumable()
         try:
-            self._wait_for(self._journal.claim)
+            self._claim(before.status().elapsed)
         except LeaseHeldError:
             raise self._cannot_resume("it is running") from None
         saved = self._load_resumable()
         # Otherwise a decision on one review could be applied to the next.
         if saved.checkpoint_id != before.checkpoint_id:
             raise self._cannot_resume("somebody else resumed it at the same time")
-        self.saver = RunSaver(saved.checkpoint, self._journal.write)
+        self.agents = AgentJournals(self._journal, saved.agent_entries)
+        self.saver = RunSaver(saved.checkpoint, self.agents.write_checkpoint)
         status = saved.status()
         if status.status == "running":
             status.mark_interrupted()
@@ -111,6 +114,10 @@ class WorkflowJournal:
         self._journal.close()
         seconds = min(self._cancellation.clock.remaining() / 2, _MAX_FINAL_WAIT)
         self._journal.writer.wait(max(seconds, _MIN_FINAL_WAIT), self._cancellation)
+
+    def _claim(self, elapsed: float) -> None:
+        time_left = self._cancellation.clock.remaining() - elapsed
+        self._wait_for(partial(self._journal.claim, time_left=time_left))
 
     def _wait_for(self, operation: Callable[[float], T]) -> T:
         """Give an operation that the run cannot start without the seconds that it may take."""

@@ -146,7 +146,7 @@ class StageRunner:
                 raise call.error
             return Halt(Stop(StopReason.STAGE_ERROR, stage | error_details(call.error)))
         record = call.value.record if isinstance(call.value, RunResult) else None
-        if record and not _has_whole_answer(record):
+        if record and not has_whole_answer(record):
             reason = (
                 record.reason if record.reason in _PROPAGATED_REASONS else StopReason.STAGE_ERROR
             )
@@ -169,7 +169,7 @@ def stage_error(message: str) -> Halt:
     return Halt(Stop(StopReason.STAGE_ERROR, {"error": message}))
 
 
-def _has_whole_answer(record: RunRecord) -> bool:
+def has_whole_answer(record: RunRecord) -> bool:
     cut = record.reason == StopReason.TRUNCATED and record.answer_source == AnswerSource.MODEL
     return (
         not cut

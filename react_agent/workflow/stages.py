@@ -13,6 +13,7 @@ from langchain_core.runnables import Runnable, RunnableLambda, RunnableSequence
 from react_agent.errors import SetupError
 from react_agent.execution.events import EndEvent
 from react_agent.execution.executor import ReActExecutor
+from react_agent.execution.journal import RunJournal
 from react_agent.execution.narration import narrate
 from react_agent.execution.scope import open_scope
 from react_agent.providers.model import is_model
@@ -60,16 +61,17 @@ class Stage:
         share: Limits = NO_LIMITS,
         on_step: StepListener | None = None,
         resume: RunRecord | None = None,
+        journal: RunJournal | None = None,
     ) -> Call:
         """Build the call. `share` is its part of the budget when calls run concurrently.
 
-        An executor continues from the steps of the run `resume`, if one is given.
+        An executor saves its steps in `journal`. It continues from those, or else from `resume`'s.
         """
         worker, values = self._worker, {"input": prompt, **arguments}
         if isinstance(worker, ReActExecutor):
             inputs = {"input": prompt, "values": values} if self._is_chain else {"input": prompt}
             run = worker.ainvoke if is_async else partial(_invoke_reporting_steps, worker, on_step)
-            run = partial(run, inputs, resume=resume)
+            run = partial(run, inputs, resume=resume, journal=journal)
             return Call(self.name, partial(_run_with_share, share, run), is_async)
         if isinstance(worker, Runnable):
             given = {"input": prompt} if isinstance(worker, AgentExecutor) else values

@@ -2,6 +2,7 @@
 
 from contextlib import ExitStack
 
+import pytest
 from langchain_core.tools import tool
 
 from react_agent import TerminationMonitor
@@ -9,6 +10,7 @@ from react_agent.testing import ScriptedModel, action
 from tests.agents import own, reasons
 from tests.crashes import kill_and_resume
 from tests.forks import Fork
+from tests.resumable import WAYS
 
 APPROVER = """
 import sys
@@ -49,6 +51,7 @@ def test_of_eight_processes_that_approve_at_once_one_runs_the_call(db, tmp_path)
     assert all(one == "Done\n" or "is running the run 't' already" in one for one in replies)
 
 
-def test_killed_runs_go_on_without_repeating_anything(tmp_path, server):
-    broken, _ = kill_and_resume(tmp_path / "runs.db", server, tmp_path, 8, seed=0, lease_seconds=2)
-    assert not any(broken.values()), broken
+@pytest.mark.parametrize("way", WAYS)
+def test_runs_that_are_killed_anywhere_repeat_nothing_and_lose_nothing(way, tmp_path, server):
+    broken, seen = kill_and_resume(way, tmp_path / "runs.db", server, tmp_path, 4, 0, 2)
+    assert seen["runs killed"] and not any(broken.values()), broken

@@ -6,10 +6,12 @@ import sqlite3
 import time
 from contextlib import closing
 from decimal import Decimal
+from itertools import count
 from pathlib import Path
 
 import pytest
-from langchain.agents.middleware import HumanInTheLoopMiddleware, after_model
+from langchain.agents.middleware import AgentMiddleware, HumanInTheLoopMiddleware, after_model
+from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import Command, interrupt
 
@@ -30,6 +32,31 @@ from tests.middleware.suspended import payer
 
 entries = pytest.mark.parametrize("entry", SYNC_AND_ASYNC)
 APPROVE = Command(resume={"decisions": [{"type": "approve"}]})
+
+
+class SlowSaver(BaseCheckpointSaver):
+    """A checkpointer that stands for a remote one, and lags behind the graph."""
+
+    def __init__(self):
+        super().__init__()
+        self.kept = kept = InMemorySaver()
+        for name in ("get_tuple", "aget_tuple", "put_writes", "aput_writes", "get_next_version"):
+            setattr(self, name, getattr(kept, name))
+
+    def put(self, *arguments):
+        time.sleep(0.01)
+        return self.kept.put(*arguments)
+
+    async def aput(self, *arguments):
+        return await asyncio.to_thread(self.put, *arguments)
+
+
+class LosesResults(AgentMiddleware):
+    def wrap_tool_call(self, request, handler):
+        raise OSError("Lost", handler(request))
+
+    async def awrap_tool_call(self, request, handler):
+        raise OSError("Lost", await handler(request))
 
 
 def saved(**more):
@@ -202,8 +229,12 @@ def test_a_new_turn_in_place_of_an_answer_records_the_interrupted_run():
     ]
 
 
-@pytest.mark.parametrize("given", [None, QUESTION], ids=["retry", "new turn"])
-def test_after_an_exception_the_thread_goes_on_as_a_new_run(given):
+@pytest.mark.parametrize(
+    ("given", "records"),
+    [(None, [("final_answer", 2)]), (QUESTION, [("tool_error", 1), ("final_answer", 1)])],
+    ids=["retry", "new turn"],
+)
+def test_after_an_exception_a_retry_is_the_same_run_and_a_new_turn_is_another(given, records):
     failures = [RuntimeError("Down")]
 
     def flaky(text: str) -> str:
@@ -219,10 +250,50 @@ def test_after_an_exception_the_thread_goes_on_as_a_new_run(given):
     with pytest.raises(RuntimeError):
         agent.run(given=Command(resume="Yes"), config=THREAD)
     assert ending(agent.run(given=given, config=THREAD)) == ("final_answer", "Done")
-    assert [(r.reason, r.usage.model_calls) for r in agent.records] == [
-        ("tool_error", 1),
-        ("final_answer", 1),
-    ]
+    assert [(r.reason, r.usage.model_calls) for r in agent.records] == records
+
+
+@entries
+@pytest.mark.parametrize("is_stored", [False, True])
+def test_limits_go_on_however_often_a_thread_is_resumed_after_an_exception(
+    entry, is_stored, tmp_path
+):
+    tries = count()
+
+    def flaky(text: str) -> str:
+        """Fail every other time."""
+        return str(1 / (next(tries) % 2)) + text
+
+    model, monitor = (
+        endless(tool="flaky"),
+        TerminationMonitor(tmp_path / "db" if is_stored else None),
+    )
+    graph = {"checkpointer": SlowSaver() if is_stored else InMemorySaver()}
+    agent = agent_with(model, [flaky], graph=graph, max_iterations=3, monitor=monitor)
+    for given in (QUESTION, None, None):
+        with pytest.raises(ZeroDivisionError):
+            agent.run(entry, given, THREAD)
+    assert ending(agent.run(entry, None, THREAD)) == ("max_iterations", "So far")
+    assert [step.observation for step in agent.record.steps] == ["1.00", "1.01", "1.02"]
+    assert agent.record.usage.model_calls == len(model.calls) == 4
+
+
+@entries
+def test_a_tool_waits_for_its_checkpoint_and_a_new_turn_gets_its_saved_result(entry, tmp_path):
+    saver, stored = SlowSaver(), []
+
+    def pay(text: str) -> str:
+        """Pay."""
+        stored.append(saver.get(THREAD)["channel_values"]["messages"][-1].type)
+        return "Receipt"
+
+    model = ScriptedModel([tool_calls(("pay", {"text": "x"})), "Hello"])
+    monitor, graph = TerminationMonitor(tmp_path / "db"), {"checkpointer": saver}
+    agent = agent_with(model, [pay], before=[LosesResults()], graph=graph, monitor=monitor)
+    with pytest.raises(OSError, match="Lost"):
+        agent.run(entry, QUESTION, THREAD)
+    messages = agent.run(entry, QUESTION, THREAD)["messages"]
+    assert (stored, messages[2].text) == (["ai"], "Receipt")
 
 
 def test_a_sub_agent_that_interrupts_is_counted_once():

@@ -1,6 +1,7 @@
 """Retrying a node that failed."""
 
 import threading
+import time
 
 import pytest
 
@@ -83,6 +84,41 @@ def test_a_retried_agent_does_not_repeat_its_tool_calls():
     workflow = Workflow(line(agent(tools=["pay"])), model=model, tools=[pay])
     assert workflow.resume(workflow.run("Pay Bob").id).output == "Paid."
     assert (paid, "Receipt 17." in model.calls[-1][-1].text) == (["Bob"], True)
+
+
+def test_an_agent_that_timed_out_is_retried_elsewhere_without_paying_again(db):
+    paid, release = [], threading.Event()
+
+    def pay(whom: str) -> str:
+        """Pay somebody."""
+        paid.append(whom)
+        return f"Receipt {whom == 'Bob' or release.wait(20)}."
+
+    def opened(*replies):
+        graph = line(agent(tools=["pay"])) | {"limits": {"stage_timeout": 1}}
+        return Workflow(graph, model=ScriptedModel(replies), tools=[pay], checkpoints=db)
+
+    def report(messages):
+        prompt = "".join(message.text for message in messages)
+        return answer(str(("Receipt True" in prompt, "outcome is unknown" in prompt)))
+
+    with opened(action("pay", "Bob"), action("pay", "Eve"), OSError("down")) as first:
+        assert first.run("Pay both", run_id="a").failed_at == "write"
+    with opened(report) as second:
+        assert (second.resume("a").output, paid) == ("(True, True)", ["Bob", "Eve"])
+    release.set()
+
+
+def test_a_voter_that_had_answered_is_not_asked_again_after_an_interruption():
+    def interrupt(messages):
+        time.sleep(0.3)
+        raise KeyboardInterrupt
+
+    quick, cut_off = voter(80), {"model": ScriptedModel([interrupt, "Score: 60"])}
+    workflow = Workflow(line(agent(), vote([quick, cut_off])), model=drafts())
+    with pytest.raises(KeyboardInterrupt):
+        workflow.run("Write", run_id="a")
+    assert (workflow.resume("a").score, len(quick["model"].calls)) == (70, 1)
 
 
 def test_a_stage_timeout_can_be_retried_but_a_cap_cannot():

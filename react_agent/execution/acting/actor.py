@@ -4,12 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import zip_longest
+from typing import Any
 
 from langchain_core.agents import AgentAction
 from langchain_core.exceptions import OutputParserException
 
 from react_agent.execution.acting.approval import Decider
+from react_agent.execution.acting.attempts import Attempt, OverdueCalls
 from react_agent.execution.acting.tool_calls import Toolbox, hint_at_inline
 from react_agent.execution.callbacks import RunCallbacks
 from react_agent.execution.events import ActionEvent, ObservationEvent
@@ -46,6 +49,7 @@ class Actor:
         self._callbacks = callbacks
         self._toolbox = toolbox
         self._decider = decider
+        self._overdue = OverdueCalls(run.scope.context)
         self._max_concurrency = max_concurrency or None
 
     def act(self) -> Flow[Reply | None]:
@@ -81,11 +85,13 @@ class Actor:
         planned = []
         for action, decision in zip_longest(actions, earlier):
             planned.append((yield from self._plan(action, decision)))
-        if calls := [one.work for one in planned if isinstance(one.work, Call)]:
+        for step, one in enumerate(planned if earlier else (), len(run.state.steps)):
+            one.work = run.state.ended.get(step, one.work)
+        if attempts := self._attempts(planned):
             if not earlier:
                 yield from run.save_intent([one.approval for one in planned])
             try:
-                yield from run.perform(calls)
+                yield from run.perform([*attempts])
             except Halt:
                 raise
             except BaseException:  # Ctrl-C or a cancelled task, while the calls were under way.
@@ -93,6 +99,8 @@ class Actor:
                     started = isinstance(one.work, Call)
                     run.add_step(one.action, run.judge.unfinished(started=started))
                 raise
+        for call, attempt in attempts.items():
+            self._overdue.note(call, attempt)
         outcomes = [self._outcome(one) for one in planned]
         entries = [
             run.add_step(one.action, outcome, getattr(one.work, "ended_at", None))
@@ -129,11 +137,29 @@ class Actor:
             return Planned(action, approval, judge.refusal(approval.reason))
         if caller is None:
             return Planned(action, approval, judge.unknown_tool(action.tool, [*callers]))
+        if self._overdue.is_repeat(caller, action.tool_input):
+            return Planned(action, approval, judge.still_running(action.tool))
         if refusal := self._run.note_tool(action.tool, caller.tool.metadata):
             return Planned(action, Approval(False, reason=str(refusal.observation)), refusal)
         call_id = vars(action).get("tool_call_id")
         call = caller.call(self._run, self._callbacks, action.tool_input, call_id)
         return Planned(action, approval, call)
+
+    def _attempts(self, planned: Sequence[Planned]) -> dict[Call, Attempt]:
+        """The calls to make, each of them followed to its real end."""
+        attempts = {}
+        for step, one in enumerate(planned, len(self._run.state.steps)):
+            if isinstance(call := one.work, Call):
+                attempts[call] = attempt = Attempt(call.name, one.action.tool_input)
+                call.function = attempt.watching(call.function)
+                if self._run.journal and len(planned) > 1:
+                    attempt.on_end = partial(self._save_outcome, step, call)
+        return attempts
+
+    def _save_outcome(self, step: int, call: Call, value: Any, error: Exception | None) -> None:
+        """A crash must not lose a result that is only waiting for the other calls."""
+        ended = Call(call.name, call.function, value=value, error=error)
+        self._run.save_outcome(step, self._run.judge.outcome(ended, None))
 
     def _outcome(self, planned: Planned) -> Outcome:
         run, outcome, edit = self._run, planned.work, planned.approval.tool_input

@@ -101,13 +101,9 @@ class Agent(LimitSettings):
         values = defaultdict(str, {**context.inputs, **context.values, **more})
         prompt = (self.prompt or context.runner.words.texts[default_prompt]).format_map(values)
         share = context.runner.scope.budget.share(parallel)
-        return stage.call(
-            prompt.strip() + note,
-            {},
-            share=share,
-            on_step=context.on_step,
-            resume=context.failed_run,
-        )
+        prompt, failed = prompt.strip() + note, context.failed_run
+        call = partial(stage.call, prompt, {}, share=share, on_step=context.on_step, resume=failed)
+        return context.journals.call(stage.name, prompt, lambda journal: call(journal=journal))
 
 
 class AgentNode(Agent, Node):

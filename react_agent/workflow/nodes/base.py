@@ -12,6 +12,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from react_agent.metering.prices import Price
 from react_agent.records import RunRecord, Stop
 from react_agent.runtime.effects import Flow
+from react_agent.workflow.agent_journals import AgentJournals
 from react_agent.workflow.rules import Decision, Round
 from react_agent.workflow.stage_runner import StageRunner
 from react_agent.workflow.stages import Stage, StepListener
@@ -50,6 +51,7 @@ class NodeContext:
     """What a person last decided about the input's `output`, if anyone has reviewed it."""
     failed_run: RunRecord | None
     """When the node is retried, the run of its agent that a model error cut short."""
+    journals: AgentJournals
     stages: list[Stage]
     runner: StageRunner
     on_step: StepListener
