@@ -22,7 +22,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from react_agent import CostBasedTermination, TerminationMonitor
+from react_agent import CostBasedTermination, RunRecord, TerminationMonitor
 from react_agent.testing import action, answer
 from tests.agents import enter, own, own_native, stock, stock_native
 from tests.server import Handler, Reply, Server, prompt_of
@@ -38,6 +38,7 @@ FAULTS: dict[str, tuple[float, dict[str, Any]]] = {
     "500": (0.03, {"status": 500}),
     "503": (0.04, {"status": 503}),
     "502, billed": (0.03, {"status": 502, "billed": True}),
+    "502, not billed": (0.02, {"status": 502}),
     "dropped stream": (0.05, {"stall": "drop"}),
     "silent model": (0.02, {"stall": "hang"}),
 }
@@ -174,14 +175,35 @@ def main(runs: int = 2000, seed: int = 0) -> bool:
         f"late by over {ALLOWED_DELAY} s": sum(one.delay > ALLOWED_DELAY for one in outcomes),
         "billed past their cap": sum(bills[n] > one.cap for n, one in enumerate(outcomes)),
         "not recorded exactly once": sum(stored[f"Run {n}."] != 1 for n in range(runs)),
+        "recorded below their bill": sum(gap_of(record, bills) < 0 for record in records),
+        "recorded above their bill, and not marked as an estimate": sum(
+            gap_of(record, bills) > 0 and not record.usage.estimated for record in records
+        ),
     }
     print(f"{runs} runs with seed {seed}, {AT_ONCE} at once, each with a limit of {LIMIT} s")
     print("faults: ", listed(scenario.faults))
     print("reasons:", listed(Counter(str(record.reason) for record in records)))
     print(f"latest:  {1000 * max(one.delay for one in outcomes):.0f} ms past the limit")
+    print_gaps(records, bills)
     for promise, count in broken.items():
         print(f"{count:7}  {promise}")
     return not any(broken.values())
+
+
+def gap_of(record: RunRecord, bills: dict[int, Decimal]) -> Decimal:
+    """By how much the recorded cost is above the server's bill."""
+    return record.usage.known_cost - bills[run_of({"prompt": record.input})]
+
+
+def print_gaps(records: list[RunRecord], bills: dict[int, Decimal]) -> None:
+    gaps = [gap_of(record, bills) for record in records]
+    recorded = sum(record.usage.known_cost for record in records)
+    print(f"cost:    ${recorded:.4f} recorded, ${recorded - sum(gaps):.4f} billed")
+    print(f"exact:   {gaps.count(Decimal(0))} runs")
+    for name, sign in (("under", -1), ("over", 1)):
+        sizes = [gap * sign for gap in gaps if gap * sign > 0]
+        total, most = sum(sizes), max(sizes, default=0)
+        print(f"{name + ':':8} {len(sizes)} runs, by ${total:.4f} in all and ${most:.4f} at most")
 
 
 def listed(counts: Counter[str]) -> str:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from react_agent.analysis.summary import Tally
 from react_agent.errors import SetupError
+from react_agent.metering.room import NO_CAP_FITS
 from react_agent.records import FINISHED, StopReason
 from react_agent.views.text import counted
 
@@ -94,6 +95,8 @@ def limit_curve(
     needs: dict[str, Counter[float]] = {
         r: getattr(t, limit.histogram) for r, t in by_reason.items()
     }
+    unbounded = sum(n for h in needs.values() for need, n in h.items() if need >= NO_CAP_FITS)
+    needs = {r: Counter({v: n for v, n in h.items() if v < NO_CAP_FITS}) for r, h in needs.items()}
     finished = sum((h for r, h in needs.items() if r in FINISHED), Counter[float]())
     stopped = sum((h for r, h in needs.items() if r not in FINISHED), Counter[float]())
     points, done = _points(name, finished, stopped), finished.total()
@@ -112,7 +115,7 @@ def limit_curve(
     else:
         why = "The finished runs needed none" if enough else "No finished run has a figure for this"
         verdict = f"{why}, so there is nothing to recommend."
-    sentences = [verdict.strip(), *_basis(name, by_reason, runs, other_runs)]
+    sentences = [verdict.strip(), *_basis(name, by_reason, runs, other_runs, unbounded)]
     if cut_off:
         sentences.append(
             f"This limit cut off {counted(cut_off.total(), 'run')}. "
@@ -147,14 +150,17 @@ def _number(value: float) -> str:
     return f"{Decimal(str(value)).normalize():f}"
 
 
-def _basis(name: str, by_reason: Mapping[str, Tally], runs: int, other_runs: int) -> list[str]:
+def _basis(
+    name: str, by_reason: Mapping[str, Tally], runs: int, other_runs: int, unbounded: int
+) -> list[str]:
     """Sentences on how many runs the advice rests on, and which it leaves out."""
     tallies = by_reason.values()
     unpriced = sum(tally.unpriced for tally in tallies) if name == "max_cost" else 0
     left_out = {
         "of other kinds (workflows, review loops and continuations)": other_runs,
         "with no known price": unpriced,
-        "too old to estimate": sum(tally.runs for tally in tallies) - unpriced - runs,
+        "that any cap would stop, for lack of max_tokens on a tool's model": unbounded,
+        "too old to estimate": sum(tally.runs for tally in tallies) - unpriced - unbounded - runs,
     }
     sentences = [f"This rests on {counted(runs, 'run')}."]
     if parts := [f"{counted(count, 'run')} {why}" for why, count in left_out.items() if count > 0]:

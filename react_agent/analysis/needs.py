@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from decimal import Decimal
 
-from react_agent.metering.room import closing_tokens, reply_limit_for
+from react_agent.metering.room import closing_tokens, notice_tokens, reply_limit_for
 from react_agent.records import NO_USAGE, Needs, RunRecord, Usage
 
 # What an estimate assumes. The closing call has a fifth of a time limit by default.
@@ -41,6 +41,7 @@ def _estimated_room(usages: list[Usage], whole: Usage) -> Iterator[tuple[Decimal
             ceiling = max(_CEILING, used.output_tokens)
             reply = reply_limit_for(used.output_tokens, ceiling)
             prompt, answer = closing_tokens(bound, reply, ceiling, spent=spent.total_tokens)
+            prompt += notice_tokens(NO_USAGE, spent)
             room = price * (bound + prompt + _OUTPUT_PRICE * (reply + answer))
             cost = max(cost, spent.known_cost + room)
             tokens = max(tokens, spent.total_tokens + bound + prompt + reply + answer)

@@ -40,6 +40,7 @@ class Tally:
     output_tokens: int = 0
     spent: float = 0.0
     unpriced: int = 0
+    estimated: int = 0
     unanswered: int = 0
     unanswered_tokens: int = 0
     unanswered_spent: float = 0.0
@@ -60,12 +61,15 @@ class Tally:
             1, own.input_tokens, own.output_tokens, spent, unanswered=not record.answered
         )
         self.add_cost(None if cost is None else binned(cost), 1)
+        self.estimated += record.usage.estimated
         self.marked += record.correct is not None
         self.right += record.correct is True
         self.iterations[record.iterations] += 1
         self.elapsed[binned(record.elapsed)] += 1
         for step in record.steps:
-            if step.status is StepStatus.FAILED and step.action:
+            # A step that a continuation took over counts in the run that made and timed it.
+            is_taken_over = record.kind == "continuation" and step.replied_at is None
+            if step.status is StepStatus.FAILED and step.action and not is_taken_over:
                 self.tool_failures[step.action.tool] += 1
 
     def add_needs(self, record: RunRecord) -> None:
@@ -124,6 +128,7 @@ def summarise(by_reason: dict[str, Tally]) -> dict[str, Any]:
         "total_cost": round(whole.spent, 9),
         "mean_cost": round(whole.spent / whole.runs, 12) if has_cost else None,
         "unpriced_runs": whole.unpriced,
+        "estimated_runs": whole.estimated,
         "unanswered": {
             "runs": whole.unanswered,
             "tokens": whole.unanswered_tokens,

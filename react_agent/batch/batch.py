@@ -114,7 +114,7 @@ def run_batch(
             require("distributed", extra="cluster")
             from react_agent.batch.cluster import DaskWorkers
 
-            workers = DaskWorkers(agent, scope, monitor, scheduler, rate)
+            workers = DaskWorkers(agent, executor, scope, monitor, scheduler, rate)
         stack.callback(workers.close)
         _regrade(rows, scorer, monitor, store)
         pending = [row for row in rows if row.answer is None or row.answer.reason in repeated]

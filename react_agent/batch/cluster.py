@@ -16,8 +16,10 @@ from react_agent.batch.workers import Factory, Job, JobRunner, executor_from
 from react_agent.errors import SetupError
 from react_agent.execution.executor import ReActExecutor
 from react_agent.execution.scope import Scope, open_scope
+from react_agent.monitoring.budgets import SharedBudget
 from react_agent.monitoring.monitor import TerminationMonitor
 from react_agent.records import RunRecord
+from react_agent.termination.conditions import any_of
 
 _BUILD_LOCK = threading.Lock()
 
@@ -40,6 +42,7 @@ class DaskWorkers:
     def __init__(
         self,
         agent: ReActExecutor | Factory,
+        built: ReActExecutor,
         scope: Scope,
         monitor: TerminationMonitor,
         scheduler: Any,
@@ -50,6 +53,7 @@ class DaskWorkers:
                 "This batch is inside work that has a time limit, a cap or a cancel token, which "
                 "Dask workers cannot see. Leave out scheduler= to run its rows on threads."
             )
+        _check_budgets(built)
         self._adopt = partial(scope.adopt, monitor=monitor)
         pickled = _pickled(agent, "agent", "Give a function that builds it.")
         context = _pickled(scope.context, "context", "Give plain data, or leave out scheduler=.")
@@ -95,6 +99,13 @@ class _JobFuture:
         Event(self._future.key, self._client).clear()
         self._future.release()
         return outcome and replace(outcome, record=self._adopt(outcome.record))
+
+
+def _check_budgets(executor: ReActExecutor) -> None:
+    """A function that builds the agent would give each worker the whole of a budget in memory."""
+    for condition in any_of(executor.termination).leaves():
+        if isinstance(condition, SharedBudget):
+            _pickled(condition, "budget", "Or leave out scheduler=.")
 
 
 def _pickled(value: Any, name: str, advice: str) -> bytes:

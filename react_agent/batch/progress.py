@@ -17,6 +17,7 @@ class ProgressBar:
         self._reasons = Counter(row.answer.reason for row in rows if row.answer)
         self._budget = budget
         self._cost_is_unknown = any(row.answer and row.answer.cost is None for row in rows)
+        self._is_estimated = any(row.answer and row.answer.cost_estimated for row in rows)
         self.progress = Progress(
             BarColumn(),
             MofNCompleteColumn(),
@@ -33,8 +34,9 @@ class ProgressBar:
         if new:
             self._reasons[new.reason] += 1
             self._cost_is_unknown |= new.cost is None
+            self._is_estimated |= bool(new.cost_estimated)
         if not self.progress.disable:
             reasons = [f"{plain(r)} {rows}" for r, rows in self._reasons.most_common(4) if rows]
             cost = None if self._cost_is_unknown else self._budget.spent.cost
-            text = " · ".join([money(cost), *reasons])
+            text = " · ".join([money(cost, self._is_estimated), *reasons])
             self.progress.update(self._task, advance=1 if new else -1, description=text)

@@ -19,7 +19,8 @@ from react_agent.serialising import dump
 NOT_RUN = "not_run"
 OUTPUT_SUFFIXES = (".jsonl", ".ndjson", ".csv")
 _RESULT_COLUMNS = ("output", "reason", "iterations", "elapsed", "cost", "correct", "run_id")
-_GRADER_COLUMNS = ("score", "grader_error")  # Each is there only if some row has a value for it.
+_OPTIONAL_COLUMNS = ("cost_estimated", "score", "grader_error")
+"""Each is there only if some row has a value for it."""
 
 
 class BatchResult:
@@ -37,7 +38,7 @@ class BatchResult:
         """Why the batch ended early: `budget`, `timeout`, `cancelled` or the provider's error."""
         self._table, self._rows = table, rows
         answers = [row.answer for row in rows if row.answer]
-        used = [n for n in _GRADER_COLUMNS if any(getattr(a, n) is not None for a in answers)]
+        used = [n for n in _OPTIONAL_COLUMNS if any(getattr(a, n) is not None for a in answers)]
         graded = any(row.expected is not None for row in rows) or any(
             answer.correct is not None for answer in answers
         )
@@ -132,6 +133,7 @@ def _summary(rows: Iterable[Mapping[str, Any]]) -> dict[str, Any]:
     reasons, points = Counter[str](), []
     totals = dict.fromkeys(("iterations", "elapsed", "cost"), 0.0)
     has_scores = cost_is_unknown = False
+    estimated = 0
     for row in rows:
         reasons[row["reason"]] += 1
         score, grade = _score(row), _grade(row)
@@ -139,6 +141,7 @@ def _summary(rows: Iterable[Mapping[str, Any]]) -> dict[str, Any]:
         if (point := grade if score is None else score) is not None:
             points.append(float(point))
         cost_is_unknown |= row["reason"] != NOT_RUN and row.get("cost") in (None, "")
+        estimated += str(row.get("cost_estimated")).lower() == "true"
         for name in totals:
             totals[name] += float(row.get(name) or 0)
     done = reasons.total() - reasons[NOT_RUN]
@@ -149,6 +152,7 @@ def _summary(rows: Iterable[Mapping[str, Any]]) -> dict[str, Any]:
         "average_iterations": totals["iterations"] / (done or 1),
         "average_elapsed": totals["elapsed"] / (done or 1),
         "total_cost": None if cost_is_unknown else round(totals["cost"], 9),
+        **({"estimated_rows": estimated} if estimated else {}),
         "accuracy": mean if set(points) <= {0, 1} else None,
         **({"average_score": mean} if has_scores else {}),
     }

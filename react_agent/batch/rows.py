@@ -66,6 +66,8 @@ class Answer:
     elapsed: float
     cost: float | None
     forced: bool
+    cost_estimated: bool | None = None
+    """True or `None`, so that a batch with no estimate has no such column."""
     correct: bool | None = None
     score: float | None = None
     grader_error: str | None = None
@@ -88,6 +90,8 @@ class Answer:
             iterations=record.iterations,
             elapsed=round(record.elapsed + (previous.elapsed if previous else 0), 3),
             cost=cost,
+            cost_estimated=record.usage.estimated
+            or (previous.cost_estimated if previous else None),
             forced=record.answer_source in (None, AnswerSource.FORCED),
         )
 

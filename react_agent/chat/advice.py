@@ -24,10 +24,11 @@ def spending(spent: Usage, limits: Limits) -> str:
         "max_tokens": spent.total_tokens,
         "max_calls": spent.model_calls + spent.tool_calls,
     }
+    cost = money(spent.known_cost, spent.estimated)
     if limits.max_cost is not None:
-        parts = [f"Spent {money(spent.known_cost)} of {cap_text('max_cost', limits.max_cost)}"]
+        parts = [f"Spent {cost} of {cap_text('max_cost', limits.max_cost)}"]
     else:
-        parts = ["Cost unknown" if spent.cost is None else f"Spent {money(spent.cost)}"]
+        parts = ["Cost unknown" if spent.cost is None else f"Spent {cost}"]
     if limits.max_tokens is None:
         parts.append(counted(spent.total_tokens, "token"))
     parts += [f"{used[n]:,} of {cap_text(n, cap)}" for n, cap in limits.caps.items() if n in used]

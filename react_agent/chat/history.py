@@ -9,7 +9,7 @@ from langchain_core.prompts import BasePromptTemplate
 from react_agent.chat.turns import Message, Turn
 from react_agent.errors import SetupError
 from react_agent.execution.executor import ReActExecutor
-from react_agent.execution.images import images_in
+from react_agent.execution.images import attachments_in
 from react_agent.execution.planning.agent import ReActAgent
 from react_agent.execution.planning.chat_history import earlier_turns
 from react_agent.execution.planning.folding import Block, History, size_of
@@ -87,9 +87,11 @@ def inputs_for(
     """The message and the history, under the names and in the form that the agent takes them."""
     agent, text = executor.agent, well_formed(as_text(message))
     if isinstance(agent, ReActAgent) or (template := _template_of(agent)) is None:
-        return {"input": message if images_in(message) else text, HISTORY[0]: history}
-    if images_in(message):
-        raise SetupError("This agent's prompt takes only text. To send images, use from_llm.")
+        return {"input": message if attachments_in(message) else text, HISTORY[0]: history}
+    if attachments_in(message):
+        raise SetupError(
+            "This agent's prompt takes only text. To send images or files, use from_llm."
+        )
     for name in variables_of(template).intersection(HISTORY):
         as_given = takes_messages(template, name)
         return {"input": text, name: history if as_given else get_buffer_string(history)}

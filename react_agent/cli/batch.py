@@ -139,7 +139,7 @@ def _print_summaries(summaries: dict[str, dict[str, Any]]) -> None:
         *([f"  {reason}", *(s["by_reason"].get(reason, 0) for s in columns)] for reason in reasons),
         ["iterations a row", *(f"{s['average_iterations']:.1f}" for s in columns)],
         ["seconds a row", *(f"{s['average_elapsed']:.1f}" for s in columns)],
-        ["cost", *(money(s["total_cost"]) for s in columns)],
+        ["cost", *(money(s["total_cost"], "estimated_rows" in s) for s in columns)],
         ["right", *("-" if s["accuracy"] is None else f"{s['accuracy']:.1%}" for s in columns)],
     ]
     if any("average_score" in summary for summary in columns):

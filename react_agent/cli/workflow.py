@@ -184,7 +184,8 @@ def _print_result(result: Any, *, json: bool) -> None:
         )
         return
     shown["nodes"] = ", ".join(f"{node} {state}" for node, state in result.nodes.items())
-    shown["used"] = f"{result.usage.total_tokens:,} tokens, {money(result.usage.cost)}"
+    used = result.usage
+    shown["used"] = f"{used.total_tokens:,} tokens, {money(used.cost, used.estimated)}"
     shown["next"] = _next_step(result)
     for name, value in shown.items():
         label = name.replace("_", " ").capitalize()

@@ -2,6 +2,7 @@
 
 from react_agent.execution.scope import Scope
 from react_agent.prompts.wording import Wording
+from react_agent.records import NO_USAGE
 
 _LAST_STEPS = 2.5
 """A limit is near when it leaves room for this many steps, and half of it or more is used."""
@@ -16,6 +17,7 @@ class EndNotice:
         self._scope, self._words = scope, words
         self._used_before = self._used(0)
         self._was_given = False
+        scope.meter.needed.gets_notices = True
 
     def after(self, iterations: int) -> list[str]:
         """The note, if any, to follow the observations of this many iterations."""
@@ -28,12 +30,16 @@ class EndNotice:
             "calls": remaining.calls,
         }
         used, before = self._used(iterations), self._used_before | {"steps": iterations - 1}
+        closing = self._scope.budget.closing
+        kept = closing.usage if closing else NO_USAGE
+        unspent = {"cost": float(kept.known_cost), "tokens": kept.total_tokens}
         near = []
         for name, amount in left.items():
             if amount is not None:
                 room, latest = float(amount), used[name] - before[name]
                 is_early = not self._was_given and room <= _LAST_SHARE * (used[name] + room)
-                if is_early or room <= min(_LAST_STEPS * latest, used[name]):
+                is_half_used = room + unspent.get(name, 0) <= used[name]
+                if is_half_used and (is_early or room <= _LAST_STEPS * latest):
                     near.append(self._words.say(f"{name}_left", amount=amount))
         self._used_before = used
         self._was_given |= bool(near)

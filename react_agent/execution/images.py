@@ -1,5 +1,6 @@
-"""Finds the images among LangChain's content blocks, so that they are sent as images."""
+"""Finds the images and files among LangChain's content blocks, so that they are sent as such."""
 
+import re
 from typing import Any
 
 from langchain_core.messages import BaseMessage, HumanMessage
@@ -7,6 +8,8 @@ from langchain_core.messages import BaseMessage, HumanMessage
 Block = dict[str, Any]
 
 _MEDIA = ("image", "image_url", "audio", "video", "file")
+_MARK = re.compile(rf"\n\[({'|'.join(_MEDIA)})\]")
+"""What stands for an attachment in a value's text."""
 _SOURCES = ("base64", "url", "file_id", "data", "source", "image_url", "file")
 
 
@@ -24,22 +27,21 @@ def media_blocks(value: Any) -> list[Block] | None:
     return [dict(block) for block in HumanMessage(items).content_blocks]
 
 
-def images_in(value: Any) -> list[Block]:
+def attachments_in(value: Any) -> list[Block]:
     if isinstance(value, str):
         return []
-    return [block for block in media_blocks(value) or () if block["type"] == "image"]
+    return [block for block in media_blocks(value) or () if block["type"] in _MEDIA]
 
 
-def with_images(text: str, images: list[Block]) -> Any:
-    """The content of a message: the text alone, or followed by the images."""
-    return [{"type": "text", "text": text}, *images] if images else text
+def with_attachments(text: str, attachments: list[Block]) -> Any:
+    """The content of a message: the text alone, or followed by the attachments."""
+    return [{"type": "text", "text": text}, *attachments] if attachments else text
 
 
 def with_text(value: Any, text: str) -> Any:
-    """The value's images, if it has any, with this text in place of its own."""
-    return (
-        with_images(text.replace("\n[image]", ""), images) if (images := images_in(value)) else text
-    )
+    """The value's attachments, if it has any, with this text in place of its own."""
+    attachments = attachments_in(value)
+    return with_attachments(_MARK.sub("", text), attachments) if attachments else text
 
 
 def is_text_block(item: Any) -> bool:

@@ -215,6 +215,7 @@ class Invocation:
             context=self.context,
             monitor=settings.monitor,
             run_id=run_id,
+            tags=manager.tags,
         )
         if self.bounds:
             scope.meter.pricer.bounds = self.bounds
@@ -247,7 +248,6 @@ class Invocation:
             "resumed_id": resumed.id if resumed else None,
             "kind": "continuation" if resumed else "agent",
             "model": agent.model.fixed_name if agent.model else None,
-            "tags": tuple(callbacks.manager.tags),
         }
         decider = Decider(run, agent.toolbox, durable.decisions if durable else {})
         try:

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import logging
+import re
 import sys
 import threading
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -20,6 +21,11 @@ from react_agent.runtime.effects import Call, Flow, Perform
 from react_agent.serialising import dump
 
 logger = logging.getLogger("react_agent")
+
+_STRUCTURAL_TAG = re.compile(
+    r"(seq:step|graph:step|retry:attempt|branch|condition):\d+$|branch:default$|map:key:|langsmith:"
+)
+"""LangChain and LangGraph give these to a runnable to say where it stands in a chain."""
 
 
 class Recorder:
@@ -38,9 +44,13 @@ class Recorder:
         budget: Budget,
         *,
         takes_nested: bool = False,
+        tags: Iterable[str] = (),
     ) -> None:
         self.id = run_id
         self.parent = parent
+        own = (tag for tag in tags if not _STRUCTURAL_TAG.match(tag))
+        self.tags: tuple[str, ...] = tuple(dict.fromkeys([*own, *(parent.tags if parent else ())]))
+        """Nested runs have them too, so that a tag's totals hold all that its runs spent."""
         self.add: Callable[[RunRecord], None] = monitor.add
         """Stores the record in its own monitor. A durable run replaces this with its own way."""
         self._monitor = monitor
@@ -169,4 +179,5 @@ def _outcome(record: RunRecord) -> dict[str, Any]:
         "output_tokens": usage.output_tokens,
         "total_tokens": usage.total_tokens,
         "cost": None if usage.cost is None else float(usage.cost),
+        "estimated": usage.estimated,
     }

@@ -176,6 +176,7 @@ class Scope:
             elapsed=self.clock.elapsed(),
             abandoned=tuple(self.abandoned),
             limits=limits,
+            tags=recorder.tags,
             **fields,
         )
         return redact_record(record)
@@ -223,6 +224,7 @@ def open_scope(
     monitor: TerminationMonitor | None = None,
     run_id: str | None = None,
     records_nested_runs: bool = False,
+    tags: Iterable[str] = (),
 ) -> Scope:
     """A scope with these limits, inside whatever work is around the caller.
 
@@ -233,7 +235,8 @@ def open_scope(
 
     `budgets` are further budgets to draw on, which outlive the scope, such as a conversation's.
     A `throttled` scope waits out rate limits, and makes at most `rate` model calls a minute.
-    A scope with a `monitor` has a record of its own, which `close` seals.
+    A scope with a `monitor` has a record of its own, which `close` seals. It has these `tags`
+    and those of the records above it.
     """
     parent, around = (parent, parent.cancellation) if parent else _find_parent(handlers)
     cancellation = around.child(limits.max_execution_time, cancel)
@@ -241,7 +244,9 @@ def open_scope(
     recorder = parent.recorder if parent else None
     if monitor is not None:
         run_id = run_id or str(uuid7())
-        recorder = Recorder(run_id, recorder, monitor, budget, takes_nested=records_nested_runs)
+        recorder = Recorder(
+            run_id, recorder, monitor, budget, takes_nested=records_nested_runs, tags=tags
+        )
     throttle = parent.throttle if parent else None
     if throttled:
         throttle = Throttle(rate, parent=throttle, clock=cancellation.clock)

@@ -66,7 +66,7 @@ class GuardedCall:
         self._around, self._token = around, PassiveToken()
         if around.context is not None and graph_in(target):
             rest["context"] = around.context
-        self._fields = {"input": state_text(given), "tags": tuple(config.get("tags") or ())}
+        self._fields = {"input": state_text(given)}
         self._fields |= take("record_fields") or {}
         self._outbox = Outbox(convert, is_async=is_async) if convert else None
         self._target = TargetCall(target, given, rest, self._outbox.put if self._outbox else None)
@@ -83,6 +83,7 @@ class GuardedCall:
             prices=settings.prices,
             monitor=settings.monitor,
             run_id=str(self._config["run_id"]),
+            tags=self._config.get("tags") or (),
         )
         run = Run(settings, scope, RunState(), is_async=self._is_async)
         watcher = RunWatcher(run, self._token)

@@ -13,11 +13,16 @@ SMALLEST_REPLY = 64
 """A call is not made unless its reply may have this many tokens."""
 _CLOSING_REPLY = 256
 _CLOSING_FRAMING = 88
+_CLOSING_ACCOUNT = 600  # For the request and the list of calls, which a tight cap leaves out.
 _SPENT_PER_CLOSING_TOKEN = 8
 _REPLY_MARGIN = 8  # A reply that reaches its limit exactly counts as cut off.
 _SPARE_INPUT_PER_TOKEN = 8
-NO_CAP_FITS = Decimal("Infinity")
-"""The cost cap that a run needs if one of its calls has no longest reply."""
+_NOTICE, _MOST_NOTICES = (
+    200,
+    3,
+)  # The bytes of a notice that a cap is near, and how many a run gets.
+NO_CAP_FITS = Decimal(10**9)
+"""Stands for the cost of a call that has no longest reply. A record cannot store infinity."""
 
 
 def closing_tokens(
@@ -36,7 +41,7 @@ def closing_tokens(
         earned = SMALLEST_REPLY + spent // _SPENT_PER_CLOSING_TOKEN
         answer = min(max(reply - thinking, earned), _CLOSING_REPLY)
     # The rest is for the closing instruction and the last observation, which can be shortened.
-    prompt = bound + reply + _CLOSING_FRAMING + 2 * answer
+    prompt = bound + reply + _CLOSING_FRAMING + 2 * answer + (0 if is_tight else _CLOSING_ACCOUNT)
     if is_tight and not spent:
         # The first bound is the prompt's size in bytes, and text has 3 or more bytes a token. So
         # the closing call repeats a third of it, and can use the two thirds that this call frees.
@@ -46,7 +51,7 @@ def closing_tokens(
 
 def closing_after(used: Usage, ceiling: int, thinking: int) -> tuple[int, int]:
     """The most tokens to keep for a closing call while the tools of a finished call run."""
-    prompt = used.total_tokens + _CLOSING_FRAMING + 2 * _CLOSING_REPLY
+    prompt = used.total_tokens + _CLOSING_FRAMING + _CLOSING_ACCOUNT + 2 * _CLOSING_REPLY
     return prompt, min(thinking + _CLOSING_REPLY, ceiling)
 
 
@@ -63,6 +68,16 @@ def second_attempt(quote: Quote, reply: int) -> Usage:
     return replace(quote.at_most(prompt, min(excess, thinking + _CLOSING_REPLY)), model_calls=0)
 
 
+def notice_tokens(room: Usage, spent: Usage) -> int:
+    """The input that notices of a near cap can add to a run, up to a call that needs this room.
+
+    They come once half of a cap is spent. Each is then in every call, and in the closing call too.
+    """
+    is_near = room.total_tokens <= spent.total_tokens or room.known_cost < spent.known_cost
+    notices = min(spent.model_calls, _MOST_NOTICES) if is_near else 0
+    return _NOTICE * (2 * notices + sum(range(notices)))
+
+
 def reply_limit_for(reply: int, ceiling: int, thinking: int = 0) -> int:
     """The lowest limit with which a call is made and a reply of this length is not cut off."""
     return min(max(reply + _REPLY_MARGIN, thinking + SMALLEST_REPLY), ceiling)
@@ -76,10 +91,12 @@ class RoomNeeded:
 
     def __init__(self, budget: Budget, parent: RoomNeeded | None) -> None:
         self.cost, self.tokens = Decimal(0), 0
+        self.gets_notices = False
+        """Whether the scope's model is told when a cap is near, which lengthens its prompts."""
         self._budget, self._parent = budget, parent
         self._unreported = NO_USAGE
         self._closing = NO_USAGE
-        """The most that the scope keeps for closing while its tools run."""
+        """The most that the scope keeps for closing while its tools run, with any notices."""
 
     @property
     def spent(self) -> Usage:
@@ -106,8 +123,12 @@ class RoomNeeded:
             beside = quote.at_most(*self.for_closing(quote, reply, ceiling))
             self._closing = quote.at_most(*closing_after(used, ceiling, request.reserved_output))
         else:
-            beside = second_attempt(quote, reply)
-        self._add(quote.with_reply(reply) + beside)
+            beside, self._closing = second_attempt(quote, reply), NO_USAGE
+        room = quote.with_reply(reply) + beside
+        if self.gets_notices and (notices := notice_tokens(room, self.spent)):
+            room += quote.at_most(notices, 0)
+            self._closing += quote.at_most(notices, 0)
+        self._add(room)
 
     def _add(self, room: Usage) -> None:
         """Note the room that a call needs, before it is charged."""

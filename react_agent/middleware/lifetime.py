@@ -58,7 +58,6 @@ class RunLifetime:
         conditions = () if host else filter(is_condition, graph.manager.handlers)
         settings = (host.settings if host else settings).joined(conditions)
         settings.name = settings.name or get_config()["metadata"].get("lc_agent_name")
-        self._tags = tuple(get_config().get("tags") or ())
         scope = open_scope(
             settings.limits,
             parent=host.scope if host else None,
@@ -68,6 +67,7 @@ class RunLifetime:
             context=context,
             monitor=settings.monitor,
             run_id=self.id,
+            tags=get_config().get("tags") or (),
         )
         assert scope.recorder is not None
         self._recorder, parent = scope.recorder, scope.recorder.parent
@@ -213,5 +213,5 @@ class RunLifetime:
         yield from self.run.record_error(error, **self._fields())
 
     def _fields(self) -> dict[str, Any]:
-        fields = {"input": self.question, "tags": self._tags, "resumed_id": self._resumed_id}
+        fields = {"input": self.question, "resumed_id": self._resumed_id}
         return fields | self._host.fields if self._host and not self._was_resumed else fields

@@ -26,12 +26,14 @@ from react_agent.monitoring.sql_rows import (
 )
 from react_agent.monitoring.store import GroupedTallies, timeline_period
 from react_agent.records import RunRecord, StepStatus
+from react_agent.serialising import dump
 from react_agent.storage.schema import documents, runs, steps, tags
 from react_agent.storage.storage import Storage
 
 _SECOND = 1_000_000
 _PAGE_SIZE = 500
 _MAX_ESTIMATED = 10_000  # Estimating a run's needs means loading all of its steps.
+_UNTIMED = dump({"replied_at": None})[1:-1]
 _FIND_ID = sa.select(runs.c.id).where(runs.c.id == sa.bindparam("id"))
 
 
@@ -138,9 +140,14 @@ class SqlStore:
                 tally.add_usage(n, int(used[0]), int(used[1]), used[2], unanswered=bool(unanswered))
             for tally, elapsed, n in rows([c.elapsed], count()):
                 tally.elapsed[elapsed] += n
-            for tally, cost, n in rows([c.cost], count()):
+            for tally, cost, n, estimated in rows(
+                [c.cost], count(), total(self._columns["estimated"])
+            ):
                 tally.add_cost(cost, n)
+                tally.estimated += int(estimated or 0)
             failed = (steps.c.run == c.number) & (steps.c.status == StepStatus.FAILED.value)
+            # As in `Tally.add_record`, a continuation's earlier steps are not counted again.
+            failed &= (c.kind != "continuation") | ~steps.c.document.contains(_UNTIMED)
             for tally, tool, n in rows([steps.c.tool], count(), within=source.join(steps, failed)):
                 if tool is not None:
                     tally.tool_failures[tool] += n

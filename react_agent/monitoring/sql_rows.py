@@ -32,6 +32,7 @@ def run_row(record: RunRecord) -> dict[str, Any]:
         "cost": None if cost is None else binned(cost),
         "needed_time": record.needs and binned(record.needs.time),
         "needed_cost": None if cost is None else record.needs and binned(record.needs.cost),
+        "estimated": flag(record.usage.estimated),
         "own_cost": own_cost(record),
         "own_input_tokens": own.input_tokens,
         "own_output_tokens": own.output_tokens,

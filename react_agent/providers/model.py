@@ -62,6 +62,7 @@ class Model:
         """True if that is unknown, since a provider's rejection of an image is recovered from."""
         self.takes_images_from_tools = self.takes_images and provider.takes_images_from_tools
         """Whether an image may stand in a tool message, and not only in a user's."""
+        self.takes_pdfs: bool = self.is_chat and profile.get("pdf_inputs", False)
         models = list(_models_in(runnable))
         self.is_retried = _is_retried(runnable)
         """Whether it has `with_retry`, which applies to `invoke` and not to `stream`."""

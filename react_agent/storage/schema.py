@@ -32,6 +32,7 @@ runs = sa.Table(
     sa.Column("name", sa.Text),
     sa.Column("needed_time", sa.Double),  # Rounded too, and NULL if the record has no `needs`.
     sa.Column("needed_cost", sa.Double),
+    sa.Column("estimated", sa.SmallInteger),
 )
 
 # Each record as JSON, except for its steps, which have their own table.

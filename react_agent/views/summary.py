@@ -24,8 +24,11 @@ class Figure(NamedTuple):
 def headline_figures(summary: dict[str, Any]) -> list[Figure]:
     unanswered, unpriced = summary["unanswered"], summary["unpriced_runs"]
     at_least = "at least " if unpriced else ""
-    wasted = f", for {at_least}{money(unanswered['cost'])}" if unanswered["cost"] else ""
-    cost_label = f"({counted(unpriced, 'run')} unpriced)" if unpriced else "spent"
+    lost = money(unanswered["cost"], bool(summary["estimated_runs"]))
+    wasted = f", for {at_least}{lost}" if unanswered["cost"] else ""
+    doubts = {"unpriced": unpriced, "estimated": summary["estimated_runs"]}
+    notes = ", ".join(f"{counted(runs, 'run')} {doubt}" for doubt, runs in doubts.items() if runs)
+    cost_label = f"({notes})" if notes else "spent"
     shown = [
         Figure(f"{summary['total_runs']:,}", "run" if summary["total_runs"] == 1 else "runs", ""),
         Figure(percent(summary["stopped_early"]), "stopped early", "stopped"),
@@ -60,11 +63,14 @@ def print_summary(console: Console, summary: dict[str, Any]) -> None:
     shares = summary["shares"]
     reasons = ((r, f"{runs:,}", percent(shares[r])) for r, runs in summary["by_reason"].items())
     print_table(console, ("Reason", "Runs", "Share"), reasons)
-    percentiles = summary["percentiles"]
+    percentiles, about = summary["percentiles"], summary["estimated_runs"] > 0
     print_table(
         console,
         ("Per run", *percentiles["cost"]),
-        ((name, *(measured(name, v) for v in row.values())) for name, row in percentiles.items()),
+        (
+            (name, *(measured(name, v, about) for v in row.values()))
+            for name, row in percentiles.items()
+        ),
     )
     print_table(console, ("Tool", "Failures"), summary["tool_failures"].items())
     print_groups(console, summary.get("groups", {}))

@@ -31,28 +31,30 @@ def call_text(tool: str, tool_input: Any) -> str:
     return f"{plain(tool)}({plain(tool_input or '')})"
 
 
-def money(cost: Decimal | float | None) -> str:
+def money(cost: Decimal | float | None, estimated: bool = False) -> str:
+    """Format dollars. A `~` marks an amount of which the provider did not report all."""
     if cost is None:
         return "cost unknown"
-    if not 0 < cost < 1:
-        return f"${cost:,.2f}"
-    # Four decimal places, or as many more as two significant digits need.
-    return f"${cost:.{max(4, 1 - math.floor(math.log10(cost)))}f}"
+    # Under a dollar, four decimal places, or as many more as two significant digits need.
+    places = max(4, 1 - math.floor(math.log10(cost))) if 0 < cost < 1 else 2
+    return f"{'~' if estimated and cost else ''}${cost:,.{places}f}"
 
 
 def summary_cost(summary: dict[str, Any], key: str = "total_cost") -> str:
     """Format a summary's total or mean cost, which is a lower bound if some runs were unpriced."""
-    cost = summary[key]
+    cost, estimated = summary[key], bool(summary["estimated_runs"])
     if not summary["unpriced_runs"]:
-        return money(cost)
-    return f"at least {money(cost)}" if cost else money(None)
+        return money(cost, estimated)
+    return f"at least {money(cost, estimated)}" if cost else money(None)
 
 
-def measured(measure: str, value: float | None) -> str:
+def measured(measure: str, value: float | None, estimated: bool = False) -> str:
     """Format a value of `iterations`, `elapsed` or `cost` with its unit."""
     if value is None:
         return "-"
-    return money(value) if measure == "cost" else f"{value:g}{' s' * (measure == 'elapsed')}"
+    if measure == "cost":
+        return money(value, estimated)
+    return f"{value:g}{' s' * (measure == 'elapsed')}"
 
 
 def percent(share: float) -> str:
@@ -75,5 +77,5 @@ def facts(record: RunRecord) -> list[str]:
         counted(record.iterations, "round" if record.kind in _LOOPS else "iteration"),
         f"{record.elapsed:.1f} s",
         about + counted(usage.total_tokens, "token"),
-        (about if usage.cost else "") + money(usage.cost),
+        money(usage.cost, usage.estimated),
     ]

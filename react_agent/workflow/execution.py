@@ -69,6 +69,7 @@ class WorkflowExecution:
             stage_timeout=limits.stage_timeout,
             parent=open_scope(cancel=cancel),
             cancel=journal.guard,
+            tags=(f"workflow:{workflow.definition.name}",),
             context=context,
         )
         self._graph = workflow.graph.copy({"checkpointer": journal.saver})
@@ -160,8 +161,7 @@ class WorkflowExecution:
         final = final_draft(self._workflow.definition, state, reached_end=reached_end)
         stop = stop or Stop(**state["stop"] or {"reason": StopReason.FINAL_ANSWER})
         question = as_text(state["inputs"].get("input", state["inputs"]))
-        tags = (f"workflow:{self._workflow.definition.name}",)
-        fields = record_fields(rounds, final["output"]) | {"input": question, "tags": tags}
+        fields = record_fields(rounds, final["output"]) | {"input": question}
         if self.status.was_retried:  # This record then replaces that of the failure.
             fields["resumed_id"] = self.status.id
         record = result_of(self.runner.scope.close(stop, is_async=False, kind="workflow", **fields))

@@ -152,6 +152,7 @@ class _ReviewRun:
             stage_timeout=config.stage_timeout,
             cancel=cancel,
             context=context,
+            tags=loop._tags,
         )
         self._phase: Phase = "initial"
         self._drafts: list[str] = []
@@ -218,7 +219,7 @@ class _ReviewRun:
     def _fields(self) -> dict[str, Any]:
         best = self._rules.best(self._rounds)
         text = best.output if best else next(iter(self._drafts), None)
-        fields = {"kind": "review_loop", "input": as_text(self._task), "tags": self._loop._tags}
+        fields = {"kind": "review_loop", "input": as_text(self._task)}
         return fields | record_fields(self._rounds, text)
 
     def _add_draft(self, stage: str, given: dict[str, Any]) -> Flow[None]:

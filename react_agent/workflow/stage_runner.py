@@ -48,6 +48,7 @@ class StageRunner:
         cancel: CancelToken | None = None,
         context: Any = None,
         parent: Scope | None = None,
+        tags: tuple[str, ...] = (),
     ) -> None:
         remember_secrets()
         self.scope = open_scope(
@@ -59,6 +60,7 @@ class StageRunner:
             monitor=monitor,
             run_id=run_id,
             records_nested_runs=True,
+            tags=tags,
         )
         self.callback = ScopeCallback(self.scope)
         """Meters the model calls that a stage makes outside a `ReActExecutor`."""

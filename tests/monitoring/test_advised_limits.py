@@ -1,6 +1,7 @@
 """Sets each advised limit, and runs the same runs again against the billing server."""
 
 import random
+import re
 import shlex
 from dataclasses import replace
 from decimal import Decimal
@@ -11,6 +12,7 @@ from langchain.agents import create_agent
 from react_agent import (
     CallBasedTermination,
     CostBasedTermination,
+    Price,
     RunRecord,
     TerminationMiddleware,
     TerminationMonitor,
@@ -92,6 +94,64 @@ def test_the_advised_cap_is_enough_for_each_run_alone(server, kind):
         assert ("It is an estimate" in curve.advice) == (kind == "older")
 
 
+def random_tree(server, rng):
+    """A function that builds an agent whose tools call models and agents, to a depth of two."""
+    model, chance = server.model(), rng.random
+    inner = model.bind(max_tokens=rng.choice([400, 900])) if chance() < 0.8 else model
+
+    def builder(depth):
+        kind, method = rng.choice([own, own_native, stock]), rng.choice(["force", "generate"])
+        below = builder(depth - 1) if depth else None
+
+        def ask_model(text: str) -> str:
+            """Ask a model."""
+            return inner.invoke("NESTED").text[-5:] + " #step"
+
+        def ask_agent(text: str) -> str:
+            """Ask another agent."""
+            task = {"input": f"Task 0{len(text) % 3}"}
+            return (below().invoke(task)["output"][:20] if below else "None") + " #step"
+
+        tools = [echo, ask_model, ask_agent]
+        return lambda **options: kind(model, tools, early_stopping_method=method, **options)
+
+    return builder(2)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_the_advised_cap_keeps_the_runs_that_it_names(server, seed):
+    rng = random.Random(seed)
+    server.script = seeded(
+        tools=rng.choices(["echo", "ask_model", "ask_agent"], k=3), usage=seed > 0
+    )
+    server.bytes_per_token = rng.choice([1, 3, 4])
+    build = random_tree(server, rng)
+    agent = build()
+    first = run_all(agent)
+    curve = agent.monitor.limit_curve("max_cost", keep=rng.choice([0.5, 0.75, 1]))
+    named = [run for run in first if run.finished and run.needs.cost <= curve.recommended]
+    assert len(named) >= int(re.search(r"enough for (\d+)", curve.advice)[1]) >= 2
+    for run in named:
+        # Each run's own need is no more than the advised cap, and so is the harder test.
+        for cap in (curve.recommended, run.needs.cost):
+            server.requests.clear()  # The ids of calls count up, and must not get longer.
+            again = build(termination=CostBasedTermination(cap)).invoke({"input": run.input}).record
+            assert (again.reason, again.output) == ("final_answer", run.output)
+            assert [s.observation for s in again.steps] == [s.observation for s in run.steps]
+
+
+def test_no_cap_is_advised_for_a_run_that_any_cap_would_stop(server, monitor):
+    def ask(text: str) -> str:
+        """Ask a model that has no longest reply."""
+        return server.model("mine").invoke(text).text
+
+    server.script = [action("ask", "a"), "Inner", answer("Done")]
+    own(server.model(), [ask], prices={"mine": Price(1, 1)}, monitor=monitor).invoke("Why?")
+    curve = monitor.limit_curve("max_cost")
+    assert (curve.recommended, len(list(monitor.runs()))) == (None, 1)
+    assert "1 run that any cap would stop" in curve.advice
+
+
 @pytest.mark.parametrize("max_tokens", [None, 50])
 def test_the_advised_cap_is_enough_for_the_middleware_and_not_far_more(server, max_tokens):
     def run(**options):
@@ -135,14 +195,14 @@ def test_a_run_under_a_tight_cap_still_closes(server, build):
 @pytest.mark.parametrize("measure", ["cost", "tokens", "calls"])
 def test_replay_stops_the_runs_that_a_live_cap_stops(server, share, measure):
     server.script, model = seeded(), server.model()
-    agent = own(model, [echo])
+    agent = own(model, [echo], warn_near_limit=False)  # Replay allows for the most notices.
     longest = run_all(agent)[-1]
     condition = {
         "cost": CostBasedTermination(longest.needs.cost * Decimal(str(share))),
         "tokens": TokenBasedTermination(int(longest.steps[-1].needed_tokens * share)),
         "calls": CallBasedTermination(int(8 * share)),
     }[measure]
-    live = run_all(own(model, [echo], termination=condition))
+    live = run_all(own(model, [echo], termination=condition, warn_near_limit=False))
     replayed = [agent.monitor.get(run.id).input for run in agent.monitor.replay(condition).stopped]
     assert replayed == [run.input for run in live if not run.finished]
     assert (longest.input in replayed) == (share < 1)

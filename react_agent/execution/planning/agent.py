@@ -103,6 +103,7 @@ class ReActAgent(BaseMultiActionAgent):
             bool(model.bound.get("tools") or self.parser.tool_index.names),
             model.takes_images,
             model.takes_images_from_tools,
+            model.takes_pdfs,
         )
 
     def transcript(

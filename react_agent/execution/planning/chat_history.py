@@ -9,7 +9,7 @@ from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, convert_to_messages
 
-from react_agent.execution.images import with_images
+from react_agent.execution.images import with_attachments
 from react_agent.execution.planning.messages import MessageWriter, join_user_turns
 from react_agent.execution.text import as_text
 
@@ -86,4 +86,4 @@ def _orphan_result(message: BaseMessage, writer: MessageWriter) -> HumanMessage:
     text = writer.words.say(
         "earlier_result", result=f"{message.name}: {text}" if message.name else text
     )
-    return HumanMessage(with_images(text, images))
+    return HumanMessage(with_attachments(text, images))

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from langchain_core.messages import BaseMessage
 
-from react_agent.execution.images import images_in
+from react_agent.execution.images import attachments_in
 from react_agent.execution.planning.messages import join_user_turns
 from react_agent.execution.state import Pair
 from react_agent.execution.text import as_text
@@ -166,7 +166,7 @@ def size_of(messages: Sequence[BaseMessage]) -> int:
     size = _BYTES_PER_MESSAGE * len(messages)
     for message in messages:
         content = message.content
-        if not isinstance(content, str) and (images := images_in(content)):
+        if not isinstance(content, str) and (images := attachments_in(content)):
             content, size = message.text, size + len(images) * _BYTES_PER_IMAGE
         text = f"{content}{vars(message).get('tool_calls') or ''}"
         size += _bytes(text)

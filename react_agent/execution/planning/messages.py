@@ -6,7 +6,7 @@ from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMessage
 
-from react_agent.execution.images import Block, images_in, with_images
+from react_agent.execution.images import Block, attachments_in, with_attachments
 from react_agent.execution.state import Pair
 from react_agent.execution.text import as_text
 from react_agent.prompts.wording import Wording
@@ -19,11 +19,12 @@ class MessageWriter:
     has_tools: bool
     takes_images: bool
     takes_images_from_tools: bool
+    takes_pdfs: bool
 
     def question(self, value: Any) -> HumanMessage:
-        text, images = self.split(value)
+        text, images = self.split(value, from_user=True)
         text = text if self.native else self.words.say("question", input=text)
-        return HumanMessage(with_images(text, images))
+        return HumanMessage(with_attachments(text, images))
 
     def steps(
         self, pairs: Sequence[Pair], limit: int | None = None, reply: AIMessage | None = None
@@ -50,7 +51,7 @@ class MessageWriter:
             text, images = self.split(value, limit)
             lines.append(self.words.say("observation", observation=text))
             all_images += images
-        return HumanMessage(with_images("\n".join(lines), all_images))
+        return HumanMessage(with_attachments("\n".join(lines), all_images))
 
     def tool_results(
         self, ids: Sequence[str], values: Sequence[Any], limit: int | None = None
@@ -62,19 +63,32 @@ class MessageWriter:
             text, images = self.split(value, limit)
             if images and not self.takes_images_from_tools:
                 held_over, images = held_over + images, []
-            messages.append(ToolMessage(with_images(text, images), tool_call_id=call_id))
+            messages.append(ToolMessage(with_attachments(text, images), tool_call_id=call_id))
         if held_over:
-            messages.append(HumanMessage(with_images(self.words.say("tool_images"), held_over)))
+            messages.append(
+                HumanMessage(with_attachments(self.words.say("tool_images"), held_over))
+            )
         return messages
 
-    def split(self, value: Any, limit: int | None = None) -> tuple[str, list[Block]]:
-        """A value's text, and those of its images that the model can be sent."""
-        text, images = as_text(value), images_in(value)
+    def split(
+        self, value: Any, limit: int | None = None, *, from_user: bool = False
+    ) -> tuple[str, list[Block]]:
+        """A value's text, and those of its attachments that the model is sent.
+
+        A user's files are always sent, so that a provider that cannot take one says so. A tool's
+        must not end the run, so it is sent only if the model is known to take it.
+        """
+        text, attachments = as_text(value), attachments_in(value)
         if limit:
             text = self.words.cut(text, limit)
-        if images and not self.takes_images:
-            return f"{text}\n{self.words.say('no_images')}", []
-        return text, images
+        if not self.takes_images and any(one["type"] == "image" for one in attachments):
+            text = f"{text}\n{self.words.say('no_images')}"
+        return text, [one for one in attachments if self._is_sent(one, from_user)]
+
+    def _is_sent(self, attachment: Block, from_user: bool) -> bool:
+        if attachment["type"] == "image":
+            return self.takes_images
+        return from_user or (self.takes_pdfs and attachment.get("mime_type") == "application/pdf")
 
 
 def join_user_turns(messages: Sequence[BaseMessage]) -> list[BaseMessage]:
@@ -83,7 +97,7 @@ def join_user_turns(messages: Sequence[BaseMessage]) -> list[BaseMessage]:
     for message in messages:
         if joined and message.type == joined[-1].type == "human":
             first, second = joined.pop(), message
-            images = images_in(first) + images_in(second)
-            message = HumanMessage(with_images(f"{first.text}\n\n{second.text}", images))
+            images = attachments_in(first) + attachments_in(second)
+            message = HumanMessage(with_attachments(f"{first.text}\n\n{second.text}", images))
         joined.append(message)
     return joined

@@ -13,7 +13,7 @@ from langchain_core.messages import (
     get_buffer_string,
 )
 
-from react_agent.execution.images import images_in, with_images
+from react_agent.execution.images import attachments_in, with_attachments
 from react_agent.execution.planning.chat_history import earlier_turns
 from react_agent.execution.planning.folding import BYTES_PER_TOKEN, Block, History, size_of
 from react_agent.execution.planning.messages import MessageWriter, join_user_turns
@@ -152,8 +152,8 @@ class Transcript:
         values = dict(self._inputs)
         question = self._inputs.get("input")
         images: list[Any] = []
-        if "input" in prompt.variables and images_in(question):
-            values["input"], images = self._writer.split(question)
+        if "input" in prompt.variables and attachments_in(question):
+            values["input"], images = self._writer.split(question, from_user=True)
         for name in prompt.variables.intersection(HISTORY):
             values[name] = (
                 turns if takes_messages(prompt.template, name) else get_buffer_string(turns)
@@ -173,7 +173,7 @@ class Transcript:
             opening.append(self._writer.question(question))
         asked = max(n for n, message in enumerate(opening) if n == 0 or message.type == "human")
         if images:
-            opening[asked] = HumanMessage(with_images(opening[asked].text, images))
+            opening[asked] = HumanMessage(with_attachments(opening[asked].text, images))
         opening[asked : asked + 1] = turns[:-1] + join_user_turns([*turns[-1:], opening[asked]])
         return [*(_with_text(opening, step_summary) if step_summary else opening), *steps]
 

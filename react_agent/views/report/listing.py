@@ -119,6 +119,7 @@ def _step_fields(step: Step) -> dict[str, Any]:
         "confidence": _number(step.confidence),
         "tokens": step.usage.total_tokens,
         "cost": _number(step.usage.cost),
+        "estimated": step.usage.estimated or None,
         "repliedAt": _number(step.replied_at),
         "returnedAt": _number(step.returned_at),
         "elapsed": _number(step.elapsed),

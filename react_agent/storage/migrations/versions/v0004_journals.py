@@ -48,3 +48,8 @@ def upgrade() -> None:
     )
     for table in ("durable_runs", "durable_entries", "batch_rows", "batches"):
         op.drop_table(f"react_agent_{table}")
+    op.add_column("react_agent_runs", sa.Column("estimated", sa.SmallInteger))
+    op.execute(
+        "UPDATE react_agent_runs SET estimated = 1 WHERE number IN "
+        """(SELECT run FROM react_agent_documents WHERE document LIKE '%"estimated": true%')"""
+    )

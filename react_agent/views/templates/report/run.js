@@ -101,7 +101,7 @@ function stepsView(run, pattern) {
       ["Traceback", step.traceback, "code"],
       ["Note", step.note],
       ["Confidence", step.confidence?.toString()],
-      ["Used", step.tokens && joined(counted(step.tokens, "token"), money(step.cost))],
+      ["Used", step.tokens && joined(counted(step.tokens, "token"), costOf(step))],
     ];
     return element("div", { class: "step" }, fieldList(entries, pattern));
   });
