@@ -80,13 +80,16 @@ class Jobs:
         """What a run under limits gave its caller, and after how many seconds."""
         run = self.library.guarded(Trial(**trial))
 
+        async def outcome() -> dict[str, Any]:
+            try:
+                return asdict(await run())
+            except Exception as error:
+                return asdict(Outcome(str(error), raised=type(error).__name__))
+
         async def measure() -> dict[str, Any]:
             started = time.perf_counter()
-            try:
-                outcome = await run()
-            except Exception as error:
-                outcome = Outcome(str(error), raised=type(error).__name__)
-            return {**asdict(outcome), "seconds": time.perf_counter() - started}
+            outcomes = await asyncio.gather(*(outcome() for _ in range(trial.get("runs", 1))))
+            return {"outcomes": outcomes, "seconds": time.perf_counter() - started}
 
         return self.loop.run_until_complete(measure())
 

@@ -97,6 +97,12 @@ CONTENDERS = [
         "pydantic-ai", "pydantic_ai", ("pydantic-ai-slim[openai]",), "from pydantic_ai import Agent"
     ),
     Contender(
+        "pydantic-ai-harness",
+        "harness",
+        ("pydantic-ai-harness", "pydantic-ai-slim[openai]"),
+        "from pydantic_ai_harness import WrapUpAtLimits",
+    ),
+    Contender(
         "openai-agents", "openai_agents", ("openai-agents",), "from agents import Agent, Runner"
     ),
     Contender(

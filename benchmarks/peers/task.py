@@ -12,6 +12,9 @@ MODEL, API_KEY = "gpt-4o", "test-key-123456"
 TOKENS_IN, TOKENS_OUT = 20, 10
 SECONDS, DOLLARS = 3600, 1000
 """The limits of the speed measures, which are checked at every step and never reached."""
+SHARE = 0.4
+"""The part of a cap that a sub-agent gets, where a library can give it one."""
+JUMP_KEY = "long"
 _MARK = "Next key: "
 
 
@@ -71,6 +74,12 @@ class Trial:
     seconds: float | None = None
     dollars: float | None = None
     stall: float = 0.0
+    jump: int = 0
+    """The tokens of the result under `JUMP_KEY`."""
+    runs: int = 1
+    """How many run at once, and share `dollars`."""
+    delegates: bool = False
+    """Whether the agent has only the tool `research(input)`, which runs the usual agent."""
 
     def tool(self) -> Callable[[str], str]:
         def lookup(key: str) -> str:
@@ -80,7 +89,7 @@ class Trial:
                 key: The key to look up.
             """
             time.sleep(self.stall)
-            return f"Nothing under {key}."
+            return "word" * self.jump if key == JUMP_KEY else f"Nothing under {key}."
 
         return lookup
 

@@ -5,6 +5,7 @@ from typing import Any
 from langchain.agents import create_agent
 
 from benchmarks.peers.contenders.langchain_model import Scripted, served
+from benchmarks.peers.contenders.ours import as_researcher, cap_of
 from benchmarks.peers.task import (
     DOLLARS,
     QUESTION,
@@ -16,7 +17,7 @@ from benchmarks.peers.task import (
     Script,
     Trial,
 )
-from react_agent import CostBasedTermination, TerminationMiddleware
+from react_agent import CostBasedTermination, TerminationMiddleware, guard
 
 SETTINGS = {
     "time": "`max_execution_time`",
@@ -48,12 +49,14 @@ def async_runner(script: Script) -> AsyncRun:
 
 
 def guarded(trial: Trial) -> GuardedRun:
+    model, tools = served(trial), [trial.tool()]
+    if trial.delegates:
+        researcher = create_agent(model, tools, middleware=[TerminationMiddleware()])
+        tools = [as_researcher(guard(researcher))]
     limits = TerminationMiddleware(
-        max_iterations=trial.max_steps,
-        max_execution_time=trial.seconds,
-        termination=CostBasedTermination(trial.dollars) if trial.dollars else None,
+        max_iterations=trial.max_steps, max_execution_time=trial.seconds, termination=cap_of(trial)
     )
-    agent = create_agent(served(trial), [trial.tool()], middleware=[limits])
+    agent = create_agent(model, tools, middleware=[limits])
 
     async def run() -> Outcome:
         result = await agent.ainvoke(_INPUT)

@@ -4,13 +4,14 @@ from pathlib import Path
 from tempfile import TemporaryDirectory, mkdtemp
 from typing import Any
 
-from langchain_core.tools import tool
+from langchain_core.tools import BaseTool, tool
 
 from benchmarks.peers.contenders.langchain_model import Scripted, config_with, served
 from benchmarks.peers.task import (
     DOLLARS,
     QUESTION,
     SECONDS,
+    SHARE,
     AsyncRun,
     GuardedRun,
     Outcome,
@@ -61,14 +62,22 @@ def chatter(script: Script, **options: Any) -> Run:
     return lambda: chat.send(QUESTION)["output"]
 
 
+def cap_of(trial: Trial) -> Any:
+    if trial.runs > 1:
+        return TerminationMonitor().budget("shared", max_cost=trial.dollars)
+    return CostBasedTermination(trial.dollars) if trial.dollars else None
+
+
+def as_researcher(agent: Any) -> BaseTool:
+    return agent.as_tool(name="research", description="Have a researcher do a task.", share=SHARE)
+
+
 def guarded(trial: Trial) -> GuardedRun:
-    agent = ReActExecutor.from_llm(
-        served(trial),
-        [tool(trial.tool())],
-        max_iterations=trial.max_steps,
-        max_execution_time=trial.seconds,
-        termination=[CostBasedTermination(max_cost=trial.dollars)] if trial.dollars else [],
-    )
+    model, tools = served(trial), [tool(trial.tool())]
+    limits = {"max_iterations": trial.max_steps, "max_execution_time": trial.seconds}
+    if trial.delegates:
+        tools = [as_researcher(ReActExecutor.from_llm(model, tools, **limits))]
+    agent = ReActExecutor.from_llm(model, tools, termination=cap_of(trial), **limits)
 
     async def run() -> Outcome:
         result = await agent.ainvoke({"input": QUESTION})
