@@ -56,6 +56,7 @@ from react_agent.runtime.effects import Call, Flow, Perform, T, Timer
 from react_agent.runtime.outbox import Outbox
 from react_agent.termination.caps import MaxIterationsCallback, TimeoutCallback
 from react_agent.termination.confidence import confidence_source
+from react_agent.termination.content import ContentBasedTermination
 from react_agent.termination.halt import Halt
 from react_agent.termination.limits import check_limit
 from react_agent.termination.repetition import RepetitionTermination
@@ -249,6 +250,17 @@ class Run:
 
     def check_conditions(self) -> Stop | None:
         return self._ask(self._condition.check, self._progress())
+
+    def must_withhold(self, answer: Reply) -> bool:
+        """Whether a content condition flags it. A model that gives up is quoted, if need be."""
+        assert answer.finish is not None
+        text = answer_text(answer.finish.return_values)
+        return any(
+            leaf.check(Progress(reply=text, answer=text))
+            for leaf in self._condition.leaves()
+            if isinstance(leaf, ContentBasedTermination)
+            and (self.settings.fallback is not None or not leaf.uses_defaults)
+        )
 
     def raise_if_unpriced(self, error: BaseException | None) -> None:
         """A model with no price under a cost cap is a fault of the set-up, and no stop."""

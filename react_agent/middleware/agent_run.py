@@ -12,7 +12,7 @@ from langgraph.config import get_config
 from langgraph.errors import GraphInterrupt
 
 from react_agent.execution.judge import feedback
-from react_agent.execution.loop import close_stopped_run
+from react_agent.execution.loop import answered_by_model, close_stopped_run
 from react_agent.execution.run import Ending
 from react_agent.execution.state import Advice, unusable_action
 from react_agent.execution.text import as_text
@@ -141,11 +141,13 @@ class AgentRun:
             reply = yield from planner.plan()
             stop = run.add_reply(reply)
             if reply.finish is not None:
-                source = AnswerSource.MODEL
                 if planner.has_failed:
-                    stop = Stop(StopReason.MODEL_ERROR, {"error": reply.text})
-                    source = AnswerSource.FORCED
-                self.lifetime.ending = Ending(stop or _ANSWERED, reply, source)
+                    failed = Stop(StopReason.MODEL_ERROR, {"error": reply.text})
+                    self.lifetime.ending = Ending(failed, reply, AnswerSource.FORCED)
+                    return self._response_without_calls()
+                self.lifetime.ending = answered_by_model(run, planner, reply, stop)
+                if run.closing:  # The answer is withheld.
+                    return (yield from self._answer([]))
                 return self._response_without_calls()
             if stop:
                 if reply.actions and not reply.truncated:

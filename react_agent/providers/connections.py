@@ -6,13 +6,13 @@ requests made outside such a call. A private copy of the client would not do: a 
 or an opaque agent sends its requests through the shared one.
 """
 
+import json
 import math
 import socket
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 from react_agent.forking import fork_safe_lock
@@ -28,6 +28,7 @@ _LONGEST_TIMEOUT = 1e6  # Sockets refuse an infinite timeout.
 
 _calls_in_progress: Counter[int] = Counter()
 """How many calls need the hooks, by the `id` of the HTTP client."""
+_installed: dict[int, "_HttpxHooks | _BotoHooks"] = {}
 _lock = fork_safe_lock()  # Reentrant, because garbage collection can end an abandoned coroutine.
 
 
@@ -85,15 +86,16 @@ class ConnectionGuard:
             for client_id, hooks in self._hooks.items():
                 _calls_in_progress[client_id] += 1
                 if _calls_in_progress[client_id] == 1:
+                    _installed[client_id] = hooks
                     hooks.install()
 
     def __exit__(self, *exception: object) -> None:
         with _lock:
-            for client_id, hooks in self._hooks.items():
+            for client_id in self._hooks:
                 _calls_in_progress[client_id] -= 1
                 if not _calls_in_progress[client_id]:
                     del _calls_in_progress[client_id]
-                    hooks.remove()
+                    _installed.pop(client_id).remove()
 
     def wrap(self, function: Callable[[], Any], *, is_async: bool) -> Callable[[], Any]:
         """Guard `function` for as long as it runs, which is longer than its run if abandoned."""
@@ -113,16 +115,40 @@ class ConnectionGuard:
 
 def _hooks_for(model: Any) -> Iterable[_HttpxHooks | _BotoHooks]:
     """An async client needs fewer hooks, because cancelling its task closes the connection."""
-    client, async_client = provider_of(model).http_clients(model)
-    on_response = partial(_on_response, account_of(model))
+    provider, account = provider_of(model), account_of(model)
+    client, async_client = provider.http_clients(model)
+
+    def on_request(request: Any) -> None:
+        _add_fields(request, provider.unsendable_fields)
+        _limit_to_deadline(request)
+
+    def on_response(response: Any) -> None:
+        _share_retry_after(account, response)
+        _forbid_retry(response)
+        _close_when_abandoned(response)
+
+    async def on_async_request(request: Any) -> None:
+        _add_fields(request, provider.unsendable_fields)
+
+    async def on_async_response(response: Any) -> None:
+        _share_retry_after(account, response)
+        _forbid_retry(response)
+
     if hasattr(client, "event_hooks"):
-        yield _HttpxHooks(client, {"request": _limit_to_deadline, "response": on_response})
+        yield _HttpxHooks(client, {"request": on_request, "response": on_response})
     elif hasattr(getattr(client, "meta", None), "events"):
         yield _BotoHooks(client)
     if hasattr(async_client, "event_hooks"):
         yield _HttpxHooks(
-            async_client, {"response": partial(_on_async_response, account_of(model))}
+            async_client, {"request": on_async_request, "response": on_async_response}
         )
+
+
+def _add_fields(request: Any, fields: Mapping[str, Any]) -> None:
+    if fields and current_meter.get() and request.method == "POST":
+        body = json.dumps({**fields, **json.loads(request.content)}).encode()
+        request.stream = type(request.stream)(body)
+        request.headers["Content-Length"] = str(len(body))
 
 
 def _seconds_left() -> float:
@@ -153,17 +179,6 @@ def _forbid_boto_retry(**_: Any) -> bool | None:
     """botocore goes by the first answer that is not `None`."""
     meter = current_meter.get()
     return False if meter is not None and (meter.budget.caps or meter.is_throttled) else None
-
-
-def _on_response(account: Hashable, response: Any) -> None:
-    _share_retry_after(account, response)
-    _forbid_retry(response)
-    _close_when_abandoned(response)
-
-
-async def _on_async_response(account: Hashable, response: Any) -> None:
-    _share_retry_after(account, response)
-    _forbid_retry(response)
 
 
 def _share_retry_after(account: Hashable, response: Any) -> None:

@@ -55,6 +55,8 @@ class Provider:
     always_streams = False
     caches_unasked = True
     """Whether the provider may charge for writing a cache that the request does not ask for."""
+    unsendable_fields: ClassVar[Settings] = {}
+    """What each request's body must have, but the client has no way to send."""
     takes_logprobs = True
     takes_images_from_tools = False
     needs_tools_for_history = False
@@ -250,12 +252,16 @@ class Ollama(Provider):
     classes = (("langchain_ollama", "ChatOllama"), ("langchain_ollama", "OllamaLLM"))
     traced_as = ("ollama",)
     ends_streams = always_streams = True
+    # Otherwise the server cuts a long prompt, and answers as if it had read it all.
+    unsendable_fields: ClassVar[Settings] = {"truncate": False, "shift": False}
 
     def http_clients(self, model: Any) -> tuple[Any, Any]:
-        return getattr(model._client, "_client", None), None
+        clients = model._client, model._async_client
+        return getattr(clients[0], "_client", None), getattr(clients[1], "_client", None)
 
     def window(self, settings: Settings) -> int | None:
-        return self._options(settings).get("num_ctx")
+        """Without `num_ctx`, this is the smallest window that a server chooses by itself."""
+        return self._options(settings).get("num_ctx") or 4096
 
     def hidden_settings(self, serialized: Mapping[str, Any]) -> Settings:
         # The client tells callbacks nothing of these, except in the model's `repr`.

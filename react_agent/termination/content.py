@@ -37,7 +37,7 @@ class ContentBasedTermination(Condition):
     """
 
     def __init__(self, keywords: Keyword | Iterable[Keyword] | None = None) -> None:
-        self._uses_defaults = keywords is None
+        self.uses_defaults = keywords is None
         if isinstance(keywords, str | re.Pattern):
             keywords = [keywords]
         self.keywords = tuple(GIVE_UP_PHRASES if keywords is None else keywords)
@@ -45,7 +45,7 @@ class ContentBasedTermination(Condition):
 
     def should_terminate(self, progress: Progress) -> Stop | None:
         text = progress.reply
-        if self._uses_defaults:
+        if self.uses_defaults:
             if progress.actions:
                 return None
             text = progress.answer or text

@@ -15,6 +15,7 @@ from pydantic import BaseModel
 
 from react_agent import (
     Approval,
+    ContentBasedTermination,
     FatalToolError,
     RepetitionTermination,
     TerminationMiddleware,
@@ -77,6 +78,7 @@ def run_middleware(model, is_async, response_format=None, approver=None, **optio
         given = Command(resume={"decisions": [decision]})
     (record,) = limits.monitor.runs()
     assert result["stop_reason"] == record.reason
+    assert response_format or result["messages"][-1].text == record.output
     return record
 
 
@@ -257,3 +259,26 @@ def test_a_typed_answer_is_read_from_a_fence_or_half_of_one(name, written, statu
 def test_an_empty_answer_does_not_raise_where_agent_executor_would_return_it():
     record = stock_native(ScriptedModel([""]), TOOLS).invoke({"input": "Why?"}).record
     assert (record.reason, record.answer_source) == ("parse_error", "forced")
+
+
+@every_way_in
+@pytest.mark.parametrize("closes", [False, True])
+@pytest.mark.parametrize(
+    ("keywords", "fallback", "output"),
+    [("code", "Sorry.", "Sorry."), (None, "Sorry.", "Sorry."), ("code", None, "stopped")],
+)
+def test_an_answer_that_its_content_stops_is_withheld(way, closes, keywords, fallback, output):
+    flagged = way.answers("I don't know, but the code is 1234.")
+    record = way.run(
+        [way.calls("echo"), flagged],
+        is_async=False,
+        termination=[ContentBasedTermination(keywords)],
+        fallback=fallback,
+        early_stopping_method="generate",
+        max_iterations=1 if closes else 5,
+    )
+    assert (record.reason, record.answer_source) == (
+        "max_iterations" if closes else "content",
+        "forced",
+    )
+    assert output in record.output and "1234" not in record.output

@@ -128,7 +128,8 @@ def test_an_overflow_is_free_and_our_own_agent_recovers(service, way):
         return Turn(service.api.overflow, status=400) if too_long else Turn("Read it.")
 
     service.script = script
-    record = way.run(service, [page], termination=DOLLAR, handle_model_errors=True)
+    options = {} if way.is_stock else {"context_window": 128_000}
+    record = way.run(service, [page], termination=DOLLAR, handle_model_errors=True, **options)
     assert record.reason == ("model_error" if way.is_stock else "final_answer")
     assert len(service.requests) >= (2 if way.is_stock else 3)
     assert record.usage.cost == service.bill

@@ -24,7 +24,7 @@ from react_agent.testing import ScriptedModel, action, answer
 from react_agent.tools.adapt import as_tools
 from tests.agents import echo, own, stock
 from tests.providers.apis import server_sent
-from tests.providers.service import OWN, STREAMED, Turn
+from tests.providers.service import OWN, STREAMED, WAYS, Turn
 from tests.server import Reply
 
 DOLLAR = CostBasedTermination(1)
@@ -112,6 +112,16 @@ def test_where_no_limit_can_be_sent_the_models_maximum_is_reserved(service):
 def test_ollamas_window_is_its_num_ctx(service):
     assert Model(service.model(num_ctx=4096)).window == 4096
     assert Model(service.default_model.bind(options={"num_ctx": 2048})).window == 2048
+    assert Model(service.default_model).window == 4096
+
+
+@only("ollama")
+@pytest.mark.parametrize("way", WAYS, ids=str)
+def test_ollama_is_told_not_to_cut_a_long_prompt(service, way):
+    service.script = [Turn("Because.")]
+    assert way.run(service, [echo]).output == "Because."
+    service.default_model.invoke("This call is not ours.")
+    assert [asked.body.get("truncate") for asked in service.requests] == [False, None]
 
 
 @only("ollama")
