@@ -60,7 +60,9 @@ def test_records_and_budgets_open_whole_and_match_the_export(monitor, tmp_path):
     monitor.export(tmp_path / "runs.jsonl")
     files = (folder / "runs.jsonl" for folder in (FOLDER, tmp_path))
     for old, new in zip(*(file.read_bytes().splitlines() for file in files), strict=True):
-        assert json.loads(old).items() <= json.loads(new).items()
+        old, new = json.loads(old), json.loads(new)
+        for old_part, new_part in [*zip(old.pop("steps"), new["steps"], strict=True), (old, new)]:
+            assert old_part.items() <= new_part.items()
     assert monitor.budget("team", 5).spent == Decimal("0.00111")
 
 
