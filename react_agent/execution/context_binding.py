@@ -66,14 +66,14 @@ def _described(value: Any, depth: int, seen: dict[int, Any]) -> Any:
     if isinstance(value, Enum | UUID | PathLike):
         return str(value)
     if depth > _DEEPEST or id(value) in seen or (depth and _is_resource(value)):
-        return type(value).__name__
+        return (value if isinstance(value, type) else type(value)).__name__
     # Equal values must have one description, whether or not they are one object.
     is_value = isinstance(value, (*_CONTAINERS, BaseModel)) or is_dataclass(value)
     parts = value if isinstance(value, _CONTAINERS) else _attributes(value)
     if parts is None:
         return _ADDRESS.sub("", repr(value))
     seen[id(value)] = value
-    items = parts.items() if isinstance(parts, Mapping) else parts
+    items = list(parts.items() if isinstance(parts, Mapping) else parts)  # It may be changing.
     described = [_described(item, depth + 1, seen) for item in items]
     if is_value:
         del seen[id(value)]

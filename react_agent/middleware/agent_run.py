@@ -89,6 +89,8 @@ class AgentRun:
             update |= yield from self.forced_update(state)
         assert lifetime.ending is not None
         lifetime.has_finished = True
+        if lifetime.journal and not lifetime.is_recorded and self._is_in_last_node():
+            yield from lifetime.record()  # After the last checkpoint, no resume would do it.
         return update | {"stop_reason": str(lifetime.ending.stop.reason), "record_id": lifetime.id}
 
     def stop_unchecked(self, stop: Stop) -> None:
@@ -110,6 +112,11 @@ class AgentRun:
         if self._run.judge.answer_format is None and "structured_response" not in state:
             return {"messages": response.result}
         return {"messages": response.result, "structured_response": response.structured_response}
+
+    def _is_in_last_node(self) -> bool:
+        """`after_agent` hooks run in the reverse of their order."""
+        hooks = (name for name in self.lifetime.graph.hooks if name.endswith(".after_agent"))
+        return bool(next(hooks) == get_config()["metadata"]["langgraph_node"])
 
     def _check_before_planning(self, state: State) -> None:
         run, tools = self._run, self._tools

@@ -108,6 +108,16 @@ def test_a_model_call_in_flight_at_a_kill_is_in_the_record_with_no_cap(way, db, 
     assert (record.usage.model_calls, record.usage.estimated) == (3, True)
 
 
+def test_the_middlewares_run_is_recorded_before_its_thread_is_finished(tmp_path):
+    seen, model = [], ScriptedModel("Done")
+    with TerminationMonitor(tmp_path / "runs.db") as monitor:
+        WAYS["middleware"](
+            model, [], monitor, tmp_path, "r", lambda _: seen.append([*monitor.runs()])
+        )
+        assert [record.output for record in seen[-1]] == ["Done"]
+        assert seen[-1] == [*monitor.runs()]
+
+
 def test_the_middlewares_limits_go_on_after_a_kill(tmp_path):
     killed("middleware", db := tmp_path / "runs.db", tmp_path, "model")
     _, (record,) = enter_shop("middleware", db, tmp_path, ["So far"], max_iterations=1)
