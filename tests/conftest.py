@@ -3,6 +3,7 @@ import os
 
 import pytest
 
+from react_agent.providers import retry_after
 from tests import browser
 from tests import postgres as postgres_server
 from tests.server import Server
@@ -30,6 +31,11 @@ def server(tmp_path, monkeypatch):
 @pytest.fixture(autouse=True)
 def _own_data_folder(tmp_path, monkeypatch):
     monkeypatch.setenv("REACT_AGENT_DATA_DIR", str(tmp_path / "data"))
+
+
+@pytest.fixture(autouse=True)
+def _no_earlier_retry_after():
+    retry_after._held_until.clear()  # Another test's server may have had the same port.
 
 
 @pytest.fixture

@@ -2,6 +2,7 @@
 
 import asyncio
 
+from react_agent.providers import retry_after
 from react_agent.testing import action
 from tests.server import Reply
 
@@ -33,3 +34,22 @@ def stalled(server, stall, native=False):
         }[stall]
     ]
     return [sync_tool, async_tool]
+
+
+def is_stalled(server, stall, record):
+    """Whether the run had got as far as this stall when it was cut short."""
+    hung = stall.replace(" ", "_") if stall.endswith("tool") else "model"
+    return bool(server.requests) and hung in record.abandoned
+
+
+def until_stalled(server, run):
+    """Call `run(seconds)` with longer and longer limits, until it says that a call was cut short.
+
+    On a busy machine a short limit can pass before the call has begun.
+    """
+    for seconds in (0.12, 0.4, 1.2, 4, 12):
+        retry_after._held_until.clear()
+        server.requests.clear()
+        if run(seconds):
+            return
+    raise AssertionError("No call was under way at the deadline.")

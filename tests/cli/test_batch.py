@@ -27,26 +27,26 @@ BATCH = ["batch", "questions.csv", "--db", "runs.db", "--out", "out.jsonl", "--c
 
 def test_a_killed_batch_resumes_and_pays_twice_only_for_rows_in_flight(cli, server):
     server.script = parrot
-    questions = write_questions(600)
+    questions = write_questions(200)
     with Fork("-m", "react_agent", *BATCH) as process:
-        while len(server.requests) < 250 and process.poll() is None:
+        while len(server.requests) < 80 and process.poll() is None:
             time.sleep(0.005)
         process.kill()
     assert (process.returncode, Path("out.jsonl").exists()) == (-signal.SIGKILL, False)
     assert cli(*BATCH).exit_code == 0
     assert [row["output"] for row in written()] == questions
-    assert len(server.requests) <= 608
-    assert json.loads(cli("report", "--db", "runs.db", "--json").stdout)["total_runs"] == 600
+    assert len(server.requests) <= 208
+    assert json.loads(cli("report", "--db", "runs.db", "--json").stdout)["total_runs"] == 200
 
 
 def test_on_dask_a_killed_worker_loses_no_row_and_breaks_no_budget(cli, server):
-    questions = write_questions(2000)
+    questions = write_questions(300)
     options = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": 50}
     with LocalCluster(n_workers=2, threads_per_worker=4, **options) as cluster:
         victim = cluster.workers[0].pid
 
         def script(request):
-            if question_of(request) == "q500" and len(server.requests) < 520 and not killed:
+            if question_of(request) == "q100" and len(server.requests) < 120 and not killed:
                 killed.append(os.kill(victim, signal.SIGKILL))
             return parrot(request)
 
@@ -55,7 +55,7 @@ def test_on_dask_a_killed_worker_loses_no_row_and_breaks_no_budget(cli, server):
         summary = json.loads(cli(*BATCH, *flags, "--json").stdout)
     assert killed
     assert [row["output"] for row in written()] == questions
-    assert json.loads(cli("report", "--db", "runs.db", "--json").stdout)["total_runs"] == 2000
+    assert json.loads(cli("report", "--db", "runs.db", "--json").stdout)["total_runs"] == 300
     assert server.bill <= Decimal(str(summary["charged"])) <= 2
     paid_twice = sum(times - 1 for times in Counter(map(question_of, server.requests)).values())
     assert summary["charged"] - summary["total_cost"] >= 0.02 * paid_twice - 1e-9

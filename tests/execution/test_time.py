@@ -10,28 +10,35 @@ from react_agent import CancelToken, TimeoutCallback
 from react_agent.runtime.clock import Clock
 from react_agent.testing import ScriptedModel, action, answer
 from tests.agents import ENTRY_POINTS, echo, enter, own, reasons, stock
-from tests.stalls import STALLS, stalled
+from tests.stalls import STALLS, is_stalled, stalled, until_stalled
 
 
 @pytest.mark.parametrize("build", [own, stock])
 @pytest.mark.parametrize("entry", ENTRY_POINTS)
 @pytest.mark.parametrize("stall", STALLS)
 def test_every_stall_ends_in_a_timeout(server, stall, entry, build):
-    agent = build(server.model(), stalled(server, stall), max_execution_time=0.25)
-    result = enter(agent, entry)
-    assert result["output"]
-    assert reasons(agent) == ["timeout"]
-    if entry != "run":
-        assert result.record.abandoned
+    model, tools = server.model(), stalled(server, stall)
+
+    def run(seconds):
+        agent = build(model, tools, max_execution_time=seconds)
+        assert enter(agent, entry)["output"]
+        assert reasons(agent) == ["timeout"]
+        return is_stalled(server, stall, next(agent.monitor.runs()))
+
+    until_stalled(server, run)
 
 
 @pytest.mark.parametrize("build", [own, stock])
 @pytest.mark.parametrize("entry", ["invoke", "ainvoke"])
 @pytest.mark.parametrize("stall", ["silent model", "dripping model"])
 def test_an_abandoned_calls_connection_is_closed(server, stall, entry, build):
-    tools = stalled(server, stall)
-    agent = build(server.model(), tools, max_execution_time=0.5, early_stopping_method="force")
-    assert enter(agent, entry).record.usage.estimated
+    model, tools = server.model(), stalled(server, stall)
+
+    def run(seconds):
+        agent = build(model, tools, max_execution_time=seconds, early_stopping_method="force")
+        return enter(agent, entry).record.usage.estimated and server.requests
+
+    until_stalled(server, run)
     assert server.hung_up.wait(10)
 
 

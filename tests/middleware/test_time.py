@@ -14,25 +14,33 @@ from react_agent.testing import ScriptedModel, answer, tool_calls
 from tests.agents import echo, own
 from tests.middleware.graphs import ENTRY_POINTS, SYNC_AND_ASYNC, agent_with, ending, endless
 from tests.server import Reply
-from tests.stalls import STALLS, stalled
+from tests.stalls import STALLS, is_stalled, stalled, until_stalled
 
 
 @pytest.mark.parametrize("entry", ENTRY_POINTS)
 @pytest.mark.parametrize("stall", STALLS)
 def test_every_stall_ends_in_a_timeout(server, stall, entry):
-    tools = stalled(server, stall, native=True)
-    agent = agent_with(server.model(), tools, max_execution_time=0.25)
-    assert ending(agent.run(entry))[0] == agent.record.reason == "timeout"
-    assert agent.record.abandoned
+    model, tools = server.model(), stalled(server, stall, native=True)
+
+    def run(seconds):
+        agent = agent_with(model, tools, max_execution_time=seconds)
+        assert ending(agent.run(entry))[0] == agent.record.reason == "timeout"
+        return is_stalled(server, stall, agent.record)
+
+    until_stalled(server, run)
 
 
 @pytest.mark.parametrize("entry", SYNC_AND_ASYNC)
 @pytest.mark.parametrize("stall", ["silent model", "dripping model"])
 def test_an_abandoned_calls_connection_is_closed(server, stall, entry):
-    tools = stalled(server, stall)
-    agent = agent_with(server.model(), tools, max_execution_time=0.5, early_stopping_method="force")
-    agent.run(entry)
-    assert agent.record.usage.estimated
+    model, tools = server.model(), stalled(server, stall)
+
+    def run(seconds):
+        agent = agent_with(model, tools, max_execution_time=seconds, early_stopping_method="force")
+        agent.run(entry)
+        return server.requests and agent.record.usage.estimated
+
+    until_stalled(server, run)
     assert server.hung_up.wait(10)
 
 
