@@ -12,6 +12,7 @@ from react_agent.metering.requests import SELF_HOSTED, Request, Terms
 from react_agent.providers.table import (
     LIMIT_NAMES,
     REPLY_LIMIT,
+    UNKNOWN,
     Arguments,
     openai_profile,
     provider_of,
@@ -78,8 +79,10 @@ def describe_call(model: Any, arguments: Arguments) -> tuple[dict[str, Any], Req
         parameters = {**model._identifying_params, "_type": model._llm_type, **arguments}
     if model is not None:
         metadata = dict(model._get_ls_params(**arguments))
-    request = read_request("", parameters, metadata, {"kwargs": getattr(model, "__dict__", {})})
     provider, settings = provider_of(model), settings_of(model, arguments)
+    # A home-made model's fields could mean anything, and callbacks are not told them.
+    has_fields = model is not None and (provider is not UNKNOWN or model.is_lc_serializable())
+    request = read_request("", parameters, metadata, {"kwargs": vars(model) if has_fields else {}})
     if provider.can_limit(settings):
         request.output_limit = provider.reply_limit(settings) or request.output_limit
         request.reserved_output = provider.thinking_budget(settings)
