@@ -199,7 +199,7 @@ def test_text_can_be_kept_out(target, tmp_path):
         replies = [action("fail", "SECRET", "SECRET")] * 3 + [answer("SECRET")]
         record = run(monitor, *replies, question="SECRET")
         stored = monitor.get(record.id)
-        assert (record.output, len(stored.steps)) == ("SECRET", 3)
+        assert (record.output, len(stored.steps)) == ("SECRET\n\nNote: A call to fail failed.", 3)
         assert "SECRET" not in repr((stored, stored.steps))
         assert len(monitor.replay(MaxIterationsCallback(1)).stopped) == 1
         with pytest.raises(SetupError, match="store_text=False"):
