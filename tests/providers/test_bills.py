@@ -15,6 +15,7 @@ from react_agent import (
     CostBasedTermination,
     Price,
     TerminationMonitor,
+    guard,
 )
 from react_agent.metering.budget import Budget
 from react_agent.metering.meter import Meter
@@ -320,6 +321,15 @@ def test_a_dearer_fallback_gets_a_limit_of_its_own(service, server):
     model = server.model("gpt-4o-mini").with_fallbacks([service.default_model])
     record = OWN.run(service, [echo], model=model, termination=CostBasedTermination(0.03))
     assert (record.output, record.usage.cost) == ("Because.", service.bill)
+
+
+def test_a_guard_reads_the_bill_and_the_fallback_from_callbacks_alone(server):
+    server.script = lambda r: Reply(status=503) if r["model"] == "gpt-4.1" else "Because."
+    first = server.model("gpt-4.1", max_retries=0)
+    chain = first.with_fallbacks([server.model(cache=InMemoryCache())])
+    guarded = guard(lambda question: chain.invoke(question).text, termination=DOLLAR)
+    records = [guarded.invoke("Why?").record for _ in range(2)]
+    assert [(r.model, r.usage.cost) for r in records] == [("gpt-4o", server.bill), ("gpt-4o", 0)]
 
 
 @only("responses")
