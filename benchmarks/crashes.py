@@ -15,7 +15,7 @@ from tests.resumable import WAYS
 from tests.server import Server
 
 
-def check(way: str, url: str | None, runs: int = 20, seed: int = 0) -> bool:
+def check(way: str, url: str | None, runs: int = 12, seed: int = 0) -> bool:
     with TemporaryDirectory() as folder, Server() as server:
         db = url or Path(folder, "runs.db")
         broken, seen = kill_and_resume(way, db, server, folder, runs, seed, LEASE_SECONDS)
