@@ -236,7 +236,8 @@ class Progress:
     """What a condition sees: once after each reply, and again after that reply's tools ran.
 
     `steps` holds finished steps only. `actions` and `answer` are what the latest `reply` asked
-    for: its tool calls, or its final answer.
+    for: its tool calls, or its final answer. `iteration`, `elapsed` (seconds) and `usage` are the
+    totals so far, and `confidence` is that of the latest reply, if it is known.
     """
 
     iteration: int = 0

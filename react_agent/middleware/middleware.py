@@ -51,6 +51,8 @@ class TerminationMiddleware(AgentMiddleware[TerminationState, Any, Any]):
     The arguments mean what they do on `ReActExecutor`. By default there is no limit on iterations
     or time, a stopped run makes a closing call (`early_stopping_method="generate"`), and a run that
     repeats itself is stopped. Arguments that are given beside a `preset` win over it.
+
+    A `recursion_limit` that is too low even for the closing call is raised just enough for it.
     """
 
     state_schema = TerminationState

@@ -29,6 +29,28 @@ class ReActOutputParser(AgentOutputParser):
 
     It also works with LangChain's own agent:
     `create_react_agent(llm, tools, prompt, output_parser=ReActOutputParser(tools=tools))`.
+
+    These forms are accepted:
+
+    - The labels `Thought`, `Action`, `Action Input` and `Final Answer` at the start of a line: in
+      any case, bold, as headings, numbered or in Chinese.
+    - `Action:` with `Action Input:`, `tool[input]`, `tool(arguments)`, `Finish[answer]`, or JSON
+      with `action` and `action_input`. A name may have a namespace, as in `functions.search`.
+    - Input as text, JSON or a Python literal. JSON that was encoded twice is decoded where the
+      schema allows no string.
+    - Under `from_llm`, the call markup of Hermes, Qwen, Llama, Mistral, Granite, DeepSeek, GLM,
+      Kimi and gpt-oss, and a native call even under the text protocol.
+
+    An outer code fence and a leading `<think>` block are removed. The first complete action wins
+    over anything after it, such as an invented observation. These go back to the model:
+
+    - An empty reply or answer, a thought alone, or prose with no label under the text protocol.
+    - An action without an input that its tool needs, or arguments with no single reading, such as
+      a path whose backslashes JSON would take for a tab and a line break.
+    - Call markup that is cut off or of an unknown kind.
+    - Under the native protocol, prose that shows a JSON call to one of the tools.
+    - A reply of more than 1,000 labels, 128 calls or 50 levels of nesting, or with more than 2,000
+      tokens of an object that is not valid JSON.
     """
 
     tools: SkipValidation[Sequence[ToolLike] | None] = Field(

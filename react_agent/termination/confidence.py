@@ -18,6 +18,7 @@ class ConfidenceBasedTermination(Condition):
 
     `source` is `"stated"` (a `Confidence: 0.99` line, which `from_llm` then asks for),
     `"logprobs"` (the reply's mean token probability, a weak signal), or a function of the progress.
+    A threshold of 1 records confidence and never stops.
     """
 
     threshold: float = 0.95

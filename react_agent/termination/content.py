@@ -32,8 +32,12 @@ Keyword = str | re.Pattern[str]
 class ContentBasedTermination(Condition):
     """Stops when a reply contains one of `keywords`: case-insensitive text, or compiled patterns.
 
+    An answer that has one of your keywords is withheld, and replaced by a forced one. Observations
+    are never searched.
+
     The default keywords are English and Chinese phrases for giving up. They are ignored in a reply
-    that calls a tool, and in the thought before a final answer. Observations are never searched.
+    that calls a tool, and in the thought before a final answer. A reply that gives up is replaced
+    only by a `fallback`.
     """
 
     def __init__(self, keywords: Keyword | Iterable[Keyword] | None = None) -> None:

@@ -29,8 +29,12 @@ _READS_AS_FAILURE = re.compile(
 class RepetitionTermination(Condition):
     """Stops when the same call gives the same result `max_repeats` times with no progress between.
 
-    Progress is a call, or a result, that is new and did not fail. The model is warned from the
-    second time on. A tool opts out with `metadata={"repeatable": True}`.
+    Progress is a call, or a result, that is new and did not fail, so editing a file and running
+    the same linter again is no loop. The model is warned from the second time on.
+
+    The guard remembers 100 steps. It ignores case, spacing, final punctuation, and arguments such
+    as `description` or `reason`, unless the tool's name says that it stores them (`add_task`). A
+    tool opts out with `metadata={"repeatable": True}`.
     """
 
     max_repeats: int = 3

@@ -27,6 +27,11 @@ def file_tools(folder: str | Path) -> list[BaseTool]:
     """`list_files`, `read_file` and `search_files`, for the text files within `folder`.
 
     The tools are read-only. They refuse hidden files, and any path or symlink that leaves `folder`.
+    They do not guard against hard links, or another process that swaps a link during a call.
+
+    `list_files` gives 200 entries. `read_file` takes files of 2 MB, 8,000 characters at a time, and
+    cuts a longer line. `search_files` looks for plain text in any case, and stops at 50 matches,
+    5,000 entries or 20 MB.
     """
     root = Path(folder).expanduser().resolve()
     if not root.is_dir():

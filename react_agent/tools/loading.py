@@ -17,8 +17,15 @@ def load_tools(path: str | Path) -> list[BaseTool]:
     """The tools of a `.py` file, a folder of those, or a `.json` file of MCP servers.
 
     A file offers what its `__all__` names. Without one, it offers its own public functions that
-    have a docstring, and its tool objects and toolkits. Loading runs the code, or starts the
-    servers, so name only what you trust.
+    have a docstring, and its tool objects, lists of tools and toolkits, even imported ones. In a
+    folder, subfolders and files whose names start with `_` are skipped. Loading runs the code, or
+    starts the servers, so name only what you trust.
+
+    The files can import each other, and `sys.path` is not changed. `from . import helpers` always
+    works. `import helpers` works at the top of a file, unless an installed module has that name.
+    cloudpickle can send the tools to other processes, together with those helpers.
+
+    A file that fails to load, a lack of tools and two tools of one name each raise `SetupError`.
     """
     path = Path(path).expanduser()
     if not path.exists():

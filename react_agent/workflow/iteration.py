@@ -14,21 +14,35 @@ Phase = Literal["initial", "first_review", "rewrite_cycle"]
 
 @dataclass(frozen=True)
 class IterationConfig:
-    """The limits of a `ReviewLoop`. Times are in seconds, and calls are model and tool calls."""
+    """The limits of a `ReviewLoop`. Times are in seconds, and calls are model and tool calls.
+
+    After each review, the loop ends with the first of these reasons that applies: `quality_met`
+    (or `quality_met_relaxed`, if the score is below the target), `regression`,
+    `consecutive_failures`, `max_reviews` and `max_rewrites`. Your own `termination=` conditions
+    come last, and see the latest draft as the reply.
+    """
 
     max_reviews: int = 3
     max_rewrites: int = 3
+    """A rewrite is made only if a review can follow it."""
     target_quality_score: float = 8.0
+    """The threshold of the first two reviews. If it is above 10, models score out of 100."""
     max_consecutive_failures: int = 2
+    """How many rewrites in a row may fail their review."""
     quality_threshold_decay: float = 1.0
+    """How far the threshold falls with each later review. By default it is 8, 8, 7, 6, 6."""
     min_quality_threshold: float = 6.0
     warning_threshold: float = 0.8
+    """The share of a limit at which `loop.status.warnings` names it."""
     stop_on_regression: bool = False
+    """Whether to stop when a score is lower than the one before."""
     stage_timeout: float | None = None
+    """Like `total_timeout`, this ends the loop with `timeout`."""
     total_timeout: float | None = None
     max_calls: int | None = None
     max_cost: float | Decimal | None = None
     max_memory_mb: float | None = None
+    """Memory and CPU time are those of the whole process, and are read between stages."""
     max_cpu_seconds: float | None = None
 
     def __post_init__(self) -> None:

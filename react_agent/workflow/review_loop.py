@@ -67,7 +67,9 @@ class ReviewLoop:
     """Improves a draft until a review passes or a limit is reached, and keeps the best one.
 
     A stage is an executor, a model, a runnable, or a sync or async function: `draft(task)`,
-    `review(task, text) -> Review` and `rewrite(task, text, review)`.
+    `review(task, text) -> Review` and `rewrite(task, text, review)`. A model or an executor gets
+    a packaged prompt in `language="en"` or `"zh"`. Any other runnable gets a dict of the function's
+    arguments, with that prompt as `input`. You can read `status` while the loop runs.
     """
 
     def __init__(

@@ -35,7 +35,16 @@ _SCORE = re.compile(
 
 @dataclass(frozen=True)
 class Review:
-    """A verdict on a draft. `compliance_status` and `outcome` can fail it despite its score."""
+    """A verdict on a draft, which passes if its score reaches the threshold.
+
+    It fails despite its score if `compliance_status` is `needs_major_revision`,
+    `needs_minor_revision` or `non_compliant`, or if `outcome` is `needs_revision` or
+    `major_revision_required`. If no draft passes, the best is the one with the highest score,
+    preferring those whose `compliance_status` does not fail them.
+
+    A reviewer may also give a number, a dict, a JSON object, or lines such as `Score: 7/10` and
+    `Feedback: ...`.
+    """
 
     score: float
     feedback: str = ""

@@ -29,7 +29,15 @@ class MCPTools:
 
     The servers start on entering `with` or `async with`, or at the first `get_tools()`, and have
     `start_timeout` seconds to answer. They end on `close()`, when this object and its tools are
-    dropped, or at exit.
+    dropped, or at exit. If your process is killed, they only see their input close. The tools
+    cannot be sent to other processes.
+
+    If one server fails to start, all are stopped, and the error quotes the last error line that it
+    wrote to stderr. Errors mask any `env` or `headers` value of four characters or more.
+
+    A hung call is cancelled on the server at the run's time limit, or else after ten minutes. A
+    lost HTTP connection is opened again for the next call, and a call is sent again only if the
+    server refused it for an expired session. A process that dies is not restarted.
     """
 
     def __init__(
@@ -46,6 +54,7 @@ class MCPTools:
         """Every server's tools. A name that two servers share becomes `server_name`.
 
         A name that providers refuse, such as `files.read`, becomes `files_read`.
+        `require_approval` and workflow nodes accept either.
         """
         host = self._start()
         try:
