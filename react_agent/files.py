@@ -15,6 +15,7 @@ from react_agent.errors import SetupError
 from react_agent.serialising import well_formed
 
 MAX_TEXT_BYTES = 256 * 2**20
+STREAMED_ABOVE = 8 * 2**20
 # What editors and spreadsheets save. Given every encoding, chardet takes a short Windows file for
 # a rare one, and ASCII with "~{" or "+AB-" in it for HZ or UTF-7.
 _ENCODINGS = (
@@ -34,12 +35,20 @@ _NEGATIVE_NUMBER = re.compile(r"-\d+(\.\d+)?")
 
 def read_text(path: Path, encoding: str | None = None) -> str:
     """Read a text file and normalise its line endings. With no `encoding`, that is detected."""
-    try:
+    with _explaining_errors(path):
         if path.stat().st_size > MAX_TEXT_BYTES:
             raise SetupError(f"{path} is over {MAX_TEXT_BYTES >> 20} MB. Split it.")
-        return path.read_text(encoding or _encoding_of(path)).removeprefix("\ufeff")
-    except LookupError:
-        raise SetupError(f"{encoding!r} is not a text encoding, such as utf-8 or cp1252.") from None
+        try:
+            return path.read_text(encoding or _encoding_of(path)).removeprefix("\ufeff")
+        except LookupError:
+            problem = f"{encoding!r} is not a text encoding, such as utf-8 or cp1252."
+            raise SetupError(problem) from None
+
+
+@contextmanager
+def _explaining_errors(path: Path) -> Iterator[None]:
+    try:
+        yield
     except OSError as error:
         raise SetupError(f"Cannot read {path}: {error.strerror}.") from None
     except UnicodeError as error:
@@ -81,7 +90,29 @@ def read_json_lines(path: Path, encoding: str | None = None) -> Iterator[tuple[i
         with suppress(ValueError, RecursionError):
             yield from enumerate(json.loads(text), start=1)
             return
-    for number, line in enumerate(text.split("\n"), start=1):
+    yield from _json_values(path, text.split("\n"))
+
+
+def is_streamed(path: Path) -> bool:
+    """Whether the file is large, and begins as JSON Lines in UTF-8 do."""
+    with suppress(OSError):
+        if path.stat().st_size > STREAMED_ABOVE:
+            with path.open("rb") as file:
+                return re.match(rb"(\xef\xbb\xbf)?\s*\{[^\0]", file.read(4096)) is not None
+    return False
+
+
+def stream_json_lines(path: Path) -> Iterator[tuple[int, Any]]:
+    """`read_json_lines`, with no limit on the size of a file that `is_streamed`."""
+    if not is_streamed(path):
+        yield from read_json_lines(path)
+        return
+    with _explaining_errors(path), path.open(encoding="utf-8-sig") as lines:
+        yield from _json_values(path, lines)
+
+
+def _json_values(path: Path, lines: Iterable[str]) -> Iterator[tuple[int, Any]]:
+    for number, line in enumerate(lines, start=1):
         if line.strip():
             try:
                 yield number, json.loads(line)

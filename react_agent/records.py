@@ -30,6 +30,7 @@ class StopReason(StrEnum):
     RESOURCES = "resources"
     CANCELLED = "cancelled"
     AWAITING_APPROVAL = "awaiting_approval"
+    LOST = "lost"
     INTERRUPTED = "interrupted"
 
     QUALITY_MET = "quality_met"

@@ -17,7 +17,7 @@ from react_agent.references import (
     with_secrets,
 )
 
-_MASK = "[redacted]"
+MASK = "[redacted]"
 _STEP_TEXTS = ("reply", "observation", "error", "note")
 # Pydantic quotes the two ends of what it rejects, which may be the context or a key.
 _REJECTED_INPUT = re.compile(r", input_value=.{0,200}?(?=, input_type=)", re.DOTALL)
@@ -28,10 +28,10 @@ Change = Callable[[str, Any], Any]
 
 def redact(text: str) -> str:
     """Mask every known secret, and anything shaped like an API key."""
-    return replace_secrets(text, lambda _: _MASK)
+    return replace_secrets(text, lambda _: MASK)
 
 
-def redact_result(text: str, mask: str = _MASK) -> str:
+def redact_result(text: str, mask: str = MASK) -> str:
     """Mask an answer that leaves the process. `mask` may use the secret's `{name}`.
 
     A default password, such as "postgres", is far more likely to be the answer than a leak.

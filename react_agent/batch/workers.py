@@ -57,9 +57,11 @@ class _RowMonitor(TerminationMonitor):
     It shares the batch monitor's location, which decides what counts as `nested_usage`.
     """
 
-    def __init__(self, location: str) -> None:
+    def __init__(self, location: str, shown_in: TerminationMonitor | None) -> None:
         super().__init__()
         self._location = location
+        if shown_in:
+            self._live, self._store_text = shown_in._live, shown_in._store_text
         self._records: dict[str, RunRecord] = {}
 
     def add(self, record: RunRecord) -> None:
@@ -73,8 +75,15 @@ class _RowMonitor(TerminationMonitor):
 class JobRunner:
     """Runs jobs on one executor. The batch, not the executor's monitor, stores their records."""
 
-    def __init__(self, executor: ReActExecutor, scope: Scope, location: str) -> None:
-        self._monitor = _RowMonitor(location)
+    def __init__(
+        self,
+        executor: ReActExecutor,
+        scope: Scope,
+        location: str,
+        shown_in: TerminationMonitor | None = None,
+    ) -> None:
+        """The jobs are among the runs in progress of `shown_in`, which a remote worker lacks."""
+        self._monitor = _RowMonitor(location, shown_in)
         self._executor = executor.model_copy(update={"monitor": self._monitor})
         self._scope = scope
 
@@ -109,7 +118,7 @@ class ThreadWorkers:
     ) -> None:
         self._cancel = CancelToken()
         rows_scope = open_scope(parent=open_scope(parent=scope, cancel=lease), cancel=self._cancel)
-        self._runner = JobRunner(executor, rows_scope, monitor._location)
+        self._runner = JobRunner(executor, rows_scope, monitor._location, monitor)
 
     def submit(self, job: Job) -> Any:
         return in_thread(partial(self._runner, job))

@@ -13,6 +13,7 @@ from react_agent.cli.batch import batch, compare
 from react_agent.cli.chat import chat
 from react_agent.cli.exits import raise_terminated
 from react_agent.cli.help import GroupedHelpCommand
+from react_agent.cli.operating import cancel, delete, top
 from react_agent.cli.report import report
 from react_agent.cli.workflow import workflow
 
@@ -23,7 +24,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,  # Importing Typer's Rich formatting would double the time of --help.
 )
-for command in (ask, chat, pending, approve, deny, report, batch, compare):
+for command in (ask, chat, pending, approve, deny, top, cancel, report, delete, batch, compare):
     app.command(cls=GroupedHelpCommand)(command)
 app.add_typer(workflow, name="workflow")
 

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from react_agent.cli import filters as by
 from react_agent.cli.exits import plain_errors
 from react_agent.cli.store import Db, open_existing
 from react_agent.errors import SetupError
@@ -16,11 +17,8 @@ if TYPE_CHECKING:
     from react_agent.monitoring.monitor import TerminationMonitor
 
 
-def _filter(help: str) -> Any:
-    return typer.Option(help=help, rich_help_panel="Filters")
-
-
 def report(
+    context: typer.Context,
     run: Annotated[str | None, typer.Argument(help="Show the run with this id or prefix.")] = None,
     db: Db = None,
     json: Annotated[bool, typer.Option("--json", help="Print the summary as JSON.")] = False,
@@ -28,24 +26,22 @@ def report(
     export: Annotated[Path | None, typer.Option(help="Write the runs to a .csv or .jsonl.")] = None,
     source: Annotated[Path | None, typer.Option("--import", help="Import a .jsonl first.")] = None,
     right: Annotated[bool | None, typer.Option("--right/--wrong", help="Mark the run.")] = None,
-    group_by: Annotated[str | None, _filter(f"One of: {', '.join(GROUPS)}.")] = None,
-    since: Annotated[str | None, _filter("A date, a time, or an age such as 7d.")] = None,
-    until: Annotated[str | None, _filter("Takes the same forms as --since.")] = None,
-    name: Annotated[list[str] | None, _filter("Only the agent with this name. Repeatable.")] = None,
-    model: Annotated[list[str] | None, _filter("Only this model. Repeatable.")] = None,
-    tag: Annotated[list[str] | None, _filter("Only this tag. Repeatable.")] = None,
-    preset: Annotated[list[str] | None, _filter("Only this preset. Repeatable.")] = None,
-    reason: Annotated[list[str] | None, _filter("Only this reason. Repeatable.")] = None,
-    text: Annotated[str | None, _filter("Search questions, answers and observations.")] = None,
-    tool: Annotated[list[str] | None, _filter("Only runs that call this tool. Repeatable.")] = None,
-    failed_tool: Annotated[list[str] | None, _filter("Like --tool, but it failed.")] = None,
+    group_by: Annotated[str | None, by.option(f"One of: {', '.join(GROUPS)}.")] = None,
+    since: by.Since = None,
+    until: by.Until = None,
+    name: by.Name = None,
+    model: by.Model = None,
+    tag: by.Tag = None,
+    preset: by.Preset = None,
+    reason: by.Reason = None,
+    text: by.Text = None,
+    tool: by.Tool = None,
+    failed_tool: by.FailedTool = None,
 ) -> None:
     """Say why the recorded runs stopped, and which limits to set."""
     from react_agent.files import write_text
 
-    names = {"name": name, "model": model, "tag": tag, "preset": preset, "reason": reason}
-    tools = {"tool": tool, "failed_tool": failed_tool}
-    filters: Any = {"since": since, "until": until, "text": text, **names, **tools}
+    filters = by.filters_in(context)
     with plain_errors(), open_existing(db, may_create=source is not None) as monitor:
         check_group_by(group_by)
         if html and db and html.resolve() == Path(db).resolve():

@@ -136,7 +136,9 @@ def _checkpoint_location(db: str | None) -> str | Path:
     """Where checkpoints go: the monitor's PostgreSQL database, or a SQLite file next to it."""
     if db and "://" in db and not db.startswith("sqlite"):
         return db
-    return f"{str(db or default_db()).removesuffix('.db')}.workflows.db"
+    from react_agent.storage.database import workflow_file_beside
+
+    return workflow_file_beside(db or default_db())
 
 
 def _read_run(run_id: str, db: str | None) -> Any:

@@ -249,6 +249,7 @@ class Invocation:
             "kind": "continuation" if resumed else "agent",
             "model": agent.model.fixed_name if agent.model else None,
         }
+        run.scope.show(lambda: fields)
         decider = Decider(run, agent.toolbox, durable.decisions if durable else {})
         try:
             self.chain.check(inputs)

@@ -84,7 +84,7 @@ class DurableJournal(RunJournal):
         progress = self._progress(record.usage) | {"outputs": jsonable(outputs, str)}
 
         def replace_record(connection: Connection) -> None:
-            self._store.delete(connection, record.id)
+            self._store.delete_rows(connection, [record.id])
             self._store.insert(connection, [record])
 
         # A finished run needs only its result, so its inputs and its state are deleted.

@@ -12,11 +12,13 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from react_agent.execution.presence import Presence
 from react_agent.metering.budget import Budget
 from react_agent.metering.shared import save_charges
 from react_agent.monitoring.monitor import TerminationMonitor
 from react_agent.records import NO_USAGE, RunRecord, Usage
 from react_agent.runtime.cancellation import CancelScope, current_cancel_scope
+from react_agent.runtime.clock import Clock
 from react_agent.runtime.effects import Call, Flow, Perform
 from react_agent.serialising import dump
 
@@ -42,6 +44,7 @@ class Recorder:
         parent: Recorder | None,
         monitor: TerminationMonitor,
         budget: Budget,
+        clock: Clock,
         *,
         takes_nested: bool = False,
         tags: Iterable[str] = (),
@@ -54,7 +57,7 @@ class Recorder:
         self.add: Callable[[RunRecord], None] = monitor.add
         """Stores the record in its own monitor. A durable run replaces this with its own way."""
         self._monitor = monitor
-        self._budget = budget
+        self._budget, self._clock = budget, clock
         inherited = parent._inherited if parent else {}
         # By location, since two monitor objects may write to one database.
         self._monitors = {**inherited, monitor._location: monitor}
@@ -66,6 +69,7 @@ class Recorder:
         self._earlier: dict[str, Usage] = {}
         self._unfinished: set[Recorder] = set()
         """The recorders at any depth below this one that have not stored their records yet."""
+        self.presence = Presence(run_id, self._monitors, budget, self._so_far)
         with self._lock:
             for ancestor in self._ancestors():
                 ancestor._unfinished.add(self)
@@ -110,6 +114,22 @@ class Recorder:
         with self._lock:
             for recorder in (self, *self._ancestors()):
                 recorder._nested[location] = recorder._nested.get(location, NO_USAGE) + usage
+
+    def _so_far(self, location: str) -> dict[str, Any]:
+        """The runs in progress below this one account for their own usage, if they are lost too."""
+        with self._lock:
+            nested = self._nested.get(location, NO_USAGE)
+            for below in self._unfinished:
+                if location in below._monitors:
+                    own = below._budget.spent - below._nested.get(location, NO_USAGE)
+                    nested += own - below._earlier.get(location, NO_USAGE)
+        return {
+            "parent_id": self.parent.id if self.parent else None,
+            "tags": self.tags,
+            "usage": self._budget.spent,
+            "nested_usage": nested,
+            "elapsed": self._clock.elapsed(),
+        }
 
     def _record_for(self, location: str, record: RunRecord) -> RunRecord:
         nested = self._nested.get(location, NO_USAGE)

@@ -139,6 +139,7 @@ class Run:
         self._stopped_at: float | None = None
         self._condition_types = {type(leaf) for leaf in self._condition.leaves()}
         self._time_warning = self._new_time_warning()
+        scope.show(self._so_far)
         if self.will_close:
             scope.meter.keep_back_for_closing()
             set_closing_time_aside(scope.clock, settings.closing_time, 0)
@@ -235,6 +236,7 @@ class Run:
             step, None if reply.truncated else action, outcome.value, outcome.artifacts
         )
         self.state.append(entry)
+        self.scope.note_change()
         return entry
 
     def check_observations(self) -> Stop | None:
@@ -394,6 +396,16 @@ class Run:
             "needs": self._needs(),
             "name": self.settings.name,
         }
+
+    def _so_far(self) -> dict[str, Any]:
+        state, meter = self.state, self.scope.meter
+        return {
+            "iterations": state.iterations,
+            "steps": tuple(state.steps),
+            "details": {"calling": [action.tool for action in state.pending]},
+            "preset": self.settings.preset,
+            "name": self.settings.name,
+        } | ({"model": model} if (model := meter.fallback or meter.model) else {})
 
     def _needs(self) -> Needs:
         seconds = self._stopped_at or self.scope.clock.elapsed()

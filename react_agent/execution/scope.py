@@ -100,6 +100,7 @@ class Scope:
         if stop := self.cancellation.interruption():
             raise Halt(stop)
         variables: Any = {current_scope: self, current_meter: self.meter}
+        self.note_change()
         self.meter.note_activity(calls_under_way=True)
         try:
             effect = Perform(calls, self.cancellation, variables, timer)
@@ -113,6 +114,21 @@ class Scope:
         for call in calls:
             if call.abandoned and call.on_abandon:
                 yield Do(call.on_abandon)
+
+    def show(self, fields: Callable[[], Mapping[str, Any]]) -> None:
+        """Give the monitors a way to read more of the record while the work is in progress."""
+        assert self.recorder is not None
+        self.recorder.presence.show(fields)
+
+    def note_change(self) -> None:
+        """Say that the work is in progress, and that what `show` gives may have changed."""
+        if self.recorder:
+            self.recorder.presence.note_change()
+
+    def leave(self, waits_with: str | None = None) -> None:
+        """End work that has no record yet. If it `waits_with` a reason, it may be resumed."""
+        assert self.recorder is not None
+        self.recorder.presence.end(waits_with)
 
     @contextmanager
     def entered(self) -> Iterator[None]:
@@ -164,6 +180,7 @@ class Scope:
         """The first half of `close`, for a caller that has more to do before storing."""
         recorder = self.recorder
         assert recorder is not None
+        recorder.presence.end()
         limits = self.budget.limits.numbers.copy()
         if self.clock.limit < math.inf:
             limits["max_execution_time"] = max(self.clock.limit, 0.0)
@@ -245,8 +262,15 @@ def open_scope(
     if monitor is not None:
         run_id = run_id or str(uuid7())
         recorder = Recorder(
-            run_id, recorder, monitor, budget, takes_nested=records_nested_runs, tags=tags
+            run_id,
+            recorder,
+            monitor,
+            budget,
+            cancellation.clock,
+            takes_nested=records_nested_runs,
+            tags=tags,
         )
+        cancellation = replace(cancellation, tokens=(recorder.presence.token, *cancellation.tokens))
     throttle = parent.throttle if parent else None
     if throttled:
         throttle = Throttle(rate, parent=throttle, clock=cancellation.clock)

@@ -86,6 +86,7 @@ class GuardedCall:
             tags=self._config.get("tags") or (),
         )
         run = Run(settings, scope, RunState(), is_async=self._is_async)
+        scope.show(lambda: self._fields)
         watcher = RunWatcher(run, self._token)
         try:
             ending = yield from self._watched(run, watcher)

@@ -6,12 +6,13 @@ deadline, and a charge is saved afterwards. Until it is, the larger reservation 
 
 from __future__ import annotations
 
+import logging
 import threading
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from decimal import Decimal
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 from uuid import uuid4
 from weakref import WeakValueDictionary
 
@@ -19,6 +20,7 @@ from react_agent.metering.budget import Reservation, Totals
 from react_agent.metering.queue import WaitQueue
 from react_agent.records import Usage
 from react_agent.redaction import describe_error
+from react_agent.runtime.cancellation import CancelScope
 from react_agent.storage.balances import HEARTBEAT, STORE_WAIT, ZERO, Balance, BudgetId, Holding
 from react_agent.storage.errors import StoreError
 from react_agent.storage.forking import PerProcess
@@ -27,6 +29,8 @@ from react_agent.storage.writer import Writer
 
 if TYPE_CHECKING:
     from react_agent.storage.ledger import Ledger
+
+logger = logging.getLogger("react_agent")
 
 
 @dataclass(eq=False, slots=True)
@@ -41,6 +45,13 @@ class Order:
     error: str | None = None
 
 
+class Alert(NamedTuple):
+    """What to call once a period, when this many dollars of it have been spent."""
+
+    amount: Decimal
+    call: Callable[[], object]
+
+
 class Account(PerProcess):
     """The reservations and unsaved charges that this process has in one budget."""
 
@@ -53,6 +64,16 @@ class Account(PerProcess):
             ledger.location, "budget", lambda _: self._update(), lambda _: what, batch_size=10_000
         )
         """Each of its items says that something has changed, and one update saves all changes."""
+        self.alerts: dict[str, Alert] = {}
+        """By the share of the cap that each is for."""
+        self.alerter: Writer[tuple[str, str]] = Writer(
+            ledger.location,
+            "alert",
+            lambda due: self._alert(*due[0]),
+            lambda _: f"The alert of the budget {budget.name!r}",
+            batch_size=1,
+        )
+        """It has a thread of its own, so that a slow alert holds up no reservation."""
         self._heartbeat = Heartbeat(HEARTBEAT, self._beat)
         super().__init__()
 
@@ -106,6 +127,11 @@ class Account(PerProcess):
             theirs = (Reservation(Usage(cost=c), kind, float("inf")) for c, kind in kinds if c)
             return [*self._held, *theirs]
 
+    def wait_briefly(self, scope: CancelScope) -> None:
+        """Wait, as long as `scope` can afford, for the charges and any alert that they cause."""
+        self.writer.wait_briefly(scope)
+        self.alerter.wait_briefly(scope)
+
     def time_left(self) -> float:
         """For how long the update that is under way is still worth waiting for."""
         return min(self._update_began + STORE_WAIT - time.monotonic(), STORE_WAIT)
@@ -120,6 +146,7 @@ class Account(PerProcess):
         self._balance = Balance("")
         self._unsaved = self._stored = ZERO
         self._update_began = float("inf")
+        self._alerted: dict[str, str] = {}
 
     def _beat(self) -> bool:
         if self._stored and not len(self.writer):
@@ -161,6 +188,18 @@ class Account(PerProcess):
                 self._answer(order, granted=order in granted)
         if ours.reserved:
             self._heartbeat.start()
+        for share, alert in self.alerts.copy().items():
+            if balance.spent >= alert.amount and self._alerted.get(share) != balance.period:
+                self._alerted[share] = balance.period
+                self.alerter.put((balance.period, share))
+
+    def _alert(self, period: str, share: str) -> None:
+        if self.ledger.claim_alert(self.id, period, share):
+            try:
+                self.alerts[share].call()
+            except Exception as error:
+                message = "on_alert of the budget %r failed. %s"
+                logger.warning(message, self.id.name, describe_error(error))
 
     def _holding(self) -> Holding:
         due = {True: ZERO, False: ZERO}

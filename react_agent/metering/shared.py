@@ -96,7 +96,7 @@ def all_granted(
 def save_charges(budget: Budget, scope: CancelScope, *, is_async: bool) -> Flow[None]:
     """Wait, as long as `scope` can afford, until other processes can see what a run has spent."""
     for account in stored_caps(budget.lineage) if budget.caps and not scope.cancelled else ():
-        flush = partial(account.writer.wait_briefly, scope)
+        flush = partial(account.wait_briefly, scope)
         if is_async:
             yield Perform([Call("store", flush)])
         else:

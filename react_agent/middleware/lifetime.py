@@ -85,6 +85,7 @@ class RunLifetime:
         self.run = Run(settings, scope, state, is_async=graph.is_async, continued=True)
         if host:
             host.run = self.run
+        scope.show(self._fields)
         self.tools = ToolCalls(self.run, journal)
         self.callbacks = RunCallbacks(
             graph.manager, scope, {}, is_async=graph.is_async, is_chat=True
@@ -177,7 +178,9 @@ class RunLifetime:
         self.run.scope.meter.seal()  # This frees what it has reserved in budgets above it.
         if isinstance(error, GraphInterrupt | GraphDrained) and self.graph.can_be_resumed:
             self.save()
+            self.run.scope.leave(None if self.is_recorded else StopReason.AWAITING_APPROVAL)
             return
+        self.run.scope.leave()
         handed_over = isinstance(error, ParentCommand)  # A tool has chosen another agent.
         has_left = self.has_finished and isinstance(error, GeneratorExit)
         if error is not None and not (handed_over or has_left):

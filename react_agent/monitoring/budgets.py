@@ -2,23 +2,30 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Callable
 from decimal import Decimal
+from functools import partial
 from typing import TYPE_CHECKING, Any, Self
 
-from react_agent.metering.account import open_account
+from react_agent.metering.account import Alert, open_account
 from react_agent.metering.shared import StoredBudget
 from react_agent.records import Progress
 from react_agent.runtime.cancellation import CancelScope
+from react_agent.runtime.loops import blocking
 from react_agent.serialising import UNPRINTABLE
 from react_agent.storage.balances import PERIOD_FORMATS, STORE_WAIT, ZERO, BudgetId
 from react_agent.termination.conditions import Condition
 from react_agent.termination.limits import Limits, dollars
+from react_agent.views.text import money
 
 if TYPE_CHECKING:
     from react_agent.storage.ledger import Ledger
 
+logger = logging.getLogger("react_agent")
+
 _MAX_NAME_LENGTH = 500
+_ALERT_AT = 0.8
 
 
 class SharedBudget(Condition):
@@ -79,6 +86,27 @@ class SharedBudget(Condition):
 
     def __deepcopy__(self, memo: Any) -> Self:
         return self
+
+
+def add_alert(budget: SharedBudget, share: Any, on_alert: Callable[..., Any] | None) -> None:
+    """Have a share of the budget give an alert, in place of any that it gave before."""
+    share = _ALERT_AT if share is None else share
+    if (
+        isinstance(share, bool)
+        or not isinstance(share, int | float | Decimal)
+        or not 0 < share <= 1
+    ):
+        raise ValueError(f"alert_at must be a share above 0 and at most 1, not {share!r}")
+    if on_alert is not None and not callable(on_alert):
+        raise TypeError(f"on_alert must be a function that takes the budget, not {on_alert!r}")
+    call = partial(blocking(on_alert or _log_alert), budget)
+    amount = budget.max_cost * Decimal(str(share))
+    budget._account.alerts[str(float(share))] = Alert(amount, call)
+
+
+def _log_alert(budget: SharedBudget) -> None:
+    spent, cap = money(budget.spent), money(budget.max_cost)
+    logger.warning("The budget %r has spent %s of its %s.", budget.name, spent, cap)
 
 
 def _check(budget: BudgetId, max_cost: Any) -> None:

@@ -7,11 +7,15 @@ from concurrent.futures import Future
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from weakref import WeakSet
 
 from react_agent.errors import SetupError
+from react_agent.monitoring.deleting import delete_runs
 from react_agent.monitoring.memory import MemoryStore
 from react_agent.monitoring.selection import Selection
+from react_agent.monitoring.spool import spool, take_in
 from react_agent.monitoring.sql import SqlStore
+from react_agent.monitoring.sql_live import SqlLiveRuns, live_runs_in
 from react_agent.monitoring.store import (
     DUPLICATE_ID,
     GroupedTallies,
@@ -24,6 +28,8 @@ from react_agent.records import RunRecord
 from react_agent.redaction import describe_error
 from react_agent.runtime.cancellation import CancelScope
 from react_agent.storage import writer
+from react_agent.storage.database import Database
+from react_agent.storage.schema import checkpoint_files
 
 MAX_PENDING = 10_000
 _WRITER = "records"
@@ -40,6 +46,11 @@ class BufferedSqlStore(SqlStore):
         super().__init__(target)
         self._location = self.database.location
         self._writer = writer.Writer(self._location, _WRITER, self._write, lambda r: f"Run {r.id}")
+        self._writer.rescue = partial(spool, self.database)
+        self._checkpoints: WeakSet[Database] = WeakSet()
+        self.live = live_runs_in(self)
+        if self.live.is_shared:
+            take_in(self)
 
     def add_run(self, record: RunRecord, scope: CancelScope) -> None:
         if self.database.read_only:
@@ -61,6 +72,24 @@ class BufferedSqlStore(SqlStore):
             if any(run.id == run_id for run in one.pending()) and not one.wait(writer.FLUSH_WAIT):
                 raise SetupError(f"Run {run_id} cannot be marked yet: {one.problem}")
         super().mark(run_id, correct)
+
+    def delete(self, selection: Selection, *, is_routine: bool = False) -> int:
+        if not isinstance(self.live, SqlLiveRuns):
+            raise SetupError(f"Cannot delete from {self.database.name}: it is read-only.")
+        if not is_routine:
+            writer.flush(self._location)
+            if any(self._queued().records(selection)):
+                raise SetupError(f"These runs cannot be deleted yet: {self._writer.problem}")
+        take_in(self)
+        self.live.record_lost()
+        waiting = [record.id for record in self.live.waiting() if selection.matches(record)]
+        return delete_runs(self, selection, waiting, [*self._checkpoints], rebuild=not is_routine)
+
+    def link(self, checkpoints: Database) -> None:
+        self._checkpoints.add(checkpoints)
+        is_other_file = checkpoints.is_sqlite and checkpoints.location != self._location
+        if isinstance(self.live, SqlLiveRuns) and is_other_file and checkpoints.target:
+            self.live.save_later(partial(self._save_link, checkpoints.target))
 
     def records(self, selection: Selection, *, newest_first: bool = False) -> Iterator[RunRecord]:
         queued, stored = self._split(selection)
@@ -99,6 +128,11 @@ class BufferedSqlStore(SqlStore):
         """What cannot be written within a few seconds stays queued until the exit."""
         writer.flush(self._location)
         super().close()
+
+    def _save_link(self, path: str) -> None:
+        insert = self.database.dialect.insert(checkpoint_files).on_conflict_do_nothing()
+        with self.database.writing() as connection:
+            connection.execute(insert, {"path": path})
 
     def _write(self, records: Sequence[RunRecord]) -> None:
         duplicates: list[str] = []

@@ -1,17 +1,20 @@
 """Converts runs to table rows, exports them as CSV or JSON Lines, and reads JSON Lines back."""
 
+from collections import deque
 from collections.abc import Iterable, Iterator
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from react_agent.analysis.summary import own_cost
 from react_agent.documents import from_document, to_document
 from react_agent.errors import SetupError
-from react_agent.files import read_json_lines, write_csv, write_text
+from react_agent.files import is_streamed, stream_json_lines, write_csv, write_text
 from react_agent.records import RunRecord, Step
 from react_agent.redaction import redact
 from react_agent.serialising import dump, well_formed
 
+_PAGE_SIZE = 200
 _USAGE = ("input_tokens", "output_tokens", "cost", "estimated", "model_calls", "tool_calls")
 _RUN = (
     "id",
@@ -54,14 +57,23 @@ def export(records: Iterable[RunRecord], path: Path, level: str) -> None:
         raise SetupError(f"Cannot export to {path.name}: name it .csv or .jsonl.")
 
 
-def read_jsonl(path: Path) -> list[RunRecord]:
-    records = []
-    for number, document in read_json_lines(path):
+def read_jsonl(path: Path) -> Iterator[RunRecord]:
+    for number, document in stream_json_lines(path):
         try:
-            records.append(from_document(document))
+            yield from_document(document)
         except SetupError as error:
             raise SetupError(f"{path}, line {number}: {error}") from None
-    return records
+
+
+def read_in_pages(path: Path) -> Iterator[list[RunRecord]]:
+    """A file's records, a few at a time. None is given out until all have proved readable."""
+    if not is_streamed(path):
+        yield list(read_jsonl(path))
+        return
+    deque(read_jsonl(path), maxlen=0)
+    records = read_jsonl(path)
+    while page := list(islice(records, _PAGE_SIZE)):
+        yield page
 
 
 def _run_row(record: RunRecord) -> dict[str, Any]:

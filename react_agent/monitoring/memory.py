@@ -11,8 +11,10 @@ from dataclasses import replace
 from datetime import datetime
 from itertools import count
 from typing import TYPE_CHECKING
+from weakref import WeakSet
 
 from react_agent.analysis.summary import tallies
+from react_agent.monitoring.live import LiveRuns
 from react_agent.monitoring.selection import Selection, group_values
 from react_agent.monitoring.store import (
     DUPLICATE_ID,
@@ -26,6 +28,7 @@ from react_agent.records import RunRecord
 from react_agent.runtime.cancellation import CancelScope
 
 if TYPE_CHECKING:
+    from react_agent.storage.database import Database
     from react_agent.storage.storage import Storage
 
 logger = logging.getLogger("react_agent")
@@ -37,7 +40,9 @@ class MemoryStore:
     """Keeps the latest `max_runs` records. Older ones are evicted, and only their totals remain."""
 
     def __init__(self, max_runs: int) -> None:
+        self.live = LiveRuns()
         self._storage: Storage | None = None
+        self._checkpoints: WeakSet[Database] = WeakSet()
         self._max_runs = max_runs
         # Reentrant, because the garbage collector can record an abandoned stream at any moment,
         # even while this thread holds the lock.
@@ -88,6 +93,25 @@ class MemoryStore:
     def mark(self, run_id: str, correct: bool | None) -> None:
         with self._lock:
             self._records[run_id] = replace(self._records[run_id], correct=correct)
+
+    def delete(self, selection: Selection, *, is_routine: bool = False) -> int:
+        with self._lock:
+            ids: set[str] = set()
+            while found := {record.id for record in self.records(selection)} - ids:
+                ids |= found
+                selection = Selection.of({"parent_id": found})
+            for run_id in ids:
+                del self._records[run_id]
+            self._by_age = sorted(entry for entry in self._by_age if entry[-1] not in ids)
+        for database in list(self._checkpoints) if ids else ():
+            from react_agent.storage.erasing import delete_saved_work, scrub
+
+            if delete_saved_work(database, ids):
+                scrub(database, rebuild=not is_routine)
+        return len(ids)
+
+    def link(self, checkpoints: Database) -> None:
+        self._checkpoints.add(checkpoints)
 
     def records(self, selection: Selection, *, newest_first: bool = False) -> Iterator[RunRecord]:
         with self._lock:

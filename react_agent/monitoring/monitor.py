@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
+from datetime import timedelta
 from decimal import Decimal
 from functools import partial
 from pathlib import Path
@@ -13,8 +15,10 @@ from react_agent.analysis import KEEP
 from react_agent.documents import without_text
 from react_agent.errors import SetupError, require
 from react_agent.monitoring import exports
-from react_agent.monitoring.budgets import SharedBudget
+from react_agent.monitoring.budgets import SharedBudget, add_alert
+from react_agent.monitoring.live import RunningRecords
 from react_agent.monitoring.memory import MemoryStore
+from react_agent.monitoring.retention import Retention, retention_age
 from react_agent.monitoring.selection import Filters, Selection
 from react_agent.monitoring.store import Store, log_not_stored
 from react_agent.records import RunRecord
@@ -32,35 +36,54 @@ if TYPE_CHECKING:
     from react_agent.monitoring.run_analysis import RunAnalysis
     from react_agent.monitoring.sql import SqlStore
 
+_MAX_RUNS = 10_000
+_SHOWS_WITHIN = 1.2
+"""The seconds after which a run that another process has begun can be seen from here."""
+
 
 class TerminationMonitor:
     """Records runs, summarises why they stop, and advises on limits. Safe to share.
 
-    `db` is a SQLite file or a PostgreSQL URL. Without one, the latest `max_runs` records stay in
-    memory, and older ones still count in the summary. `store_text=False` keeps questions, steps
-    and answers out.
+    `db` is a SQLite file or a PostgreSQL URL. Without one, the latest `max_runs` records (10,000)
+    stay in memory, and older ones still count in the summary. `store_text=False` keeps questions,
+    steps and answers out. With `retention`, an age such as `"30d"`, older runs are deleted.
 
-    Methods that take `**filters` select runs by `since`, `until`, `name`, `model`, `tag`,
+    Methods that take `**filters` select runs by `since`, `until`, `id`, `name`, `model`, `tag`,
     `preset`, `reason`, `kind` and `parent_id`, by a `tool` that they called or a `failed_tool`,
     and by `text` in their questions, answers and observations.
     """
 
     def __init__(
-        self, db: str | Path | None = None, *, store_text: bool = True, max_runs: int = 10_000
+        self,
+        db: str | Path | None = None,
+        *,
+        store_text: bool = True,
+        max_runs: int | None = None,
+        retention: str | timedelta | None = None,
     ) -> None:
-        if max_runs < 1:
+        has_database = db not in (None, ":memory:")
+        if max_runs is not None and has_database:
+            raise SetupError(
+                "max_runs is only for a monitor in memory. To limit what a database keeps, give "
+                "an age, such as retention='30d'."
+            )
+        if max_runs is not None and max_runs < 1:
             raise ValueError(f"max_runs must be 1 or more, not {max_runs!r}")
+        age = None if retention is None else retention_age(retention)
         self._store_text = store_text
-        self._store: Store = MemoryStore(max_runs)
+        self._store: Store = MemoryStore(max_runs or _MAX_RUNS)
         self._sql_store: SqlStore | None = None
         # Two monitors have the same location when they keep their runs in the same place.
         self._location = f"memory:{uuid4()}"
-        if db not in (None, ":memory:"):
+        if has_database:
             from react_agent.monitoring.buffered import BufferedSqlStore
 
             self._store = self._sql_store = store = BufferedSqlStore(db or "")
             db, self._location = store.database.target, store.database.location
-        self._options = (db, store_text, max_runs)
+        self._live = self._store.live
+        self._retention = age and Retention(self._store, self._location, age)
+        options: Any = {"store_text": store_text, "max_runs": max_runs, "retention": age}
+        self._options = db, options
 
     @property
     def durable(self) -> bool:
@@ -84,15 +107,26 @@ class TerminationMonitor:
         name: str,
         max_cost: float | Decimal,
         per: Literal["hour", "day", "month"] | None = None,
+        *,
+        alert_at: float | None = None,
+        on_alert: Callable[[SharedBudget], object] | None = None,
     ) -> SharedBudget:
         """A cost cap that all processes on this monitor's database share. Give it as `termination`.
 
         With `per`, it starts again each hour, day or month, in UTC. Runs share it if they give the
         same `name` and `per`. It has `.spent` and `.remaining`, in dollars.
+
+        Once the share `alert_at` (0.8) is spent, one of the processes calls `on_alert(budget)`,
+        once in each period. With `alert_at` alone, it logs a warning.
         """
-        reopen = partial(self.budget, name, max_cost, per) if self.durable else None
-        budget = BudgetId(name, per)
-        return SharedBudget(self._store.storage.ledger, budget, max_cost, reopen)
+        reopen = partial(self.budget, name, max_cost, per, alert_at=alert_at, on_alert=on_alert)
+        ledger = self._store.storage.ledger
+        budget = SharedBudget(
+            ledger, BudgetId(name, per), max_cost, reopen if self.durable else None
+        )
+        if alert_at is not None or on_alert is not None:
+            add_alert(budget, alert_at, on_alert)
+        return budget
 
     def log_termination(self, reason: str, details: Any = None) -> None:
         """Record a run that was made elsewhere. `details["iterations"]` counts in the summary."""
@@ -105,7 +139,7 @@ class TerminationMonitor:
 
     def get(self, run_id: str) -> RunRecord:
         """Return one run, given its id or a prefix that only its id has."""
-        found = self._store.find(str(run_id))
+        found = self._current_store().find(str(run_id))
         if len(found) != 1:
             problem = "More than one run has" if found else "No run has"
             raise SetupError(f"{problem} an id that starts with {run_id!r}.")
@@ -119,7 +153,53 @@ class TerminationMonitor:
 
     def runs(self, **filters: Unpack[Filters]) -> Iterator[RunRecord]:
         """The records that match the filters, in order of time with the oldest first."""
-        return self._store.records(Selection.of(filters))
+        return self._current_store().records(Selection.of(filters))
+
+    def running(self, **filters: Unpack[Filters]) -> list[RunRecord]:
+        """The records so far of the runs in progress, in any process, with the longest first.
+
+        Their `reason` is `"running"`, and they are at most a second old.
+        """
+        selection = Selection.of(filters)
+        self._live.record_lost()
+        found = filter(selection.matches, self._live.records())
+        return RunningRecords(sorted(found, key=lambda record: -record.elapsed))
+
+    def cancel(self, run_id: str) -> str:
+        """Ask a run in any process to stop with `cancelled`, and return its id without waiting.
+
+        This takes the id or a prefix that only its id has, and raises if it is not in progress.
+        """
+        if not (prefix := str(run_id).strip()):
+            raise SetupError("Give the id of the run to cancel.")
+        deadline = time.monotonic() + _SHOWS_WITHIN * self._live.is_shared
+        while not (ids := self._live.ids(prefix)) and time.monotonic() < deadline:
+            time.sleep(0.1)
+        if len(ids := [prefix] if prefix in ids else ids) > 1:
+            raise SetupError(
+                f"More than one run in progress has an id that starts with {prefix!r}."
+            )
+        if ids and self._live.cancel(ids[0]):
+            return ids[0]
+        if len(ended := self._current_store().find(prefix)) == 1:
+            run = ended[0]
+            raise SetupError(f"The run {run.id!r} has already ended, with {run.reason}.")
+        raise SetupError(f"No run in progress has an id that starts with {prefix!r}.")
+
+    def delete(self, **filters: Unpack[Filters]) -> int:
+        """Delete the matching runs and those nested in them, and return how many there were.
+
+        Their steps, saved state, waiting approvals and batch answers go too. Budgets keep what
+        they spent, and a run that is in progress is still recorded when it ends.
+        """
+        selection = Selection.of(filters)
+        # A value that is missing by mistake must not widen what is deleted.
+        if selection.is_everything or any(map(_is_blank, filters.values())):
+            raise SetupError(
+                "Say which runs to delete, with filters that all have a value, such as "
+                "tag='user:17' or until='30d'."
+            )
+        return self._store.delete(selection)
 
     @property
     def termination_reasons(self) -> list[dict[str, Any]]:
@@ -172,8 +252,9 @@ class TerminationMonitor:
         exports.export(self.runs(**filters), Path(path), level)
 
     def import_jsonl(self, path: str | Path) -> int:
-        """Add the runs of a `.jsonl` export in one transaction, and return how many were new."""
-        return self._store.add(map(self._for_storage, exports.read_jsonl(Path(path))))
+        """Add the runs of a `.jsonl` export and return how many were new. A bad file adds none."""
+        pages = exports.read_in_pages(Path(path))
+        return sum(self._store.add(map(self._for_storage, page)) for page in pages)
 
     def plot(self, plot: str = "reasons", /, **filters: Unpack[Filters]) -> Figure:
         """A figure: `reasons`, `timeline`, `iterations`, or a limit's curve by its name."""
@@ -191,6 +272,8 @@ class TerminationMonitor:
 
     def close(self) -> None:
         """Wait a few seconds for any unwritten records, and close the database connections."""
+        if self._retention:
+            self._retention.close()
         self._store.close()
 
     def __enter__(self) -> Self:
@@ -201,8 +284,8 @@ class TerminationMonitor:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """An unpickled monitor opens the same database. One without a database starts empty."""
-        db, store_text, max_runs = self._options
-        return partial(type(self), store_text=store_text, max_runs=max_runs), (db,)
+        db, options = self._options
+        return partial(type(self), **options), (db,)
 
     def __deepcopy__(self, memo: Any) -> Self:
         return self
@@ -216,8 +299,19 @@ class TerminationMonitor:
         """Return the record as it may be stored: without its text if `store_text` is off."""
         return record if self._store_text else without_text(record)
 
+    def _current_store(self) -> Store:
+        """The store, once it has the runs that were lost, and lacks those that are too old."""
+        self._live.record_lost()
+        if self._retention:
+            self._retention.apply()
+        return self._store
+
     def _analysis(self, filters: Filters) -> RunAnalysis:
         # Imported here to keep it out of the start-up time of programs that only record runs.
         from react_agent.monitoring.run_analysis import RunAnalysis
 
-        return RunAnalysis(self._store, filters)
+        return RunAnalysis(self._current_store(), filters)
+
+
+def _is_blank(value: Any) -> bool:
+    return value is None or (isinstance(value, str) and not value.strip())

@@ -12,7 +12,7 @@ from react_agent.records import RunRecord, StepStatus
 
 GROUPS = ("name", "model", "tag", "preset", "reason", "kind", "day", "week")
 PERIODS = ("day", "week")
-COLUMNS = ("name", "model", "preset", "reason", "kind", "parent_id")
+COLUMNS = ("id", "name", "model", "preset", "reason", "kind", "parent_id")
 _NAME_FILTERS = (*COLUMNS, "tag", "tool", "failed_tool")
 _PHRASES = {
     "name": "the agent's name is",
@@ -21,8 +21,8 @@ _PHRASES = {
     "tool": "a tool that was called is",
     "failed_tool": "a tool that failed is",
 }
-_AGE = re.compile(r"(\d{1,6}) ?([mhdw])")
-_UNITS = {"m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
+_AGE = re.compile(r"(\d{1,6}) ?([smhdw])")
+_UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 
 Moment = datetime | date | timedelta | str
 Names = str | Iterable[str]
@@ -37,6 +37,7 @@ class Filters(TypedDict, total=False):
 
     since: Moment | None
     until: Moment | None
+    id: Names | None
     name: Names | None
     model: Names | None
     tag: Names | None
@@ -75,6 +76,14 @@ class Selection:
             raise TypeError(f"The text filter takes one string, not {text!r}.")
         since, until = _parse_moment(filters.get("since")), _parse_moment(filters.get("until"))
         return cls(since, until, names, (text or "").strip())
+
+    @property
+    def is_everything(self) -> bool:
+        return not (self.since or self.until or self.names or self.text)
+
+    @property
+    def is_only_by_id(self) -> bool:
+        return not (self.since or self.until or self.text) and self.names.keys() == {"id"}
 
     def matches(self, record: RunRecord) -> bool:
         return (
@@ -136,11 +145,17 @@ def _searched_texts(record: RunRecord) -> Iterator[str | None]:
         yield from (step.observation, step.error)
 
 
+def parse_age(text: str) -> timedelta | None:
+    """The length of time that text such as `7d` stands for, if it is written that way."""
+    age = _AGE.fullmatch(text.strip().lower())
+    return timedelta(**{_UNITS[age[2]]: int(age[1])}) if age else None
+
+
 def _parse_moment(given: Moment | None) -> datetime | None:
     if given is None:
         return None
-    if isinstance(given, str) and (age := _AGE.fullmatch(given.strip().lower())):
-        given = timedelta(**{_UNITS[age[2]]: int(age[1])})
+    if isinstance(given, str) and (age := parse_age(given)) is not None:
+        given = age
     if isinstance(given, timedelta):
         return datetime.now(UTC) - given
     try:

@@ -21,13 +21,13 @@ from react_agent.monitoring.sql_rows import (
     explaining_damage,
     flag,
     indexable,
-    microseconds,
+    moment,
     run_row,
 )
-from react_agent.monitoring.store import GroupedTallies, timeline_period
-from react_agent.records import RunRecord, StepStatus
+from react_agent.monitoring.store import GroupedTallies, supersedes, timeline_period
+from react_agent.records import RunRecord, StepStatus, StopReason
 from react_agent.serialising import dump
-from react_agent.storage.schema import documents, runs, steps, tags
+from react_agent.storage.schema import documents, live_runs, live_steps, runs, steps, tags
 from react_agent.storage.storage import Storage
 
 _SECOND = 1_000_000
@@ -35,6 +35,9 @@ _PAGE_SIZE = 500
 _MAX_ESTIMATED = 10_000  # Estimating a run's needs means loading all of its steps.
 _UNTIMED = dump({"replied_at": None})[1:-1]
 _FIND_ID = sa.select(runs.c.id).where(runs.c.id == sa.bindparam("id"))
+_KEYS: Any = sa.bindparam("keys", expanding=True)
+_DELETE_LIVE = live_runs.delete().where(live_runs.c.id.in_(_KEYS))
+_DELETE_LIVE_STEPS = live_steps.delete().where(live_steps.c.run.in_(_KEYS))
 
 
 class SqlStore:
@@ -62,10 +65,11 @@ class SqlStore:
         added: set[str] = set()
         remaining = iter(records)
         while page := {indexable(record.id): record for record in islice(remaining, _PAGE_SIZE)}:
-            for record in page.values():
-                if record.resumed_id == record.id:
-                    self._delete_superseded(connection, record)
-            new = connection.execute(self._insert_new, list(map(run_row, page.values()))).all()
+            new = self._insert_runs(connection, page.values())
+            if taken := page.keys() - {run_id for run_id, _ in new}:
+                replacing = self._delete_superseded(connection, [page[key] for key in taken])
+                new += self._insert_runs(connection, replacing)
+            self.delete_live(connection, [run_id for run_id, _ in new])
             rows: dict[sa.Table, list[Any]] = defaultdict(list)
             for run_id, number in new:
                 for table, row in detail_rows(page[run_id]):
@@ -75,18 +79,50 @@ class SqlStore:
             added.update(page[run_id].id for run_id, _ in new)
         return added
 
-    def delete(self, connection: sa.Connection, run_id: str) -> None:
-        """Remove a stored run, if there is one, inside the caller's transaction."""
-        remove = runs.delete().where(runs.c.id == indexable(run_id)).returning(runs.c.number)
-        if (number := connection.scalar(remove)) is not None:
-            for table in (documents, steps, tags):
-                connection.execute(table.delete().where(table.c.run == number))
+    def delete_rows(self, connection: sa.Connection, ids: Iterable[str], *only: Any) -> list[str]:
+        """Remove stored runs inside the caller's transaction. Returns the ids that it found."""
+        remove = runs.delete().where(runs.c.id.in_(list(map(indexable, ids))), *only)
+        removed = connection.execute(remove.returning(runs.c.number, runs.c.id))
+        found = {row.number: row.id for row in removed}
+        for table in (documents, steps, tags) if found else ():
+            connection.execute(table.delete().where(table.c.run.in_(found)))
+        return list(found.values())
 
-    def _delete_superseded(self, connection: sa.Connection, record: RunRecord) -> None:
-        is_older = runs.c.microseconds < microseconds(record.timestamp)
-        older = sa.select(runs.c.id).where(runs.c.id == indexable(record.id), is_older)
-        if connection.scalar(older):
-            self.delete(connection, record.id)
+    def delete_lost(self, connection: sa.Connection, ids: Iterable[str]) -> None:
+        """Remove the records that say that these runs are lost."""
+        # With `||`, the database looks the ids up, instead of reading the index of reasons.
+        self.delete_rows(connection, ids, runs.c.reason + "" == StopReason.LOST.value)
+
+    def delete_live(self, connection: sa.Connection, keys: Sequence[str | None]) -> None:
+        """Remove what these runs showed of themselves while they were in progress."""
+        if keys and connection.execute(_DELETE_LIVE, {"keys": keys}).rowcount:
+            connection.execute(_DELETE_LIVE_STEPS, {"keys": keys})
+
+    def _insert_runs(self, connection: sa.Connection, records: Iterable[RunRecord]) -> list[Any]:
+        rows = list(map(run_row, records))
+        return list(connection.execute(self._insert_new, rows)) if rows else []
+
+    def _delete_superseded(
+        self, connection: sa.Connection, records: list[RunRecord]
+    ) -> list[RunRecord]:
+        """Delete the stored runs that these take the place of, and return those that do."""
+        query = sa.select(runs.c.id, runs.c.reason, runs.c.microseconds)
+        query = query.where(runs.c.id.in_([indexable(record.id) for record in records]))
+        stored = {key: (reason, moment(at)) for key, reason, at in connection.execute(query)}
+        newer = [
+            record
+            for record in records
+            if (found := stored.get(indexable(record.id))) is None
+            or supersedes(record, RunRecord(id=record.id, reason=found[0], timestamp=found[1]))
+        ]
+        self.delete_rows(connection, [record.id for record in newer])
+        return newer
+
+    def ids(self, selection: Selection) -> list[str]:
+        """Those of the selected runs, with the latest first."""
+        query = sa.select(runs.c.id).where(self._where(selection))
+        with self.database.reading() as connection:
+            return list(connection.scalars(query.order_by(runs.c.microseconds.desc())))
 
     def has(self, connection: sa.Connection, run_id: str) -> bool:
         return connection.scalar(_FIND_ID, {"id": run_id}) is not None

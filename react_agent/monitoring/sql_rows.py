@@ -51,8 +51,12 @@ def detail_rows(record: RunRecord) -> Iterator[tuple[sa.Table, dict[str, Any]]]:
         yield tags, {"tag": tag}
 
 
-def microseconds(moment: datetime) -> int:
-    return (moment - EPOCH) // timedelta(microseconds=1)
+def microseconds(at: datetime) -> int:
+    return (at - EPOCH) // timedelta(microseconds=1)
+
+
+def moment(microseconds: int) -> datetime:
+    return EPOCH + timedelta(microseconds=microseconds)
 
 
 def indexable(text: str | None) -> str | None:

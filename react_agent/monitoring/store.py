@@ -8,11 +8,13 @@ from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Protocol
 
 from react_agent.analysis.summary import Tally
+from react_agent.monitoring.live import LiveRuns
 from react_agent.monitoring.selection import Selection
-from react_agent.records import RunRecord
+from react_agent.records import RunRecord, StopReason
 from react_agent.runtime.cancellation import CancelScope
 
 if TYPE_CHECKING:
+    from react_agent.storage.database import Database
     from react_agent.storage.storage import Storage
 
 logger = logging.getLogger("react_agent")
@@ -28,6 +30,8 @@ _MAX_PERIODS = 60
 
 
 class Store(Protocol):
+    live: LiveRuns
+
     @property
     def storage(self) -> Storage:
         """Where the budgets are kept that all users of this store share."""
@@ -42,6 +46,15 @@ class Store(Protocol):
         """Return the run with exactly this id, or else up to two whose ids start with it."""
 
     def mark(self, run_id: str, correct: bool | None) -> None: ...
+
+    def delete(self, selection: Selection, *, is_routine: bool = False) -> int:
+        """Delete the selected runs and those nested in them, and return how many there were.
+
+        A routine deletion does not rebuild a SQLite file.
+        """
+
+    def link(self, checkpoints: Database) -> None:
+        """Have `delete` also reach the database in which a workflow keeps its checkpoints."""
 
     def records(self, selection: Selection, *, newest_first: bool = False) -> Iterator[RunRecord]:
         """Yield the selected runs in order of time, and those of one time in the order added."""
@@ -63,6 +76,8 @@ class Store(Protocol):
 
 def supersedes(record: RunRecord, stored: RunRecord) -> bool:
     """Whether `record` takes the place of `stored`, as when a failed workflow has been retried."""
+    if stored.reason == StopReason.LOST != record.reason:  # It was resumed, or was only paused.
+        return True
     return record.resumed_id == record.id == stored.id and record.timestamp > stored.timestamp
 
 

@@ -4,10 +4,12 @@ import asyncio
 from collections.abc import Awaitable, Callable, Coroutine
 from concurrent.futures import Future
 from contextvars import ContextVar
+from functools import partial
 from typing import Any
 
 from react_agent.runtime.cancellation import CallToken, CancelScope, current_cancel_scope
 from react_agent.runtime.effects import Call, Perform
+from react_agent.runtime.interrupts import interruptibly
 from react_agent.runtime.threads import start_job
 
 Outcome = tuple[Any, BaseException | None]
@@ -16,8 +18,12 @@ _Variables = list[tuple[ContextVar[Any], Any]]
 _SHORTEST_WAIT, _LONGEST_WAIT = 0.001, 60.0
 
 
-def attempt(function: Callable[[], Any], effect: Perform, scope: CancelScope) -> Outcome:
-    """Call the function here, with the effect's context variables set for as long as it runs."""
+def call_here(call: Call, effect: Perform) -> None:
+    """Make a sync call on this thread, with the effect's context variables set while it runs."""
+    interruptibly(call, effect.scope, partial(_attempt, call.function, effect))
+
+
+def _attempt(function: Callable[[], Any], effect: Perform, scope: CancelScope) -> Outcome:
     previous = _enter(effect, scope)
     try:
         return function(), None
@@ -74,7 +80,7 @@ class CallGroup:
                 self._start(call, effect.scope.child(call.timeout, CallToken()))
         for call in effect.calls:
             if call.inline:
-                call.value, call.error = attempt(call.function, effect, effect.scope)
+                call_here(call, effect)
                 if await_next(call):
                     self._start(call, effect.scope.child(call.timeout, CallToken()))
 

@@ -17,6 +17,9 @@ Watcher = Callable[[], object]
 class CancelToken:
     """Stops runs from any thread. They return at once, with the reason `cancelled`."""
 
+    is_users = True
+    """Whether a user asked for it, rather than a driver or a monitor having added it."""
+
     def __init__(self) -> None:
         self.cancelled = False
         self._watchers: list[Watcher] = []
@@ -36,9 +39,13 @@ class CancelToken:
 class CallToken(CancelToken):
     """The token of one call, which the driver cancels when it stops waiting for that call."""
 
+    is_users = False
+
 
 class PassiveToken(CancelToken):
     """A token that prevents further calls, but that does not move calls off the caller's thread."""
+
+    is_users = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,8 +70,7 @@ class CancelScope:
     @property
     def limited_by_user(self) -> bool:
         """Whether a deadline or a token was asked for, rather than added by a driver."""
-        given = (not isinstance(token, CallToken | PassiveToken) for token in self.tokens)
-        return self.clock.limit < math.inf or any(given)
+        return self.clock.limit < math.inf or any(token.is_users for token in self.tokens)
 
     @property
     def cancelled(self) -> bool:

@@ -8,8 +8,9 @@ from functools import partial
 from queue import Empty, SimpleQueue
 from typing import Any
 
-from react_agent.runtime.calls import CallGroup, aattempt, attempt, await_next
+from react_agent.runtime.calls import CallGroup, aattempt, await_next, call_here
 from react_agent.runtime.effects import Call, Do, Flow, Perform, T
+from react_agent.runtime.interrupts import needs_only_interrupts
 from react_agent.runtime.loops import in_background_loop
 from react_agent.runtime.stalls import running_loop
 
@@ -100,8 +101,9 @@ def _giving_out(flow: Flow[Any]) -> Flow[None]:
 
 
 def _perform(effect: Perform) -> None:
-    if (call := _needs_no_supervision(effect)) and not call.is_async:
-        call.value, call.error = attempt(call.function, effect, effect.scope)
+    call, scope = _only_call(effect), effect.scope
+    if call and not call.is_async and (not scope.bounded or needs_only_interrupts(scope)):
+        call_here(call, effect)
         if not await_next(call):
             return
     woken: SimpleQueue[None] = SimpleQueue()
@@ -118,7 +120,7 @@ def _perform(effect: Perform) -> None:
 
 
 async def _aperform(effect: Perform) -> None:
-    if (call := _needs_no_supervision(effect)) and call.is_async:
+    if (call := _only_call(effect)) and call.is_async and not effect.scope.bounded:
         task = asyncio.current_task()
         requests = task.cancelling() if task else 0
         call.value, call.error = await aattempt(call.function, effect, effect.scope)
@@ -162,8 +164,7 @@ class _Alarm:
         return self._future
 
 
-def _needs_no_supervision(effect: Perform) -> Call | None:
-    """The effect's only call, if nothing could ever make the driver give up on it."""
+def _only_call(effect: Perform) -> Call | None:
+    """The effect's call, if it has only one, and that has no time limit of its own."""
     call = effect.calls[0]
-    is_watched = len(effect.calls) > 1 or effect.scope.bounded or call.timeout is not None
-    return None if is_watched else call
+    return call if len(effect.calls) == 1 and call.timeout is None else None

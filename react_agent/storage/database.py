@@ -32,8 +32,6 @@ _UNIX_EPOCH_AS_JULIAN_DAY = 2440587.5
 _SCHEMA_LOCK = 0x5265416374
 _MIGRATING = threading.Lock()  # Alembic uses globals, so only one thread may migrate at a time.
 _CREATING = fork_safe_lock()  # Closing a file drops the locks that other threads have on it.
-# Without these, a connection to a server that has vanished would hang for many minutes.
-_POSTGRESQL_TIMEOUTS = {"connect_timeout": 2, "keepalives_idle": 10, "tcp_user_timeout": 20_000}
 
 
 class Database(PerProcess):
@@ -65,7 +63,7 @@ class Database(PerProcess):
         self.location = f"memory:{uuid4()}"
         """What identifies the database, whichever path or URL led to it."""
         with self._explaining_errors("open"):
-            self.engine = sa.create_engine(url, hide_parameters=True, **self._options(url))
+            self.engine = self._create_engine(url)
             if self.in_memory:
                 metadata.create_all(self.engine, checkfirst=False)
                 return
@@ -108,6 +106,13 @@ class Database(PerProcess):
             finally:
                 lock.release()
 
+    def maintain(self, statement: str, wait: float) -> list[Any]:
+        """Run a statement of SQLite's that cannot be in a transaction, and return its rows."""
+        with self._explaining_errors("clean"), self._connect() as connection:
+            driver: Any = connection.connection.driver_connection
+            with _waiting_for_locks(driver, wait):
+                return list(driver.execute(statement))
+
     def close(self) -> None:
         """Close the idle connections. Using the database again opens new ones."""
         if not self.in_memory:
@@ -116,13 +121,18 @@ class Database(PerProcess):
     def _reset(self) -> None:
         self._lock = threading.Lock()
 
-    def _options(self, url: sa.URL) -> dict[str, Any]:
+    def _create_engine(self, url: sa.URL) -> sa.Engine:
+        if self.is_sqlite:
+            return sa.create_engine(url, hide_parameters=True, **self._sqlite_options(url))
+        from react_agent.storage import postgres
+
+        return postgres.create_engine(url)
+
+    def _sqlite_options(self, url: sa.URL) -> dict[str, Any]:
         if self.in_memory:
             connection = sqlite3.connect(":memory:", check_same_thread=False, factory=_KeptOpen)
             weakref.finalize(self, sqlite3.Connection.close, connection).atexit = False
             return {"creator": lambda: connection, "poolclass": sa.StaticPool}
-        if not self.is_sqlite:
-            return {"max_overflow": -1, "connect_args": _POSTGRESQL_TIMEOUTS, "pool_pre_ping": True}
         path = Path(url.database or "").resolve()
         path.parent.mkdir(parents=True, exist_ok=True)
         with _CREATING, suppress(FileExistsError):
@@ -164,6 +174,9 @@ class Database(PerProcess):
         try:
             with _MIGRATING, self.writing(_OPENING_WAIT, "open") as connection:
                 if not self.is_sqlite:
+                    from react_agent.storage.postgres import lift_time_limit
+
+                    lift_time_limit(connection)
                     connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_SCHEMA_LOCK)))
                 # Another process may have migrated meanwhile, and be waiting to store its runs.
                 if self._version(connection, adopts) != VERSION:
@@ -187,11 +200,11 @@ class Database(PerProcess):
 
     def _enable_wal(self) -> None:
         """In WAL mode, SQLite's commits survive a killed process without fsync."""
-        sa.event.listen(self.engine, "connect", _skip_fsync_on_commit)
+        sa.event.listen(self.engine, "connect", _set_pragmas)
         with self._connect() as connection:
             deadline = time.monotonic() + _OPENING_WAIT
             _execute_when_unlocked(connection, "PRAGMA journal_mode = WAL", deadline)
-            _skip_fsync_on_commit(connection.connection)
+            _set_pragmas(connection.connection)
 
     def _locate(self) -> tuple[str, str]:
         with self.reading() as connection:
@@ -215,6 +228,11 @@ class _KeptOpen(sqlite3.Connection):
 
     def close(self) -> None:
         self.rollback()
+
+
+def workflow_file_beside(file: str | Path) -> str:
+    """Where the commands keep the checkpoints of the workflows that they record in `file`."""
+    return f"{str(file).removesuffix('.db')}.workflows.db"
 
 
 def _migrate(connection: sa.Connection) -> None:
@@ -250,8 +268,7 @@ def _execute_when_unlocked(connection: sa.Connection, statement: str, deadline: 
     starve on a busy file, and it does not apply to every kind of lock.
     """
     driver: Any = connection.connection.driver_connection  # This skips the overhead of SQLAlchemy.
-    driver.execute("PRAGMA busy_timeout = 0")
-    try:
+    with _waiting_for_locks(driver, 0):
         while True:
             try:
                 connection.exec_driver_sql(statement)
@@ -261,12 +278,20 @@ def _execute_when_unlocked(connection: sa.Connection, statement: str, deadline: 
                 if not busy or time.monotonic() >= deadline:
                     raise
                 time.sleep(0.002)
+
+
+@contextmanager
+def _waiting_for_locks(driver: sqlite3.Connection, seconds: float) -> Iterator[None]:
+    driver.execute(f"PRAGMA busy_timeout = {int(seconds * 1000)}")
+    try:
+        yield
     finally:
         driver.execute(f"PRAGMA busy_timeout = {int(LOCK_WAIT * 1000)}")
 
 
-def _skip_fsync_on_commit(raw: Any, *_: Any) -> None:
+def _set_pragmas(raw: Any, *_: Any) -> None:
     raw.execute("PRAGMA synchronous = NORMAL")
+    raw.execute("PRAGMA secure_delete = ON")
 
 
 def _connect_to_read(path: Path) -> sqlite3.Connection:

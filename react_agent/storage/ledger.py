@@ -19,7 +19,7 @@ from react_agent.storage.balances import (
 )
 from react_agent.storage.database import Database
 from react_agent.storage.forking import PerProcess
-from react_agent.storage.schema import budgets, holdings
+from react_agent.storage.schema import alerts, budgets, holdings
 
 _LAPSES_AFTER = 4 * HEARTBEAT
 _MAX_CONNECTIONS = 4
@@ -84,6 +84,13 @@ class Ledger(PerProcess):
                 amounts = {name: str(amount) for name, amount in ours._asdict().items()}
                 connection.execute(self._hold, key | amounts | {"holder": holder})
         return balance
+
+    def claim_alert(self, budget: BudgetId, period: str, share: str) -> bool:
+        """Return whether this is the first process to ask for this alert in the period."""
+        insert = self._database.dialect.insert(alerts).on_conflict_do_nothing()
+        key = {"name": budget.name, "per": budget.per or "", "period": period, "share": share}
+        with self._database.writing() as connection:
+            return connection.scalar(insert.returning(alerts.c.name), key) is not None
 
     def statements(self, budget: BudgetId | None = None) -> list[Statement]:
         """Each budget in the latest period in which it was used, or just this one as of now."""

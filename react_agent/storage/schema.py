@@ -119,3 +119,49 @@ holdings = sa.Table(
     sa.Column("for_closing", sa.Text, nullable=False),
     sa.Column("expires", sa.Double, nullable=False),  # Its process counts as dead after this.
 )
+
+# The processes that have runs in progress. Times are seconds since 1970, by the database's clock.
+processes = sa.Table(
+    "react_agent_processes",
+    metadata,
+    sa.Column("holder", sa.Text, primary_key=True),
+    sa.Column("pid", sa.BigInteger, nullable=False),
+    sa.Column("seen", sa.Double, nullable=False),
+    sa.Column("expires", sa.Double, nullable=False),
+)
+
+# A run's record so far is `document`, with the fields of `progress` and the steps of `live_steps`.
+live_runs = sa.Table(
+    "react_agent_live_runs",
+    metadata,
+    sa.Column("id", sa.Text, primary_key=True),
+    sa.Column("holder", sa.Text),  # NULL while it waits to be resumed.
+    sa.Column("cancelled", sa.SmallInteger, nullable=False),
+    sa.Column("microseconds", sa.BigInteger, nullable=False),  # By its own process's clock.
+    sa.Column("written", sa.Double, nullable=False),
+    sa.Column("progress", sa.Text, nullable=False),
+    sa.Column("document", sa.Text, nullable=False),
+)
+
+live_steps = sa.Table(
+    "react_agent_live_steps",
+    metadata,
+    sa.Column("run", sa.Text, primary_key=True),
+    sa.Column("position", sa.Integer, primary_key=True),
+    sa.Column("document", sa.Text, nullable=False),
+)
+
+# The other SQLite files in which workflows keep their checkpoints, which deleting must reach too.
+checkpoint_files = sa.Table(
+    "react_agent_checkpoint_files", metadata, sa.Column("path", sa.Text, primary_key=True)
+)
+
+# The shares of a budget whose alerts have been given.
+alerts = sa.Table(
+    "react_agent_budget_alerts",
+    metadata,
+    sa.Column("name", sa.Text, primary_key=True),
+    sa.Column("per", sa.Text, primary_key=True),
+    sa.Column("period", sa.Text, primary_key=True),
+    sa.Column("share", sa.Text, primary_key=True),
+)

@@ -14,6 +14,7 @@ from itertools import islice
 from multiprocessing.util import Finalize
 from typing import Any, Generic, NamedTuple, TypeVar
 
+from react_agent.errors import SetupError
 from react_agent.runtime.cancellation import CancelScope
 from react_agent.storage.errors import StoreError
 from react_agent.storage.forking import PerProcess
@@ -57,6 +58,8 @@ class Writer(PerProcess, Generic[T]):
         self.is_closed = False
         self.exit_wait: float | None = FLUSH_WAIT
         """How long the process waits at its exit. `None` says that nothing would be lost."""
+        self.rescue: Callable[[list[T]], object] | None = None
+        """Keeps, somewhere else, the items that are still waiting after that."""
         super().__init__()
 
     def put(self, item: T) -> Future[Any]:
@@ -138,6 +141,17 @@ class Writer(PerProcess, Generic[T]):
             self._has_warned = True
             message = "%s was not stored yet, and will be written later: %s"
             logger.warning(message, self._describe(item), self.problem)
+
+    def _give_up(self) -> None:
+        items, problem = self.pending(), self.problem
+        if items and self.rescue:
+            try:
+                self.rescue(items)
+                return
+            except (OSError, SetupError) as error:
+                problem = f"{problem} {error}"
+        for lost in dict.fromkeys(map(self._describe, items)):
+            logger.warning("%s was not stored: %s", lost, problem)
 
     def _ensure_thread(self) -> None:
         with self._changed:
@@ -224,5 +238,4 @@ def _flush_all() -> None:
     for writer in _busy.copy():
         writer._ensure_thread()
         if writer.exit_wait and not writer.wait(began + writer.exit_wait - time.monotonic()):
-            for lost in dict.fromkeys(map(writer._describe, writer.pending())):
-                logger.warning("%s was not stored: %s", lost, writer.problem)
+            writer._give_up()

@@ -23,6 +23,8 @@ def explain_stop(record: RunRecord) -> str | None:
         return None
     if record.reason == StopReason.CANCELLED:
         return "It was stopped before it finished."
+    if record.reason == StopReason.LOST:
+        return "Its process died, or stopped responding. This is what it had done by then."
     if not isinstance(details, dict):
         return plain(details) if details else None
     if "error" in details:

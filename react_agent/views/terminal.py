@@ -1,11 +1,14 @@
 """Prints a live or stored run to a terminal."""
 
+from collections.abc import Sequence
 from typing import Any
 
-from rich.console import Console
+from rich.console import Console, Group
+from rich.table import Table
 from rich.text import Text
 
 from react_agent.records import RunRecord
+from react_agent.views.running import running_table
 from react_agent.views.text import call_text, facts, plain
 
 _STYLES = {"Thought": "cyan", "Action": "magenta", "Observation": "blue", "Answer": "green"}
@@ -48,3 +51,23 @@ def print_run(console: Console, record: RunRecord) -> None:
         if step.observation is not None:
             print_line(console, "Observation", step.observation, whole=True)
     print_ending(console, record)
+
+
+def running_view(records: Sequence[RunRecord], width: int, height: int | None = None) -> Group:
+    """A line for each run in progress, or for as many of them as fit in `height` lines."""
+    caption, headings, rows = running_table(records)
+    if height and len(rows) > (room := max(height - 2, 1)):
+        caption, rows = f"{caption} The first {room} are shown.", rows[:room]
+    table = Table(box=None, pad_edge=False, padding=(0, 1, 0, 0), expand=True)
+    for heading in headings:
+        is_number = heading in ("Time", "Steps", "Cost")
+        table.add_column(
+            heading,
+            justify="right" if is_number else "left",
+            no_wrap=True,
+            max_width=width // 8 if heading in ("Agent", "Calling") else None,
+            ratio=1 if heading == "Question" else None,
+        )
+    for row in rows:
+        table.add_row(*map(Text, row))
+    return Group(Text(caption, "bold"), *([table] if rows else []))

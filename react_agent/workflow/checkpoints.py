@@ -94,6 +94,7 @@ class Checkpoints:
 
     def __init__(self, db: str | Path | None) -> None:
         self._storage = Storage(db, adopts="checkpoints")
+        self.database = self._storage.database
 
     def journal(self, run_id: str) -> Journal:
         if "\0" in run_id or well_formed(run_id) != run_id:

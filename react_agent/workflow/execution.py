@@ -78,6 +78,8 @@ class WorkflowExecution:
             "callbacks": self.runner.callback.handlers(),
         }
         scope = self.runner.scope
+        self._latest_state = full_state({})
+        scope.show(lambda: _record_fields(self._latest_state, None))
         work = f"Run {status.id!r}"
         status.context_binding = checked_binding(status.context_binding, scope.context, work)
         scope.resume(status.usage, status.elapsed + journal.claim_time)
@@ -95,6 +97,7 @@ class WorkflowExecution:
         `given` is the initial state, a reviewer's decision, or `None` to continue from the latest
         checkpoint.
         """
+        self._show(full_state(given if isinstance(given, dict) else self.snapshot().values))
         try:
             self._save_status(status="running", message=None)
             return self._run_nodes(given)
@@ -106,6 +109,9 @@ class WorkflowExecution:
             raise
         finally:
             self.runner.scope.budget.on_change = None
+            status = self.status.status
+            reason = StopReason.AWAITING_APPROVAL if status == "suspended" else status
+            self.runner.scope.leave(None if self._journal.guard.cancelled else reason)
 
     def retry(self, node: str) -> RunRecord | None:
         """Run a node that failed again, and carry on from there."""
@@ -142,6 +148,7 @@ class WorkflowExecution:
             context = self.runner.scope.context
             self._graph.invoke(given, self._config, context=context, durability="sync")
             snapshot, given = self.snapshot(), None
+            self._show(full_state(snapshot.values))
             self._save_status(**output_and_score(snapshot.values["values"]))
             if self._journal.guard.cancelled:
                 self.check_lease()
@@ -157,14 +164,13 @@ class WorkflowExecution:
 
     def finish(self, state: State, stop: Stop | None = None) -> RunRecord:
         """Record the run. `stop` is given if the caller ends it between two nodes."""
-        rounds, reached_end = rounds_of(state, state["loop"]), not (stop or state["halted"])
+        reached_end = not (stop or state["halted"])
         final = final_draft(self._workflow.definition, state, reached_end=reached_end)
         stop = stop or Stop(**state["stop"] or {"reason": StopReason.FINAL_ANSWER})
-        question = as_text(state["inputs"].get("input", state["inputs"]))
-        fields = record_fields(rounds, final["output"]) | {"input": question}
+        fields = _record_fields(state, final["output"])
         if self.status.was_retried:  # This record then replaces that of the failure.
             fields["resumed_id"] = self.status.id
-        record = result_of(self.runner.scope.close(stop, is_async=False, kind="workflow", **fields))
+        record = result_of(self.runner.scope.close(stop, is_async=False, **fields))
         self._save_status(status="finished", reason=str(record.reason), usage=record.usage, **final)
         return record
 
@@ -177,8 +183,18 @@ class WorkflowExecution:
         if self._on_event and self.status.nodes[node] == "running":
             self._on_event(WorkflowEvent(self.status.id, node, "running", label, text))
 
+    def _show(self, state: State) -> None:
+        self._latest_state = state
+        self.runner.scope.note_change()
+
     def _save_status(self, **changes: Any) -> None:
         with self._lock:
             vars(self.status).update(changes, elapsed=self.runner.scope.clock.elapsed())
             self._journal.save_status(self.status)
         self._journal.wait_for_writes()
+
+
+def _record_fields(state: State, output: str | None) -> dict[str, Any]:
+    question = as_text(state["inputs"].get("input", state["inputs"]))
+    fields = record_fields(rounds_of(state, state["loop"]), output)
+    return fields | {"input": question, "kind": "workflow"}

@@ -160,6 +160,7 @@ class _ReviewRun:
         self._drafts: list[str] = []
         self._reviews: list[Review] = []
         self._rounds: list[Round] = []
+        self._runner.scope.show(self._fields)
 
     def stage_config(self) -> RunnableConfig:
         """What the stages inherit: their models are metered, and their graphs get the context."""

@@ -80,6 +80,7 @@ class Workflow:
         self._prices = {**self._definition.prices, **(prices or {})}
         self._condition = any_of(as_conditions(termination))
         self._checkpoints = Checkpoints(checkpoints)
+        self.monitor._store.link(self._checkpoints.database)
         self._graph = compile_graph(self._definition)
 
     def run(

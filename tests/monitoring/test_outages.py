@@ -12,8 +12,9 @@ from contextlib import closing, contextmanager
 import pytest
 import sqlalchemy as sa
 
-from react_agent import RunRecord, TerminationMonitor
+from react_agent import RunRecord, SetupError, TerminationMonitor, files
 from react_agent.monitoring import buffered
+from react_agent.storage import postgres as postgres_waits
 from react_agent.storage import writer
 from react_agent.testing import ScriptedModel, action, answer
 from tests.agents import enter, own
@@ -33,11 +34,15 @@ def locked(file):
         yield
 
 
-@contextmanager
 def frozen(monitor):
     """Stop the PostgreSQL process that serves the monitor's one connection."""
     with monitor._store.database.reading() as connection:
         pid = connection.scalar(sa.func.pg_backend_pid())
+    return stopped(pid)
+
+
+@contextmanager
+def stopped(pid):
     os.kill(pid, signal.SIGSTOP)
     try:
         yield
@@ -164,7 +169,69 @@ def test_the_interpreter_writes_queued_records_before_it_exits(file):
     assert len(on_disk(file)) == 1
 
 
-def test_a_worker_process_logs_what_it_could_not_write_before_it_exited(file):
-    with locked(file), Fork("-c", EXITING, file, 0.1) as process:
-        assert "was not stored: The database is locked" in process.stderr.read()
-        assert process.wait() == 0
+SPOOLING = """
+import sys
+from react_agent import RunRecord, TerminationMonitor
+from react_agent.storage import writer
+writer.FLUSH_WAIT = writer.MAX_WAIT = 0.05
+monitor = TerminationMonitor(sys.argv[1], store_text=sys.argv[2] == "True")
+print(flush=True)
+input()
+monitor.add(RunRecord(id="a", reason="mine", input="Hello sk-proj-Abc123Def456Ghi789Jkl012"))
+"""
+
+
+def exit_during_an_outage(db, store_text=True):
+    with TerminationMonitor(db) as monitor, Fork("-c", SPOOLING, db, store_text) as process:
+        process.stdout.readline()
+        with monitor._store.database.writing() as connection:
+            if isinstance(db, str):
+                connection.exec_driver_sql("LOCK TABLE react_agent_runs")
+            process.stdin.write("\n")
+            errors = process.stderr.read()
+            assert process.wait() == 0
+    return errors
+
+
+@pytest.mark.parametrize("store_text", [True, False])
+def test_what_a_process_could_not_write_is_spooled_and_taken_in(db, tmp_path, store_text):
+    errors = exit_during_an_outage(db, store_text)
+    (spooled,) = tmp_path.rglob("*.jsonl")
+    assert str(spooled) in errors and spooled.stat().st_mode & 0o077 == 0
+    assert "sk-" not in spooled.read_text() and ("Hello" in spooled.read_text()) == store_text
+    with TerminationMonitor(db) as monitor:
+        assert monitor.get("a").input == ("Hello [redacted]" if store_text else None)
+    assert not spooled.exists()
+
+
+def test_what_cannot_be_spooled_either_is_logged(file):
+    file.with_name("runs.db-spool").touch()
+    assert "Run a was not stored" in exit_during_an_outage(file)
+
+
+def test_a_read_from_a_frozen_server_gives_up(postgres, monkeypatch):
+    monkeypatch.setattr(postgres_waits, "PING_WAIT", 0.1)
+    monkeypatch.setattr(postgres_waits, "STATEMENT_WAIT", 1)
+    with TerminationMonitor(postgres) as monitor:
+        with frozen(monitor):  # A new connection takes the place of the one that does not answer.
+            assert list(monitor.runs()) == []
+        with (
+            pytest.raises(SetupError, match="no answer within 1 s"),
+            monitor._store.database.reading() as connection,
+            stopped(connection.scalar(sa.func.pg_backend_pid())),
+        ):
+            connection.scalar(sa.select(1))
+        assert list(monitor.runs()) == []
+
+
+def test_a_large_import_is_streamed_and_a_bad_line_still_adds_nothing(file, monkeypatch):
+    monkeypatch.setattr(files, "STREAMED_ABOVE", 1000)
+    monkeypatch.setattr(files, "MAX_TEXT_BYTES", 1000)
+    lines = "".join(f'{{"reason": "é", "id": "{number}"}}\r\n' for number in range(250))
+    with TerminationMonitor(file) as monitor:
+        (source := file.with_name("runs.jsonl")).write_text(lines + "{", "utf-8-sig")
+        with pytest.raises(SetupError, match="line 251"):
+            monitor.import_jsonl(source)
+        assert on_disk(file) == []
+        source.write_text(lines, "utf-8-sig")
+        assert (monitor.import_jsonl(source), monitor.get("249").reason) == (250, "é")

@@ -26,8 +26,9 @@ def shop(monitor, replies, on_refund, **options):
     return ReActExecutor.from_llm(model, [refund], monitor=monitor, **options), model
 
 
-def poems(checkpoints, replies):
+def poems(checkpoints, replies, **options):
     ids = [node["id"] for node in _NODES]
     edges = [{"from": a, "to": b} for a, b in pairwise(ids)]
     model = ScriptedModel(replies)
-    return Workflow({"nodes": _NODES, "edges": edges}, model=model, checkpoints=checkpoints), model
+    definition = {"nodes": _NODES, "edges": edges}
+    return Workflow(definition, model=model, checkpoints=checkpoints, **options), model

@@ -79,7 +79,7 @@ def test_a_deleted_run_can_be_stored_again(db):
         monitor.add(RunRecord(id="a", reason="timeout", steps=(Step(1), Step(2)), tags=("old",)))
         again = RunRecord(id="a", reason="final_answer", steps=(Step(1),))
         with monitor._sql_store.database.writing() as connection:
-            monitor._sql_store.delete(connection, "a")
+            monitor._sql_store.delete_rows(connection, ["a"])
             monitor._sql_store.insert(connection, [again])
         assert (list(monitor.runs()), list(monitor.runs(tag="old"))) == ([again], [])
 

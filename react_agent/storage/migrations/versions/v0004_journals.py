@@ -1,4 +1,4 @@
-"""Moves durable runs and batches into journals, which workflow runs now use as well."""
+"""Moves durable runs and batches into journals, and adds the tables for live runs and alerts."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -8,6 +8,54 @@ down_revision = "0003"
 
 
 def upgrade() -> None:
+    _add_journals()
+    _add_live_runs()
+
+
+def _add_live_runs() -> None:
+    op.create_table(
+        "react_agent_processes",
+        sa.Column("holder", sa.Text, primary_key=True),
+        sa.Column("pid", sa.BigInteger, nullable=False),
+        sa.Column("seen", sa.Double, nullable=False),
+        sa.Column("expires", sa.Double, nullable=False),
+    )
+    op.create_table(
+        "react_agent_live_runs",
+        sa.Column("id", sa.Text, primary_key=True),
+        sa.Column("holder", sa.Text),
+        sa.Column("cancelled", sa.SmallInteger, nullable=False),
+        sa.Column("microseconds", sa.BigInteger, nullable=False),
+        sa.Column("written", sa.Double, nullable=False),
+        sa.Column("progress", sa.Text, nullable=False),
+        sa.Column("document", sa.Text, nullable=False),
+    )
+    op.create_table(
+        "react_agent_live_steps",
+        sa.Column("run", sa.Text, primary_key=True),
+        sa.Column("position", sa.Integer, primary_key=True),
+        sa.Column("document", sa.Text, nullable=False),
+    )
+    op.create_table("react_agent_checkpoint_files", sa.Column("path", sa.Text, primary_key=True))
+    op.create_table(
+        "react_agent_budget_alerts",
+        sa.Column("name", sa.Text, primary_key=True),
+        sa.Column("per", sa.Text, primary_key=True),
+        sa.Column("period", sa.Text, primary_key=True),
+        sa.Column("share", sa.Text, primary_key=True),
+    )
+    op.create_index("react_agent_by_holder", "react_agent_live_runs", ["holder"])
+    is_nested = sa.text("parent_id IS NOT NULL")
+    op.create_index(
+        "react_agent_by_parent",
+        "react_agent_runs",
+        ["parent_id"],
+        sqlite_where=is_nested,
+        postgresql_where=is_nested,
+    )
+
+
+def _add_journals() -> None:
     op.create_table(
         "react_agent_journals",
         sa.Column("name", sa.Text, primary_key=True),

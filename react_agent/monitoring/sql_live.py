@@ -1,0 +1,304 @@
+"""Shows this process's runs to the others on its database, and records those of the dead."""
+
+from __future__ import annotations
+
+import json
+import logging
+import os
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from datetime import timedelta
+from functools import partial
+from typing import Any, NamedTuple
+from uuid import uuid4
+from weakref import WeakValueDictionary
+
+import sqlalchemy as sa
+
+from react_agent.documents import from_document, to_document
+from react_agent.forking import fork_safe_lock
+from react_agent.known_secrets import remember_secrets
+from react_agent.monitoring.live import LiveRun, LiveRuns
+from react_agent.monitoring.sql import SqlStore
+from react_agent.monitoring.sql_rows import explaining_damage, indexable, microseconds
+from react_agent.records import RunRecord, Step, StopReason, details_of
+from react_agent.redaction import MASK, describe_error, redact_record
+from react_agent.serialising import dump
+from react_agent.storage.errors import StoreError
+from react_agent.storage.heartbeat import Heartbeat
+from react_agent.storage.schema import live_runs, live_steps, processes, runs
+from react_agent.storage.writer import FLUSH_WAIT, Writer
+
+logger = logging.getLogger("react_agent")
+
+INTERVAL = 0.9
+"""The seconds between a process's writes, which leaves what others read under a second old."""
+LOST_AFTER = 7.0
+"""No longer than a lease lasts, so a run that is resumed finds its nested runs recorded."""
+
+_CHANGING = ("iterations", "elapsed", "usage", "nested_usage", "model", "details", "timestamp")
+_ID: Any = sa.bindparam("of")
+_UPDATE = live_runs.update().where(live_runs.c.id == _ID)
+# A write that was under way when its run ended leaves a row that is older than the run's record.
+_IS_CURRENT = ~sa.exists().where(
+    runs.c.id == live_runs.c.id,
+    runs.c.microseconds >= live_runs.c.microseconds,
+    runs.c.reason != StopReason.LOST.value,
+)
+
+
+class _Written(NamedTuple):
+    run: LiveRun
+    version: object
+    steps: tuple[Step, ...]
+    has_masks: bool
+
+
+@dataclass
+class _Changes:
+    new: list[dict[str, Any]] = field(default_factory=list)
+    updated: list[dict[str, Any]] = field(default_factory=list)
+    steps: list[dict[str, Any]] = field(default_factory=list)
+
+    def add(self, run: LiveRun, version: object, before: _Written | None, **new: Any) -> _Written:
+        """Add what has changed in a run since it was written `before`. Each step is sent once."""
+        record, key = replace(run.record(), **new) if new else run.record(), _key(run.source.id)
+        known = len(before.steps) if before else 0
+        if before and record.steps[:known] != before.steps:  # A workflow has begun another loop.
+            before, known = None, 0
+        steps = list(map(dump, record.steps[known:]))
+        head = "" if before else dump(to_document(record) | {"steps": ()})
+        has_masks = bool(before and before.has_masks) or any(MASK in t for t in (head, *steps))
+        progress = {name: getattr(record, name) for name in _CHANGING} if before else {}
+        if has_masks:  # With these, `resume=` can put the secrets back.
+            progress["references"] = redact_record(record).references
+        row = {"progress": dump(progress), "microseconds": microseconds(record.timestamp)}
+        if before:
+            self.updated.append(row | {"of": key})
+        else:
+            self.new.append(row | {"id": key, "document": head})
+        self.steps += (
+            {"run": key, "position": at, "document": step} for at, step in enumerate(steps, known)
+        )
+        return _Written(run, version, record.steps, has_masks)
+
+
+class SqlLiveRuns(LiveRuns):
+    """One transaction a beat says that this process is alive, saves what its runs have done since
+    the last one, and learns which of them to cancel. No run ever waits for it.
+
+    Work that waits to be resumed and has no record, such as a suspended workflow, keeps its row
+    with no holder, so that `delete` can select it.
+    """
+
+    is_shared = True
+
+    def __init__(self, store: SqlStore) -> None:
+        self._heartbeat = Heartbeat(INTERVAL, self._beat)
+        self._writer: Writer[Callable[[], object]] = Writer(
+            store.database.location,
+            "live",
+            lambda operations: operations[0](),
+            lambda _: "The list of the runs in progress",
+            batch_size=1,
+        )
+        self._writer.exit_wait = None
+        self.use(store)
+        super().__init__()
+
+    def use(self, store: SqlStore) -> None:
+        self._store = store
+        self._database = database = store.database
+        self._renew = self._upsert(processes, expires=database.now + LOST_AFTER, seen=database.now)
+        self._add_run = self._upsert(live_runs, written=database.now)
+        self._add_step = self._upsert(live_steps)
+        self._update_run = _UPDATE.values(written=database.now)
+        self._is_alive = processes.c.expires > database.now
+
+    def add(self, run: LiveRun) -> None:
+        super().add(run)
+        with suppress(RuntimeError):  # A later run may find a thread to spare.
+            self._heartbeat.start()
+
+    def remove(self, run: LiveRun, waits_with: str | None = None) -> None:
+        if waits_with:
+            changes = _Changes()
+            changes.add(run, None, None, reason=waits_with)
+        super().remove(run)
+        if waits_with:
+            self.save_later(partial(self._save_waiting, changes))
+
+    def save_later(self, write: Callable[[], object]) -> None:
+        """Queue a write that, unlike a beat's, is retried and is waited for at the exit."""
+        self._writer.exit_wait = FLUSH_WAIT
+        self._writer.put(write)
+
+    def records(self) -> list[RunRecord]:
+        ours = super().records()
+        with self._database.reading() as connection:
+            theirs = self._load(connection, self._in_other_processes())
+        return list({record.id: record for record in (*theirs, *ours)}.values())
+
+    def waiting(self) -> list[RunRecord]:
+        with self._database.reading() as connection:
+            return self._load(connection, live_runs.c.holder.is_(None))
+
+    def ids(self, prefix: str) -> list[str]:
+        starts = live_runs.c.id.startswith(_key(prefix), autoescape=True)
+        query = sa.select(live_runs.c.id).where(starts, self._in_other_processes(), _IS_CURRENT)
+        with self._database.reading() as connection:
+            return list({*super().ids(prefix), *connection.scalars(query)})
+
+    def cancel(self, run_id: str) -> bool:
+        if super().cancel(run_id):
+            return True
+        flag = _UPDATE.where(self._in_other_processes()).values(cancelled=1)
+        with self._database.writing() as connection:
+            return bool(connection.execute(flag, {"of": _key(run_id)}).rowcount)
+
+    def record_lost(self) -> None:
+        """Record the runs of processes that have stopped writing. A busy database defers this."""
+        with self._database.reading() as connection:
+            dead = connection.scalars(sa.select(processes.c.holder).where(~self._is_alive)).all()
+        with suppress(StoreError):
+            for holder in dead:
+                with self._database.writing(0.2) as connection:
+                    self._bury(connection, holder)
+
+    def _reset(self) -> None:
+        super()._reset()
+        self._holder = str(uuid4())
+        self._written: dict[str, _Written] = {}
+        self._healthy_since = time.monotonic()
+
+    def _in_other_processes(self) -> Any:
+        alive = sa.select(processes.c.holder).where(self._is_alive).correlate(None)
+        return live_runs.c.holder.in_(alive) & (live_runs.c.holder != self._holder)
+
+    def _upsert(self, table: sa.Table, **values: Any) -> Any:
+        insert = self._database.dialect.insert(table).values(**values)
+        changed = {c.name: insert.excluded[c.name] for c in table.c if not c.primary_key}
+        return insert.on_conflict_do_update(index_elements=table.primary_key, set_=changed)
+
+    def _beat(self) -> bool:
+        has_work = bool(self._runs or self._written)
+        if has_work and not len(self._writer):
+            self._writer.put(self._save_or_skip)
+        return has_work
+
+    def _save_or_skip(self) -> None:
+        try:
+            self._save()
+            # After an outage, the other processes need time to show that they are alive too.
+            if time.monotonic() - self._healthy_since > LOST_AFTER:
+                self._healthy_since = time.monotonic()
+                self.record_lost()
+        except Exception as error:
+            logger.info("The runs in progress were not saved. %s", describe_error(error))
+            self._healthy_since = time.monotonic()
+            if not self._runs:
+                self._written = {}
+
+    def _save(self) -> None:
+        remember_secrets()
+        changes, written = _Changes(), {}
+        for run_id, run in self._runs.copy().items():
+            before, version = self._written.get(run_id), run.source.version()
+            before = before if before and before.run is run else None
+            is_same = before and before.version == version
+            after = before if before and is_same else changes.add(run, version, before)
+            if self._runs.get(run_id) is run:  # Otherwise its record may be older than this row.
+                written[run_id] = after
+        keys = {_key(run_id): run_id for run_id in written}
+        changes.new = [row for row in changes.new if row["id"] in keys]
+        changes.updated = [row for row in changes.updated if row["of"] in keys]
+        changes.steps = [row for row in changes.steps if row["run"] in keys]
+        ours = sa.select(live_runs.c.id, live_runs.c.cancelled)
+        with self._database.writing() as connection:
+            connection.execute(self._renew, {"holder": self._holder, "pid": os.getpid()})
+            found = connection.execute(ours.where(live_runs.c.holder == self._holder))
+            cancelled = {row.id: row.cancelled for row in found}
+            self._store.delete_live(connection, list(cancelled.keys() - keys.keys()))
+            # If this process was paused and taken for dead, its rows are added again next time.
+            present = cancelled.keys() | {row["id"] for row in changes.new}
+            changes.updated = [row for row in changes.updated if row["of"] in present]
+            changes.steps = [row for row in changes.steps if row["run"] in present]
+            self._apply(connection, changes, self._holder)
+        self._written = {keys[key]: written[keys[key]] for key in keys.keys() & present}
+        for key in keys:
+            if cancelled.get(key):
+                written[keys[key]].run.source.token.cancel()
+
+    def _save_waiting(self, changes: _Changes) -> None:
+        with self._database.writing() as connection:
+            self._apply(connection, changes, None)
+
+    def _apply(self, connection: sa.Connection, changes: _Changes, holder: str | None) -> None:
+        if ids := [row["id"] for row in changes.new]:
+            self._store.delete_lost(connection, ids)
+            connection.execute(live_steps.delete().where(live_steps.c.run.in_(ids)))
+            ours = {"holder": holder, "cancelled": 0}
+            connection.execute(self._add_run, [row | ours for row in changes.new])
+        if changes.updated:
+            connection.execute(self._update_run, changes.updated)
+        if changes.steps:
+            connection.execute(self._add_step, changes.steps)
+
+    def _bury(self, connection: sa.Connection, holder: str) -> None:
+        this = (processes.c.holder == holder) & ~self._is_alive
+        pid = connection.scalar(sa.select(processes.c.pid).where(this).with_for_update())
+        if pid is None:  # It has come back, or another process has been quicker.
+            return
+        its = live_runs.c.holder == holder
+        self._store.insert(
+            connection, [_lost(record, pid) for record in self._load(connection, its)]
+        )
+        left = connection.scalars(sa.select(live_runs.c.id).where(its)).all()
+        self._store.delete_live(connection, left)
+        connection.execute(processes.delete().where(processes.c.holder == holder))
+
+    def _load(self, connection: sa.Connection, chosen: Any) -> list[RunRecord]:
+        """The chosen runs, as of the last time that their processes were seen."""
+        steps = sa.select(live_steps.c.run, live_steps.c.document).where(chosen)
+        steps = steps.join(live_runs, live_runs.c.id == live_steps.c.run)
+        steps_of = defaultdict(list)
+        for key, document in connection.execute(steps.order_by(*live_steps.primary_key)):
+            steps_of[key].append(document)
+        query = sa.select(live_runs, processes.c.seen).where(chosen, _IS_CURRENT)
+        query = query.outerjoin(processes, processes.c.holder == live_runs.c.holder)
+        return [self._parse(row, steps_of[row.id]) for row in connection.execute(query)]
+
+    def _parse(self, row: Any, steps: Iterable[str]) -> RunRecord:
+        with explaining_damage(self._database, row.id):
+            document = json.loads(row.document) | json.loads(row.progress)
+            record = from_document(document | {"steps": json.loads(f"[{','.join(steps)}]")})
+        since = max((row.seen or 0) - row.written, 0)
+        timestamp = record.timestamp + timedelta(seconds=since)
+        return replace(record, elapsed=record.elapsed + since, timestamp=timestamp)
+
+
+def _key(run_id: str) -> str:
+    return indexable(run_id) or ""
+
+
+def _lost(record: RunRecord, pid: int) -> RunRecord:
+    calling = tuple(details_of(record).get("calling", ()))
+    return replace(record, reason=StopReason.LOST, details={"pid": pid}, abandoned=calling)
+
+
+_lock = fork_safe_lock()
+_by_location: WeakValueDictionary[str, SqlLiveRuns] = WeakValueDictionary()
+
+
+def live_runs_in(store: SqlStore) -> LiveRuns:
+    """The one list that this process has for a database, however many monitors open it."""
+    if store.database.read_only or store.database.is_outdated:
+        return LiveRuns()
+    with _lock:
+        live = _by_location.get(store.database.location) or SqlLiveRuns(store)
+        live.use(store)  # A new SQLite file can get the location of a deleted one.
+        _by_location[store.database.location] = live
+        return live
