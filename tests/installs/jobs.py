@@ -117,6 +117,13 @@ def mcp():
         assert observe(tools, "shout", "hello") == "HELLO"
 
 
+def middleware():
+    from langchain.agents import create_agent
+
+    graph = create_agent(ScriptedModel("42"), middleware=[ra.TerminationMiddleware()])
+    assert graph.invoke({"messages": [("user", "Why?")]})["stop_reason"] == "final_answer"
+
+
 def notebook():
     executor = agent()
     chat = ra.Chat(executor)
