@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from react_agent.batch.dispatch import Dispatcher
-from react_agent.batch.grading import contains_answer
+from react_agent.batch.graders.default import grade_conclusion
 from react_agent.batch.progress import ProgressBar
 from react_agent.batch.results import OUTPUT_SUFFIXES, BatchResult
 from react_agent.batch.rows import (
@@ -54,7 +54,7 @@ def run_batch(
     column: str | None = None,
     encoding: str | None = None,
     expected: str | None = None,
-    grader: Grader = contains_answer,
+    grader: Grader = grade_conclusion,
     concurrency: int = 8,
     budget: float | Decimal | None = None,
     rate: float | None = None,

@@ -1,0 +1,114 @@
+"""Decides whether a conclusion gives the expected name or phrase."""
+
+import re
+
+from react_agent.batch.graders.conclusion import DENIAL, TURN, Conclusion
+from react_agent.batch.graders.numerals import in_digits
+
+_HAN = r"\u3040-\u9fff"
+_LETTER = rf"[^\W\d_{_HAN}]"
+_TOKEN = re.compile(rf"\d++(?:\.\d++)?|[{_HAN}]|{_LETTER}++[+#]*+")
+_ANSWER = "\ue000"  # Stands for each mention of an accepted answer.
+_COMMON_WORDS = (
+    "a an the it its this that there these those he she they his her their i we you is are was "
+    "were be of in on at to for by and or what which who whom when where how does do did has have "
+    "yes no answer 的 是 了 什 么 哪 个 谁 吗 在"
+)
+_COMMON = frozenset(_COMMON_WORDS.split())
+_NAME = r"[A-Z][\w'-]*+"
+_ARTICLE = r"(?:(?:the|an?|in|maybe|perhaps|possibly) )*+"
+
+_DISMISSED = re.compile(
+    rf"(?:{DENIAL}|\b(?:instead of|rather than|unlike|except|near|(?:north|south|east|west) of)\b)"
+    rf"(?! only| just)[^,;:.\n{_ANSWER}]{{0,25}}+{_ANSWER}"
+    rf"|(?-i:\b(?:New|North|South|East|West)) {_ANSWER}"
+    rf"|{_ANSWER}\"? ?(?:(?:is|was|are|were)(?: not|n't| never| no longer| wrong| incorrect)|不是|并非|是错)",
+    re.IGNORECASE,
+)
+_IN_A_LIST = re.compile(
+    rf"{_ANSWER}\"?(?:,? or |或者?|还是|[/、和])(?!{_ARTICLE}{_ANSWER})"
+    rf"|(?<![{_ANSWER},])(?:,? or {_ARTICLE}|或者?|还是|[/、和]){_ANSWER}"
+    rf"|{_ANSWER} and {_NAME}(?! (?:is|was|has))|\b{_NAME},? and {_ANSWER}|[Ee]ither {_ARTICLE}{_ANSWER},"
+    rf"|{_ANSWER}, {_NAME},? (?:or |and )?{_NAME}|\b{_NAME}, {_ANSWER},? (?:or |and )?{_NAME}"
+    rf"|\b{_NAME}, {_NAME}, {_ANSWER}"
+)
+_COMPARED = re.compile(rf"(?:\bthan {_ARTICLE}|比){_ANSWER}")
+_COMPARISON = re.compile(r"\b(\w++) than\b|比.{1,10}?([大小多少高低长短快慢远近早晚轻重])")
+_CLAUSE_END = re.compile(
+    r"[;,] ?(?=which\b|while\b|whereas\b|and\b|it\b)|(?<=[\u3040-\u9fff]),|,(?=[\u3040-\u9fff])|;"
+)
+_PREDICATE = re.compile(rf"(?:\b(?:is|was|are|were|be|by)|'s) (?:\w++ly )?(?:the )?({_NAME})")
+_SUBJECT = re.compile(rf"(?:\A|\s)({_NAME}) (?:is|was)\b(?! not)|\A({_NAME})\W*+\Z")
+
+
+def gives_phrase(conclusion: Conclusion, answers: list[str], question: str) -> bool | None:
+    """`None` if the conclusion names an accepted answer, but may be putting another forward."""
+    mention = re.compile("|".join(map(_pattern, sorted(answers, key=len)[::-1])), re.IGNORECASE)
+    text = _DISMISSED.sub(" not ", mention.sub(_ANSWER, in_digits(conclusion.text)))
+    if _ANSWER not in text:
+        said = _words(text)
+        is_part = said and any(said < _words(in_digits(answer)) for answer in answers)
+        return None if is_part else False  # "Shakespeare" may do for "William Shakespeare".
+    question = in_digits(question)
+    if _IN_A_LIST.search(text) or _is_compared(text, question):
+        return None
+    text = re.sub(rf"\b(?:{_NAME}\.? ){{1,3}}{_ANSWER}", _ANSWER, text)  # A first name, or a title.
+    clauses = [one.strip() for line in text.split("\n") for one in _CLAUSE_END.split(line)]
+    naming = [at for at, clause in enumerate(clauses) if _ANSWER in clause]
+    asked = _words(question)
+    last_turn = TURN.split("\n".join(clauses[naming[-1] :]))[-1]
+    if _ANSWER not in last_turn and _names_another(last_turn, asked, _PREDICATE):
+        return None
+    if _ANSWER in last_turn and TURN.search(clauses[naming[-1]]):
+        return True
+    first = clauses[naming[0]]
+    if (
+        _names_another(first.partition(_ANSWER)[0], asked, _PREDICATE)
+        and not conclusion.is_labelled
+    ):
+        return None
+    # The clause that repeats the most of the question is the one that answers it.
+    relevance = max(len(asked & _words(clauses[at])) for at in naming)
+    for at, clause in enumerate(clauses):
+        if _ANSWER in clause or re.search(DENIAL, clause):
+            continue
+        overlap, is_earlier = len(asked & _words(clause)), at < naming[0]
+        is_rival = _names_another(clause, asked, _PREDICATE) or (
+            is_earlier and _names_another(clause, asked, _SUBJECT)
+        )
+        if (is_earlier and (is_rival or overlap > relevance)) or (is_rival and overlap > relevance):
+            return None
+    return True
+
+
+def _pattern(answer: str) -> str:
+    """Matches the answer's words as whole words, with any punctuation between them."""
+    answer = in_digits(answer)
+    tokens = _TOKEN.findall(re.sub(r"\A(?:the|an?) (?=\w)", "", answer, flags=re.IGNORECASE))
+    if not tokens:
+        return re.escape(answer)
+    edges = [
+        "" if re.match(rf"[{_HAN}]", token) else r"\d" if token[0].isdigit() else _LETTER
+        for token in (tokens[0], tokens[-1])
+    ]
+    start = f"(?<!{edges[0]})" if edges[0] else ""
+    end = rf"(?!{edges[1]}|[+#]|\.\d)" if edges[1] else ""
+    return start + r"(?:(?<!\d)|(?!\d))[\W_]{0,4}".join(map(re.escape, tokens)) + end
+
+
+def _words(text: str) -> set[str]:
+    return set(_TOKEN.findall(text.casefold())) - _COMMON
+
+
+def _names_another(text: str, asked: set[str], place: re.Pattern[str]) -> bool:
+    """Whether a name that the question does not have stands in that place."""
+    return any(_words("".join(found.groups(""))) - asked for found in place.finditer(text))
+
+
+def _is_compared(text: str, question: str) -> bool:
+    """Whether the answer only loses a comparison, or wins another than the one that was asked."""
+    if _ANSWER not in _COMPARED.sub("", text):
+        return True
+    found = _COMPARISON.search(text)
+    is_choice = re.search(r"\bor\b|还是|哪个", question)
+    return bool(found and is_choice and (found[1] or found[2]) not in question)
