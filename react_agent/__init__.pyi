@@ -1,6 +1,7 @@
 # The public names. Type checkers read this file, and so does `__init__.py`.
 from .batch.batch import run_batch as run_batch
-from .batch.results import compare_batches as compare_batches
+from .batch.comparison import compare_batches as compare_batches
+from .batch.graders.model import llm_grader as llm_grader
 from .chat.chat import Chat as Chat
 from .errors import FatalToolError as FatalToolError
 from .errors import SetupError as SetupError

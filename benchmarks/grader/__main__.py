@@ -5,7 +5,8 @@
 
 A row's `label` says whether its output concludes with the expected answer. The labels in
 outputs.jsonl are model-labelled, and were given without sight of the grades. A grader that has been
-changed with these outputs in view needs fresh ones.
+changed with these outputs in view needs fresh ones. That happened to those in tuning.jsonl, which
+were collected without the instruction.
 """
 
 import argparse
@@ -20,6 +21,7 @@ from react_agent.batch.graders.default import grade_conclusion
 
 OUTPUTS = Path(__file__).with_name("outputs.jsonl")
 MAX_TOKENS = 48
+INSTRUCTION = "You answer quiz questions."
 
 
 def collect(rows: list[dict[str, Any]], model_name: str, path: Path) -> None:
@@ -27,7 +29,7 @@ def collect(rows: list[dict[str, Any]], model_name: str, path: Path) -> None:
     with path.open("x", encoding="utf-8") as file:
         for row in rows:
             asked = {"question": row["question"], "expected": row["expected"], "model": model_name}
-            output = str(model.invoke(row["question"]).text)
+            output = str(model.invoke([("system", INSTRUCTION), ("user", row["question"])]).text)
             print(json.dumps(asked | {"output": output}, ensure_ascii=False), file=file, flush=True)
 
 

@@ -6,6 +6,7 @@ import logging
 import math
 import os
 from collections.abc import Iterable
+from concurrent.futures import Future
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from decimal import Decimal
@@ -15,13 +16,14 @@ from typing import Any
 
 from react_agent.batch.dispatch import Dispatcher
 from react_agent.batch.graders.default import grade_conclusion
+from react_agent.batch.graders.model import PaidGrade
+from react_agent.batch.identity import Setup, fingerprint
 from react_agent.batch.progress import ProgressBar
 from react_agent.batch.results import OUTPUT_SUFFIXES, BatchResult
 from react_agent.batch.rows import (
     Row,
     build_rows,
     expected_column,
-    fingerprint,
     likely_expected_columns,
 )
 from react_agent.batch.scoring import Grader, Scorer
@@ -35,13 +37,15 @@ from react_agent.metering.budget import Budget
 from react_agent.metering.pricing import Unpriced
 from react_agent.monitoring.monitor import TerminationMonitor
 from react_agent.records import RunRecord, Usage, details_of
+from react_agent.runtime.threads import in_thread
 from react_agent.termination.conditions import any_of
 from react_agent.termination.limits import Limits, check_limit
-from react_agent.views.text import plain
+from react_agent.views.text import counted, plain
 
 logger = logging.getLogger("react_agent")
 
 _MAX_CONCURRENCY = 10_000
+_MAX_REPEATS = 1_000
 
 
 def run_batch(
@@ -55,6 +59,7 @@ def run_batch(
     encoding: str | None = None,
     expected: str | None = None,
     grader: Grader = grade_conclusion,
+    repeats: int = 1,
     concurrency: int = 8,
     budget: float | Decimal | None = None,
     rate: float | None = None,
@@ -66,7 +71,9 @@ def run_batch(
 ) -> BatchResult:
     """Answer a file, a list or a DataFrame of questions.
 
-    If the monitor has a database, calling this again skips the rows that already have an answer.
+    If the monitor has a database, calling this again skips the rows that already have an answer,
+    unless the agent has changed in a way that could change it. Each question runs `repeats` times.
+
     `agent` is an executor or an agent's graph, or for a cluster a function that builds one.
     `budget` is in dollars for the whole batch, and needs a cost cap on the agent. `rate` is in
     model calls a minute. Rows that ended for a reason in `rerun` start again; those in `resume`
@@ -74,12 +81,12 @@ def run_batch(
     get `context`, and the same questions under another context are another batch. A file's
     `encoding` is detected by default.
 
-    `grader(output, expected)` returns a bool or a score, and may be async. It also gets the row's
-    columns and the run's record if it has parameters named `row` and `record`.
+    `grader(output, expected)` returns a bool, a score or a dict of metrics, and may be async. It
+    also gets the `question`, the `row` or the run's `record` if it has a parameter of that name.
     """
     check_limit("rate", rate)
-    if not isinstance(concurrency, int) or not 1 <= concurrency <= _MAX_CONCURRENCY:
-        raise ValueError(f"concurrency must be from 1 to {_MAX_CONCURRENCY}, not {concurrency!r}")
+    _check_count("concurrency", concurrency, _MAX_CONCURRENCY)
+    _check_count("repeats", repeats, _MAX_REPEATS)
     table = as_table(questions, column, encoding)
     source = Path(questions) if isinstance(questions, str | Path) else None
     if out is not None:
@@ -90,12 +97,18 @@ def run_batch(
     executor._parts().toolbox.require_context(scope.context)
     row_cap = _row_cap(executor, scope, budget)
     expected = expected_column(table, expected)
-    rows = build_rows(table, executor, expected)
+    rows = build_rows(table, executor, expected, repeats)
     scorer = Scorer(grader, monitor, has_expected=expected is not None)
     if expected is None and not scorer.grades_without_expected:
         _suggest_expected(table)
     name = f"{plain(name or (source.name if source else 'questions'))}@{fingerprint(executor)}"
-    continued = _parse_reasons(resume)
+    # A grade has a row's cap only under a total budget, which must know the most that it can cost.
+    grading_limits = Limits(
+        max_cost=None if budget is None else row_cap, shared=executor.limits.shared
+    )
+    if scorer.paid:
+        _require_price(scorer.paid.executor, scope, grading_limits)
+    setup, continued = Setup(executor, monitor), _parse_reasons(resume)
     repeated = _parse_reasons(rerun) | continued
 
     def job_for(row: Row) -> Job:
@@ -104,9 +117,14 @@ def run_batch(
             return replace(job, resume=monitor.get(row.answer.run_id), steps=row.answer.steps)
         return job
 
+    def start_grading(row: Row) -> Future[PaidGrade]:
+        inside = open_scope(grading_limits, parent=scope, cancel=store.token)
+        return in_thread(partial(scorer.ask_model, row, inside))
+
     with ExitStack() as stack:
-        store = stack.enter_context(closing(BatchStore(monitor, name, scope.context)))
-        total = Budget(Limits(max_cost=budget), spent=Usage(cost=store.claim(rows)))
+        store = stack.enter_context(closing(BatchStore(monitor, name, scope.context, setup.stamp)))
+        charged = store.claim(rows, lambda one: one.reason in continued or setup.would_give(one))
+        total = Budget(Limits(max_cost=budget), spent=Usage(cost=charged))
         workers: Workers
         if scheduler is None:
             workers = ThreadWorkers(executor, scope, monitor, store.token)
@@ -116,8 +134,11 @@ def run_batch(
 
             workers = DaskWorkers(agent, executor, scope, monitor, scheduler, rate)
         stack.callback(workers.close)
-        _regrade(rows, scorer, monitor, store)
+        _regrade(rows, scorer, store, setup)
+        kept = [row for row in rows if row.answer and row.answer.reason not in repeated]
         pending = [row for row in rows if row.answer is None or row.answer.reason in repeated]
+        pending.sort(key=lambda row: row.repeat)  # So that a budget goes to every question first.
+        _log_reuse(len(kept), store.stale)
         bar = ProgressBar(rows, len(pending), total, shown=progress)
         dispatcher = Dispatcher(
             workers,
@@ -127,15 +148,30 @@ def run_batch(
             concurrency,
             scorer,
             job_for,
+            start_grading,
+            setup.stamp,
             bar.update,
             partial(_outer_limit, scope, executor),
         )
         with bar.progress:
-            stopped = "budget" if dispatcher.run(pending) else dispatcher.stopped
-    result = BatchResult(store.id, table, rows, float(total.spent.cost or 0), stopped)
+            ran_out = dispatcher.run(pending, filter(scorer.awaits_model, kept))
+    stopped = "budget" if ran_out else dispatcher.stopped
+    result = BatchResult(store.id, table, rows, float(total.spent.cost or 0), stopped, len(kept))
     if out is not None:
         result.write(out)
     return result
+
+
+def _check_count(name: str, value: Any, most: int) -> None:
+    if not isinstance(value, int) or not 1 <= value <= most:
+        raise ValueError(f"{name} must be from 1 to {most}, not {value!r}")
+
+
+def _log_reuse(reused: int, stale: int) -> None:
+    if reused:
+        logger.info("Reusing %s from an earlier run.", counted(reused, "row"))
+    if stale:
+        logger.warning("The agent has changed, so %s will run again.", counted(stale, "stored row"))
 
 
 def _check_output(out: Path, source: Path | None) -> None:
@@ -166,8 +202,13 @@ def _row_cap(
             "A total budget reserves a cap for each row. "
             "Set one with --max-cost, or with CostBasedTermination on the agent."
         )
+    _require_price(executor, scope, limits)
+    return cap
+
+
+def _require_price(executor: ReActExecutor, scope: Scope, limits: Limits) -> None:
     found = executor._parts().model
-    is_capped = cap is not None or limits.shared or "max_cost" in scope.budget.caps
+    is_capped = limits.max_cost is not None or limits.shared or "max_cost" in scope.budget.caps
     if (
         is_capped
         and found
@@ -175,19 +216,21 @@ def _row_cap(
         and not scope.meter.pricer.tariff(found.request(""))
     ):
         raise SetupError(Unpriced(found.fixed_name).stop.details["error"])
-    return cap
 
 
-def _regrade(
-    rows: list[Row], scorer: Scorer, monitor: TerminationMonitor, store: BatchStore
-) -> None:
-    """Grade stored answers again, so that editing an expected answer needs no new run."""
+def _regrade(rows: list[Row], scorer: Scorer, store: BatchStore, setup: Setup) -> None:
+    """Grade stored answers again, so that editing an expected answer needs no new run.
+
+    An answer from an earlier release gets this setup as its own, so that a later change shows.
+    """
     changed = []
     for row in rows:
-        if row.answer and (answer := scorer.graded(row, row.answer)) != row.answer:
-            row.answer = answer
-            monitor.mark(answer.run_id, answer.correct)
-            changed.append(row)
+        if before := row.answer:
+            row.answer = scorer.graded(row, replace(before, setup=before.setup or setup.stamp))
+            if row.answer.correct != before.correct:
+                store.mark(row)
+            if row.answer != before:
+                changed.append(row)
     store.write(changed, [])
 
 

@@ -1,25 +1,22 @@
-"""A batch's results: its rows in input order, their summary, and a comparison of two batches."""
+"""A batch's results: its rows in input order, and their summary."""
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict, deque
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from numbers import Number
 from pathlib import Path
-from statistics import fmean
 from typing import Any
 
 from react_agent.batch.rows import Row
-from react_agent.batch.tables import Table, as_table, unique
-from react_agent.errors import SetupError, require
+from react_agent.batch.summary import METRIC, NOT_RUN, RESULT_COLUMNS, read_runs, summarise
+from react_agent.batch.tables import Table, unique
+from react_agent.errors import require
 from react_agent.files import write_csv, write_text
 from react_agent.redaction import redact_result
 from react_agent.serialising import dump
 
-NOT_RUN = "not_run"
 OUTPUT_SUFFIXES = (".jsonl", ".ndjson", ".csv")
-_RESULT_COLUMNS = ("output", "reason", "iterations", "elapsed", "cost", "correct", "run_id")
-_OPTIONAL_COLUMNS = ("cost_estimated", "score", "grader_error")
+_OPTIONAL_COLUMNS = ("cost_estimated", "score", "grader_reason", "grader_error")
 """Each is there only if some row has a value for it."""
 
 
@@ -30,7 +27,13 @@ class BatchResult:
     """
 
     def __init__(
-        self, batch_id: str, table: Table, rows: list[Row], charged: float, stopped: str | None
+        self,
+        batch_id: str,
+        table: Table,
+        rows: list[Row],
+        charged: float,
+        stopped: str | None,
+        reused: int,
     ) -> None:
         self.id = batch_id
         """The batch's runs have the tag `batch:<id>`."""
@@ -42,22 +45,29 @@ class BatchResult:
         graded = any(row.expected is not None for row in rows) or any(
             answer.correct is not None for answer in answers
         )
-        reserved = [*_RESULT_COLUMNS, *used]
+        used += ["grader_cost"] if any(answer.grader_cost != 0 for answer in answers) else []
+        used += dict.fromkeys(METRIC + name for one in answers for name in one.metrics or ())
+        used += ["repeat"] if rows[-1].repeat > 1 else []
+        reserved = [*RESULT_COLUMNS, *used]
         self._result_columns = [name for name in reserved if graded or name != "correct"]
         self._input_columns = {
             name: unique(f"input_{name}", table.columns) if name in reserved else name
             for name in table.columns
         }
-        self.summary = {**_summary(self), "charged": charged}
+        self.summary: dict[str, Any] = summarise(read_runs(self._as_table())) | {
+            "charged": charged,
+            "reused": reused,
+        }
         """Totals and averages, such as `by_reason`, `accuracy` and `total_cost`.
 
         `charged` is what counts against the budget, including earlier attempts and lost rows.
+        `reused` counts the rows whose answers were stored already.
         """
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
-        for values, row in zip(self._table.rows, self._rows, strict=True):
-            inputs = {self._input_columns[name]: value for name, value in values.items()}
-            results = {name: getattr(row.answer, name, None) for name in self._result_columns}
+        for row in self._rows:
+            inputs = {self._input_columns[name]: value for name, value in row.values.items()}
+            results = {name: _result(row, name) for name in self._result_columns}
             yield inputs | results | {"reason": results["reason"] or NOT_RUN}
 
     def __len__(self) -> int:
@@ -76,38 +86,22 @@ class BatchResult:
         A secret is written as its name, such as `[secret:DB_PASSWORD]`.
         """
         if Path(path).suffix.lower() == ".csv":
-            columns = [*self._input_columns.values(), *self._result_columns]
-            write_csv(Path(path), columns, map(_masked_cells, self))
+            write_csv(Path(path), self._columns, map(_masked_cells, self))
         else:
             write_text(Path(path), (dump(row, _naming_secrets) for row in self))
 
+    @property
+    def _columns(self) -> list[str]:
+        return [*self._input_columns.values(), *self._result_columns]
 
-def compare_batches(
-    first: BatchResult | str | Path, second: BatchResult | str | Path, *, column: str | None = None
-) -> dict[str, Any]:
-    """Compare two results or output files.
+    def _as_table(self) -> Table:
+        return Table(self._columns, list(self), self._input_columns[self._table.question])
 
-    Returns both `summaries`, and under `changed` the questions whose reason or grade differs.
-    """
-    tables = [
-        as_table(
-            one, one._input_columns[one._table.question] if isinstance(one, BatchResult) else column
-        )
-        for one in (first, second)
-    ]
-    if any("reason" not in table.columns for table in tables):
-        raise SetupError("To compare batches, give their output files.")
-    a, b = tables
-    changed = []
-    others: dict[str, deque[dict[str, Any]]] = defaultdict(deque)
-    for row in b.rows:
-        others[str(row[b.question])].append(row)
-    for row in a.rows:
-        if same := others[question := str(row[a.question])]:
-            pair = [_verdict(row), _verdict(same.popleft())]
-            if pair[0] != pair[1]:
-                changed.append({"question": question, "first": pair[0], "second": pair[1]})
-    return {"summaries": [_summary(table.rows) for table in tables], "changed": changed}
+
+def _result(row: Row, column: str) -> Any:
+    if column.startswith(METRIC):
+        return ((row.answer and row.answer.metrics) or {}).get(column.removeprefix(METRIC))
+    return row.repeat if column == "repeat" else getattr(row.answer, column, None)
 
 
 def _naming_secrets(text: str) -> str:
@@ -119,52 +113,3 @@ def _masked_cells(row: Mapping[str, Any]) -> dict[str, Any]:
         name: cell if cell is None or isinstance(cell, Number) else _naming_secrets(str(cell))
         for name, cell in row.items()
     }
-
-
-def _verdict(row: Mapping[str, Any]) -> str:
-    if (score := _score(row)) is not None:
-        return f"{row['reason']}, score {score:g}"
-    grade = {True: ", right", False: ", wrong", None: ""}[_grade(row)]
-    return f"{row['reason']}{grade}"
-
-
-def _summary(rows: Iterable[Mapping[str, Any]]) -> dict[str, Any]:
-    """Summarise rows. Their values may be strings, if they were read back from a CSV file."""
-    reasons, points = Counter[str](), []
-    totals = dict.fromkeys(("iterations", "elapsed", "cost"), 0.0)
-    has_scores = cost_is_unknown = False
-    estimated = 0
-    for row in rows:
-        reasons[row["reason"]] += 1
-        score, grade = _score(row), _grade(row)
-        has_scores |= score is not None
-        if (point := grade if score is None else score) is not None:
-            points.append(float(point))
-        cost_is_unknown |= row["reason"] != NOT_RUN and row.get("cost") in (None, "")
-        estimated += str(row.get("cost_estimated")).lower() == "true"
-        for name in totals:
-            totals[name] += float(row.get(name) or 0)
-    done = reasons.total() - reasons[NOT_RUN]
-    mean = fmean(points) if points else None
-    return {
-        "rows": reasons.total(),
-        "by_reason": dict(reasons.most_common()),
-        "average_iterations": totals["iterations"] / (done or 1),
-        "average_elapsed": totals["elapsed"] / (done or 1),
-        "total_cost": None if cost_is_unknown else round(totals["cost"], 9),
-        **({"estimated_rows": estimated} if estimated else {}),
-        "accuracy": mean if set(points) <= {0, 1} else None,
-        **({"average_score": mean} if has_scores else {}),
-    }
-
-
-def _grade(row: Mapping[str, Any]) -> bool | None:
-    return {"true": True, "false": False}.get(str(row.get("correct")).lower())
-
-
-def _score(row: Mapping[str, Any]) -> float | None:
-    """The grader's score. A `score` column that comes before `reason` is one of the inputs."""
-    names = list(row)
-    if "score" not in names[names.index("reason") :] or row["score"] in (None, ""):
-        return None
-    return float(row["score"])

@@ -3,29 +3,19 @@
 from __future__ import annotations
 
 import hashlib
-import inspect
 import json
 import re
 from collections import Counter
 from dataclasses import dataclass
 from decimal import Decimal
-from importlib.resources import files
 from typing import Any
-
-from langchain_core.messages import BaseMessage
-from langchain_core.prompts import BasePromptTemplate
-from langchain_core.tools import BaseTool
 
 from react_agent.batch.questions import question_text
 from react_agent.batch.tables import Table, find_column
 from react_agent.errors import SetupError
 from react_agent.execution.executor import ReActExecutor
-from react_agent.execution.planning.agent import ReActAgent
 from react_agent.execution.text import as_text
-from react_agent.guarding.graph_executor import GraphAgent
 from react_agent.known_secrets import Secret, find_secrets
-from react_agent.prompts.signatures import outline_tool
-from react_agent.providers.tools import tool_function
 from react_agent.records import AnswerSource, RunRecord
 from react_agent.serialising import well_formed
 
@@ -33,7 +23,6 @@ _EXPECTED_NAMES = ("expected", "expected_answer", "answer", "答案")
 _LIKELY_EXPECTED = re.compile(
     r"answer|expected|solution|truth|答案|^(gold|label|target|reference)s?$", re.IGNORECASE
 )
-_IGNORED_MODEL_SETTINGS = ("stream", "timeout", "max_retries")
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,14 +59,22 @@ class Answer:
     """True or `None`, so that a batch with no estimate has no such column."""
     correct: bool | None = None
     score: float | None = None
+    metrics: dict[str, bool | float] | None = None
+    grader_reason: str | None = None
     grader_error: str | None = None
+    grader_cost: float | None = 0.0
+    """What all of `paid_grades` cost, and any failed attempts. `None` if that is unknown."""
+    paid_grades: dict[str, dict[str, Any]] | None = None
+    """What a model said of this answer, by a hash of that grader and of what it was shown."""
+    setup: dict[str, Any] | None = None
+    """The `Setup.stamp` that it was made under."""
     steps: list[dict[str, Any]] | None = None
     """The steps to continue from, if release 0.2 masked text in the record."""
     graded_against: str | None = None
     """If release 0.2 masked the output, a hash of the expected answer that the grade is for."""
 
     @classmethod
-    def of(cls, outcome: Outcome, previous: Answer | None) -> Answer:
+    def of(cls, outcome: Outcome, previous: Answer | None, setup: dict[str, Any]) -> Answer:
         """`previous` is the answer that this run continued from. Its time and cost are added."""
         record = outcome.record
         cost = record.usage.as_numbers()["cost"]
@@ -93,6 +90,7 @@ class Answer:
             cost_estimated=record.usage.estimated
             or (previous.cost_estimated if previous else None),
             forced=record.answer_source in (None, AnswerSource.FORCED),
+            setup=setup,
         )
 
 
@@ -103,6 +101,8 @@ class Row:
     """All of the row's columns, as they were given."""
     inputs: dict[str, str]
     expected: str | None
+    repeat: int
+    """Which of the runs of its question this is, from 1."""
     answer: Answer | None = None
     charged: Decimal = Decimal(0)
 
@@ -121,8 +121,10 @@ def likely_expected_columns(table: Table) -> list[str]:
     return [c for c in table.columns if c != table.question and _LIKELY_EXPECTED.search(c)]
 
 
-def build_rows(table: Table, executor: ReActExecutor, expected: str | None) -> list[Row]:
-    """Make the rows. Each key is a hash of the row's inputs and a count of its duplicates."""
+def build_rows(
+    table: Table, executor: ReActExecutor, expected: str | None, repeats: int
+) -> list[Row]:
+    """Make the rows. A key is a hash of the inputs, a count of their duplicates, and the repeat."""
     sources = {
         name: find_column(table.columns, [name]) for name in set(executor.input_keys) - {"input"}
     }
@@ -135,7 +137,9 @@ def build_rows(table: Table, executor: ReActExecutor, expected: str | None) -> l
         key = digest(inputs, 32)
         seen[key] += 1
         wanted = _expected_text(values.get(expected)) if expected else None
-        rows.append(Row(f"{key}-{seen[key]}", values, well_formed(inputs), wanted))
+        for repeat in range(1, repeats + 1):
+            name = f"{key}-{seen[key]}" + (f"-{repeat}" if repeat > 1 else "")
+            rows.append(Row(name, values, well_formed(inputs), wanted, repeat))
     return rows
 
 
@@ -151,70 +155,6 @@ def _as_lists(value: Any) -> Any:
     if isinstance(value, tuple | set | frozenset):
         return list(value)
     return value.tolist() if hasattr(value, "tolist") else value  # Parquet's lists load as arrays.
-
-
-def fingerprint(executor: ReActExecutor) -> str:
-    """A hash of the agent's model, tools and prompt. Its limits are left out."""
-    agent, model = executor.agent, executor._parts().model
-    parameters = model.parameters if model else {}
-    prompt: Any
-    if isinstance(agent, ReActAgent):
-        given = agent.prompt
-        wording = _template(given.template) or _packaged_prompt_salt(given.words.language)
-        prompt = [given.native, given.instructions, wording]
-        prompt += [message.pretty_repr() for message in agent.user_examples]
-    elif isinstance(agent, GraphAgent):
-        prompt = {name: _graph_part(part) for name, part in agent.described().items()}
-    else:
-        links = getattr(getattr(agent, "runnable", None), "steps", ())
-        legacy = getattr(getattr(agent, "llm_chain", None), "prompt", None)
-        prompt = [_template(link) for link in (*links, legacy)]
-    settings = {
-        name: value
-        for name, value in parameters.items()
-        if name not in _IGNORED_MODEL_SETTINGS and isinstance(value, str | int | float)
-    }
-    tools = [(outline_tool(tool), _tool_source(tool)) for tool in executor.tools]
-    return digest([model and model.name, settings, prompt, sorted(tools)], 8)
-
-
-def _packaged_prompt_salt(language: str) -> Any:
-    """A constant that stands for the packaged prompt, so that rewording it restarts no batch.
-
-    Release 0.1 hashed that prompt's text. `id_salt.json` is a frozen copy, which keeps the ids of
-    its batches valid. No model ever sees it, and it must not change.
-    """
-    salts = json.loads(files(__package__).joinpath("id_salt.json").read_bytes())
-    return salts.get(language, language)
-
-
-def _template(link: Any) -> Any:
-    if not isinstance(link, BasePromptTemplate):
-        return None
-    partials = {k: v for k, v in link.partial_variables.items() if isinstance(v, str)}
-    return [link.pretty_repr(), partials]  # type: ignore[attr-defined]
-
-
-def _graph_part(part: Any) -> Any:
-    if isinstance(part, BaseTool):
-        return outline_tool(part), _tool_source(part)
-    if isinstance(part, BaseMessage | str):
-        return as_text(part)
-    return _source(part) if inspect.isroutine(part) else type(part).__name__
-
-
-def _tool_source(tool: Any) -> str:
-    """The source code of a user's tool, or an empty string if it is not available."""
-    return _source(tool_function(tool))
-
-
-def _source(function: Any) -> str:
-    if getattr(function, "__module__", "").startswith(("react_agent.", "langchain")):
-        return ""  # Otherwise, upgrading a library would make every batch run again.
-    try:
-        return inspect.getsource(function)
-    except (OSError, TypeError):
-        return ""
 
 
 def digest(value: Any, length: int) -> str:

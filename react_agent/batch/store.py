@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import asdict
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import MISSING, asdict, fields
 from decimal import Decimal
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from react_agent.batch.rows import Answer, Row
+from react_agent.batch.rows import Answer, Row, digest
 from react_agent.errors import SetupError
 from react_agent.execution.context_binding import bind, digest_under, is_bound_to
 from react_agent.monitoring.monitor import TerminationMonitor
@@ -28,8 +30,11 @@ _RELEASE_TIMEOUT = 2.0
 class BatchStore:
     """If the monitor has no database, this keeps the records, but cannot resume the batch."""
 
-    def __init__(self, monitor: TerminationMonitor, name: str, context: Any) -> None:
+    def __init__(self, monitor: TerminationMonitor, name: str, context: Any, setup: Any) -> None:
         self._monitor, self._store = monitor, monitor._sql_store
+        self._setup = digest(setup, 8)
+        self.stale = 0
+        """How many rows had answers, of which none was usable."""
         self._journal: Journal | None = None
         binding = _binding_of(self._store.storage, name, context) if self._store else bind(None)
         is_plain = is_bound_to(binding, context)
@@ -40,18 +45,29 @@ class BatchStore:
         self.token = CancelToken()
         """Cancelled if another process may have taken the batch over."""
 
-    def claim(self, rows: Sequence[Row]) -> Decimal:
-        """Take the batch, load the rows' earlier answers, and return the total charged so far."""
+    def claim(self, rows: Sequence[Row], is_usable: Callable[[Answer], bool]) -> Decimal:
+        """Take the batch, give each row its latest usable answer, and return the total charged."""
         if self._journal is None:
             return Decimal(0)
         self.token = _claim(self._journal)
         stored = self._journal.read()
-        latest = {entry["key"]: entry for entry in stored.entries} if stored else {}
+        charged: dict[str, Decimal] = {}
+        answers: dict[str, dict[str | None, Any]] = defaultdict(dict)
+        for entry in stored.entries if stored else ():
+            charged[entry["key"]] = Decimal(entry["charged"])
+            # A row keeps its latest answer under each setup. One from an earlier release has no
+            # setup, and belongs to the first that takes it up.
+            by_setup, setup = answers[entry["key"]], entry.get("setup")
+            by_setup.pop(setup, None)
+            by_setup[setup] = entry["answer"]
+            if setup and entry["answer"]:
+                by_setup.pop(None, None)
         for row in rows:
-            if entry := latest.get(row.key):
-                row.charged = Decimal(entry["charged"])
-                row.answer = entry["answer"] and _parse_answer(entry["answer"])
-        return sum((Decimal(entry["charged"]) for entry in latest.values()), Decimal(0))
+            row.charged = charged.get(row.key, Decimal(0))
+            earlier = [_parse_answer(one) for one in reversed(answers[row.key].values()) if one]
+            row.answer = next(filter(is_usable, earlier), None)
+            self.stale += bool(earlier) and row.answer is None
+        return sum(charged.values(), Decimal(0))
 
     def write(self, rows: Sequence[Row], records: Sequence[RunRecord]) -> None:
         """Save the rows and the records in one transaction.
@@ -66,6 +82,12 @@ class BatchStore:
                 "The batch stopped because it lost its lease: this process was paused, or could "
                 "not reach the database. Run it again, unless another process has taken it over."
             )
+
+    def mark(self, row: Row) -> None:
+        """Give the row's grade to its stored record, unless the monitor has dropped that."""
+        assert row.answer is not None
+        with suppress(SetupError):
+            self._monitor.mark(row.answer.run_id, row.answer.correct)
 
     def close(self) -> None:
         if self._journal:
@@ -88,7 +110,7 @@ class BatchStore:
 
     def _entry(self, row: Row) -> dict[str, Any]:
         answer = row.answer and _dump_answer(row.answer, with_text=self._monitor._store_text)
-        return {"key": row.key, "charged": str(row.charged), "answer": answer}
+        return {"key": row.key, "charged": str(row.charged), "setup": self._setup, "answer": answer}
 
 
 def _claim(journal: Journal) -> CancelToken:
@@ -126,18 +148,18 @@ def _binding_of(storage: Storage, name: str, context: Any) -> str:
 
 
 def _dump_answer(answer: Answer, *, with_text: bool) -> Any:
-    fields = asdict(answer)
-    fields["output"] = answer.output if with_text else None
-    for name in ("score", "grader_error", "steps", "graded_against"):
-        if not with_text or fields[name] is None:
-            del fields[name]
-    return jsonable(fields, str)
+    stored = asdict(answer)
+    stored["output"] = answer.output if with_text else None
+    for field in fields(answer):
+        if field.default is not MISSING and (not with_text or stored[field.name] == field.default):
+            del stored[field.name]
+    return jsonable(stored, str)
 
 
-def _parse_answer(fields: dict[str, Any]) -> Answer:
-    if fields["output"] is None:
+def _parse_answer(stored: dict[str, Any]) -> Answer:
+    if stored["output"] is None:
         raise SetupError(
             "This batch cannot be resumed: it was run with store_text=False, so its answers were "
             "not kept. Give it another name to start again."
         )
-    return Answer(**fields)
+    return Answer(**stored)

@@ -9,8 +9,9 @@ import typer
 
 from react_agent.cli.approvals import approve, deny, pending
 from react_agent.cli.ask import ask
-from react_agent.cli.batch import batch, compare
+from react_agent.cli.batch import batch
 from react_agent.cli.chat import chat
+from react_agent.cli.compare import compare
 from react_agent.cli.exits import raise_terminated
 from react_agent.cli.help import GroupedHelpCommand
 from react_agent.cli.operating import cancel, delete, top

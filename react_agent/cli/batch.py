@@ -1,7 +1,8 @@
-"""The `batch` and `compare` commands, which answer a file of questions and compare two results."""
+"""The `batch` command, which answers a file of questions."""
 
 import os
 import sys
+from collections.abc import Callable
 from contextlib import redirect_stdout
 from functools import partial
 from pathlib import Path
@@ -9,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from react_agent.cli.exits import STOPPED_EARLY, plain_errors
+from react_agent.cli.exits import CHECK_FAILED, STOPPED_EARLY, plain_errors
 from react_agent.cli.options import AgentOptions, Json, with_agent_options
 from react_agent.errors import SetupError
 from react_agent.serialising import dump
@@ -19,7 +20,6 @@ if TYPE_CHECKING:
     from react_agent.execution.executor import ReActExecutor
 
 Column = Annotated[str | None, typer.Option(help="The column of questions.")]
-_MAX_CHANGES_SHOWN = 50
 
 
 @with_agent_options
@@ -37,6 +37,10 @@ def batch(
     name: Annotated[
         str | None,
         typer.Option(help="The name that identifies the batch. Default: the file's name."),
+    ] = None,
+    repeats: Annotated[int, typer.Option(help="How many times each question runs.")] = 1,
+    min_accuracy: Annotated[
+        float | None, typer.Option(min=0, max=1, help="Exit with 5 under this share, such as 0.8.")
     ] = None,
     concurrency: Annotated[int, typer.Option(help="How many rows run at once.")] = 8,
     budget: Annotated[
@@ -71,6 +75,7 @@ def batch(
                 column=column,
                 encoding=encoding,
                 expected=expected,
+                repeats=repeats,
                 concurrency=concurrency,
                 budget=budget,
                 rate=rate,
@@ -81,7 +86,7 @@ def batch(
         if json:
             print(dump({"id": result.id, "stopped": result.stopped, **result.summary}))
         else:
-            _print_summaries({result.id: result.summary})
+            print_summaries({result.id: result.summary})
             typer.echo(f"\nWrote {out}.", err=True)
         undone = counted(result.summary["by_reason"].get("not_run", 0), "row")
         if result.stopped == "budget":
@@ -92,32 +97,8 @@ def batch(
                 f"The batch stopped with {undone} undone. {result.stopped} "
                 "Check the key, the model's name and the server, and run it again to resume."
             )
-
-
-def compare(
-    first: Annotated[Path, typer.Argument(help="The output file of one batch.")],
-    second: Annotated[Path, typer.Argument(help="The output file of another batch.")],
-    column: Column = None,
-    json: Json = False,
-) -> None:
-    """Show two batches side by side. Lists the questions whose outcome changed."""
-    from rich.console import Console
-
-    from react_agent.batch.results import compare_batches
-    from react_agent.views.summary import print_table
-
-    with plain_errors():
-        comparison = compare_batches(first, second, column=column)
-    if json:
-        print(dump(comparison))
-        return
-    names = [f"1: {first}", f"2: {second}"]
-    _print_summaries(dict(zip(names, comparison["summaries"], strict=True)))
-    changed = comparison["changed"]
-    heading = f"{counted(len(changed), 'question')} changed"
-    print_table(
-        Console(), (heading, *names), (row.values() for row in changed[:_MAX_CHANGES_SHOWN])
-    )
+        if min_accuracy is not None:
+            _check_accuracy(result.summary["accuracy"], min_accuracy)
 
 
 def _build_executor(agent: AgentOptions, base_url: str | None) -> "ReActExecutor":
@@ -127,22 +108,47 @@ def _build_executor(agent: AgentOptions, base_url: str | None) -> "ReActExecutor
     return agent.build()
 
 
-def _print_summaries(summaries: dict[str, dict[str, Any]]) -> None:
+def _check_accuracy(accuracy: float | None, least: float) -> None:
+    if accuracy is None:
+        raise SetupError("--min-accuracy needs graded rows. Name the answers with --expected.")
+    if accuracy < least:
+        typer.echo(f"The accuracy, {accuracy:.1%}, is under {least:.1%}.", err=True)
+        raise typer.Exit(CHECK_FAILED)
+
+
+def print_summaries(summaries: dict[str, dict[str, Any]]) -> None:
+    """Print batches side by side, each under its name."""
     from rich.console import Console
 
     from react_agent.views.summary import print_table
 
     columns = list(summaries.values())
-    reasons = dict.fromkeys(reason for summary in columns for reason in summary["by_reason"])
+
+    def line(label: str, key: str, show: Callable[[Any], str]) -> list[list[str]]:
+        values = [summary.get(key) for summary in columns]
+        shown = [label, *("-" if value is None else show(value) for value in values)]
+        return [shown] if any(value is not None for value in values) else []
+
+    def lines(key: str, indent: str, missing: Any) -> list[list[Any]]:
+        names = dict.fromkeys(name for summary in columns for name in summary.get(key, ()))
+        found = [[s.get(key, {}).get(name, missing) for s in columns] for name in names]
+        shown = [[f"{v:.3g}" if isinstance(v, float) else v for v in values] for values in found]
+        return [[indent + name, *values] for name, values in zip(names, shown, strict=True)]
+
+    has_repeats = any(summary["pass_all"] != summary["accuracy"] for summary in columns)
     rows = [
-        ["rows", *(s["rows"] for s in columns)],
-        *([f"  {reason}", *(s["by_reason"].get(reason, 0) for s in columns)] for reason in reasons),
-        ["iterations a row", *(f"{s['average_iterations']:.1f}" for s in columns)],
-        ["seconds a row", *(f"{s['average_elapsed']:.1f}" for s in columns)],
+        *line("rows", "rows", str),
+        *lines("by_reason", "  ", 0),
+        *line("reused", "reused", str),
+        *line("iterations a row", "average_iterations", "{:.1f}".format),
+        *line("seconds a row", "average_elapsed", "{:.1f}".format),
         ["cost", *(money(s["total_cost"], "estimated_rows" in s) for s in columns)],
-        ["right", *("-" if s["accuracy"] is None else f"{s['accuracy']:.1%}" for s in columns)],
+        *line("  of grading", "grader_cost", money),
+        *line("right", "accuracy", "{:.1%}".format),
+        *line("  95% interval", "accuracy_interval", "{0[0]:.1%} to {0[1]:.1%}".format),
+        *(line("  every time", "pass_all", "{:.1%}".format) if has_repeats else []),
+        *line("ungraded", "ungraded", str),
+        *line("score", "average_score", "{:.3g}".format),
+        *lines("metrics", "", "-"),
     ]
-    if any("average_score" in summary for summary in columns):
-        scores = (summary.get("average_score") for summary in columns)
-        rows.append(["score", *("-" if score is None else f"{score:.3g}" for score in scores)])
     print_table(Console(), ("Batch", *summaries), rows)

@@ -15,6 +15,7 @@ from react_agent.views.text import plain
 ERROR = 1
 STOPPED_EARLY = 3  # Typer uses 2 for usage errors.
 WAITING = 4  # A run awaits approval, or a workflow is suspended or paused.
+CHECK_FAILED = 5  # A batch is under its --min-accuracy, or worse than another.
 INTERRUPTED = 130
 
 

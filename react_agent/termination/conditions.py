@@ -49,6 +49,10 @@ class Condition(ABC):
         """The individual conditions in a combination, or just this one if it is not combined."""
         yield self
 
+    def alternatives(self) -> Iterator[Condition]:
+        """The conditions that each stop a run alone: those joined with `|`, or just this one."""
+        yield self
+
     def check(self, progress: Progress) -> Stop | None:
         """Call `should_terminate`, and convert its result to a `Stop` or None."""
         verdict = self.should_terminate(progress)
@@ -112,6 +116,10 @@ class _AnyOf(_Group):
     @property
     def limits(self) -> Limits:
         return reduce(Limits.__and__, (part.limits for part in self.parts), NO_LIMITS)
+
+    def alternatives(self) -> Iterator[Condition]:
+        for part in self.parts:
+            yield from part.alternatives()
 
     def should_terminate(self, progress: Progress) -> Stop | None:
         for part in self.parts:

@@ -4,7 +4,6 @@ from react_agent.batch.graders.conclusion import AmbiguousOutputError
 from react_agent.batch.graders.default import grade_conclusion
 
 GSM8K = "She has 9 * 2 = <<9*2=18>>18 left.\n#### 18"
-NOTE = "\n\nNote: No tool was run for this request, so nothing was looked up or done."
 
 # The expected answer, and outputs that are right, wrong and ambiguous.
 CASES = [
@@ -21,7 +20,6 @@ CASES = [
             "I looked it up. The capital is Paris. It lies on the Seine.",
             "Lyon is large. Final answer: Paris",
             '{"answer": "Paris", "sure": true}',
-            f"Paris{NOTE}",
         ],
         [
             "It is not Paris; it is Lyon",
@@ -119,6 +117,8 @@ CASES = [
         [],
     ),
     ("1", ["One.", "It has one moon."], ["No one knows."], []),
+    ("3", ["三角形有三条边。", "I counted. It has 3 sides"], ["它是三角形。"], []),
+    ("2", ["I counted. 2"], ["We divide 2 by 7."], ["We write it out. Now we take 2 from the"]),
     ("-5", ["minus five", "零下五度", "−5"], ["5"], []),
     ("1200", ["It is 1,200.0 m."], [], []),
     ("3.14", ["3.14159"], ["3.1", "3.15"], []),

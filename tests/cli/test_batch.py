@@ -82,3 +82,26 @@ def test_an_unknown_cost_is_never_shown_as_free(cli, server):
     assert json.loads(cli(*unpriced, "--out", "out.jsonl", "--json").stdout)["total_cost"] is None
     for text in (shown, cli("compare", "out.csv", "out.jsonl").stdout):
         assert ("cost unknown" in text, "$0.00" in text) == (True, False)
+
+
+def test_a_check_for_ci_has_a_status_of_its_own(cli, server):
+    Path("questions.csv").write_text(
+        "question,expected\n" + "".join(f"{n},{n}\n" for n in range(6))
+    )
+    server.script = parrot
+    good = cli(*BATCH, "--min-accuracy", 1, "--repeats", 2, "--out", "good.csv")
+    assert (good.exit_code, "95% interval" in good.stdout) == (0, True)
+    server.script = ["Final Answer: 9"]
+    assert cli(*BATCH, "--min-accuracy", 0.5, "--instructions", "Say 9.").exit_code == 5
+    assert cli(*BATCH, "--min-accuracy", 80).exit_code == 2
+    worse = cli("compare", "good.csv", "out.jsonl", "--fail-if-worse", "--group-by", "expected")
+    assert (worse.exit_code, "Verdict: worse. 0 fixed and 6 broken" in worse.stdout) == (5, True)
+    assert cli("compare", "good.csv", "out.jsonl").exit_code == 0
+    assert cli("compare", "out.jsonl", "good.csv", "--fail-if-worse").exit_code == 0
+
+
+def test_a_check_with_no_grades_cannot_pass(cli, server):
+    server.script = parrot
+    write_questions(2)
+    assert cli(*BATCH, "--min-accuracy", 0).exit_code == 1
+    assert cli("compare", "out.jsonl", "out.jsonl", "--fail-if-worse").exit_code == 1

@@ -5,10 +5,7 @@ import unicodedata
 from dataclasses import dataclass
 
 from react_agent.batch.graders.expected import marked_result
-from react_agent.prompts.wording import LANGUAGES, wording
 
-_NOTICES = "|".join(re.escape(wording(name).say("notice", facts="").strip()) for name in LANGUAGES)
-_NOTICE = re.compile(rf"\n\n(?:{_NOTICES})[^\n]*+\Z")
 _MARKUP = re.compile(r"\*\*|__|`|\\[()\[\]]|\\text|^ *+[-*•#]++ +(?=\S)", re.MULTILINE)
 _LIST_NUMBER = re.compile(r"^ *+\d\d?[.)] ", re.MULTILINE)
 _ACCENT = re.compile(r"(?<=[A-Za-z])[\u0300-\u036f]++")
@@ -23,9 +20,11 @@ _REFUSAL = (
 )
 _UNASSERTED = re.compile(
     rf"(?:{_REFUSAL}|(?:\bnot|n't) (?:sure|certain|clear)|\bun(?:sure|clear|known)\b|\bwhether\b"
-    rf"|\bI doubt\b|(?:\bnot|n't) (?:think|believe)|不确定|不认为|是否|是不是)(?:(?!{_BUT}|, ?(?:so|it|I)\b).)*+"
+    rf"|\bI doubt\b|(?:\bnot|n't) (?:think|believe)|不确定|不认为|是否|是不是)"
+    rf"(?:(?!{_BUT}|, ?(?:so|it|I)\b).)*+"
     r"|(?:\b(?:if|although|unless|suppose|(?:search|look)(?:ed|ing)? (?:for|up)|need to|let me"
-    r"|(?:many|some|people|might|may|often|first|initially) (?:\w++ )?(?:think|thought|say|believe))\b"
+    r"|(?:many|some|people|might|may|often|first|initially) (?:\w++ )?"
+    r"(?:think|thought|say|believe))\b"
     rf"|如果|假如|虽然|以为|有人[说认])(?:(?!{_BUT})[^,])*+",
     re.IGNORECASE,
 )
@@ -38,6 +37,10 @@ _DENIED_LABEL = re.compile(r"(?:wrong|incorrect|错误的?) ?\Z", re.IGNORECASE)
 _CORRECTION = re.compile(
     r"\b(?:actually|wait|correction|instead|sorry)\b|其实|不对|更正", re.IGNORECASE
 )
+_COMPLETE = re.compile(
+    r"[.!?。)\"]\s*+\Z|(?:\b(?:is|are|was|were|has|have|equals)\b|[=:是有为]|等于) ?\S"
+    r"|\A\W*+\w{1,3}\Z|\A(?:[!-~]++ ?){1,3}\Z"
+)
 
 TURN = re.compile(
     r"\b(?:so(?! (?:far|much|many))|therefore|thus|hence|but|however|actually|instead|wait)\b"
@@ -46,7 +49,10 @@ TURN = re.compile(
 )
 """A word after which an output draws its conclusion, or changes its mind."""
 
-DENIAL = r"(?:\b(?:not|never|nor|neither|cannot|no longer)\b|n't\b|不是|并非|不在|不叫|不为|不等于|而非|没有)"
+DENIAL = (
+    r"(?:\b(?:not|never|nor|neither|cannot|no longer)\b|n't\b"
+    r"|不是|并非|不在|不叫|不为|不等于|而非|没有)"
+)
 
 
 class AmbiguousOutputError(Exception):
@@ -60,6 +66,8 @@ class Conclusion:
     """Whether the output calls this its answer, as in "the answer is"."""
     is_withdrawn: bool
     """Whether the output says in the end that it has no answer."""
+    may_be_cut_off: bool = False
+    """Whether its last sentence, unlike the one before, has no end and states nothing outright."""
 
     @property
     def text(self) -> str:
@@ -78,7 +86,7 @@ def plain_text(text: str) -> str:
 
 def conclusion_of(output: str) -> Conclusion:
     """The answer that the output labels last, or else every sentence that it asserts."""
-    output = _NOTICE.sub("", output.rpartition("</think>")[2].strip())
+    output = output.rpartition("</think>")[2].strip()
     if result := marked_result(output):
         return Conclusion([plain_text(result)], is_labelled=True, is_withdrawn=False)
     text = re.sub(r":\s++", ": ", plain_text(output))
@@ -91,4 +99,5 @@ def conclusion_of(output: str) -> Conclusion:
         if before and answer.strip(" .。") and not _DENIED_LABEL.search(before[-1]):
             corrections = filter(_CORRECTION.search, sentences[at + 1 :])
             return Conclusion([answer, *corrections], is_labelled=True, is_withdrawn=False)
-    return Conclusion(sentences, is_labelled=False, is_withdrawn=is_withdrawn)
+    may_be_cut_off = len(said) > 1 and not _COMPLETE.search(said[-1])
+    return Conclusion(sentences, False, is_withdrawn, may_be_cut_off)

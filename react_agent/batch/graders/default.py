@@ -1,7 +1,14 @@
 """The default grader, which compares an output's conclusion with the expected answer."""
 
+from dataclasses import replace
+
 from react_agent.batch.graders.choices import OPTION, gives_option, gives_truth, truth_of
-from react_agent.batch.graders.conclusion import AmbiguousOutputError, conclusion_of, plain_text
+from react_agent.batch.graders.conclusion import (
+    AmbiguousOutputError,
+    Conclusion,
+    conclusion_of,
+    plain_text,
+)
 from react_agent.batch.graders.expected import accepted_answers
 from react_agent.batch.graders.phrases import gives_phrase
 from react_agent.batch.graders.quantities import Quantity, gives_quantity
@@ -17,6 +24,16 @@ def grade_conclusion(output: str, expected: str, *, question: str = "") -> bool:
     if plain_text(output).casefold() in map(str.casefold, answers):
         return True
     conclusion, question = conclusion_of(output), plain_text(question)
+    grade = _grade(conclusion, answers, question)
+    if grade and conclusion.may_be_cut_off:
+        finished = replace(conclusion, sentences=conclusion.sentences[:-1])
+        grade = _grade(finished, answers, question) or None
+    if grade is None or (grade and conclusion.is_withdrawn):
+        raise AmbiguousOutputError("The output has no one reading.")
+    return grade
+
+
+def _grade(conclusion: Conclusion, answers: list[str], question: str) -> bool | None:
     grades, phrases = [], []
     for answer in answers:
         if option := OPTION.fullmatch(answer):
@@ -29,8 +46,4 @@ def grade_conclusion(output: str, expected: str, *, question: str = "") -> bool:
             phrases.append(answer)
     if phrases:
         grades.append(gives_phrase(conclusion, phrases, question))
-    if True in grades and not conclusion.is_withdrawn:
-        return True
-    if True in grades or None in grades:
-        raise AmbiguousOutputError("The output has no one reading.")
-    return False
+    return any(grades) or (None if None in grades else False)

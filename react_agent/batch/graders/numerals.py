@@ -1,4 +1,4 @@
-"""Rewrites numbers in digits, so that "3.5 million", "三百五十万" and "3,500,000" are the same text."""
+"""Rewrites numbers in digits, so that "3.5 million", "350万" and "3,500,000" are the same."""
 
 import re
 from decimal import Decimal
@@ -13,7 +13,8 @@ _SCALES |= {
     str(10**power): 10**power for power in (2, 3, 6, 9, 12)
 }  # As `alpha2digit` writes them.
 _SCALED = re.compile(
-    rf"(?<![\d.])({_DIGITS})(?: ?(万亿|[百千]万|[万亿]|千(?![克米瓦卡])|k\b|bn\b)| (dozen|100|1(?:000){{1,4}})\b)"
+    rf"(?<![\d.])({_DIGITS})(?: ?(万亿|[百千]万|[万亿]|千(?![克米瓦卡])|k\b|bn\b)"
+    r"| (dozen|100|1(?:000){1,4})\b)"
 )
 _CHINESE = re.compile(
     r"(?<![\d.十百千万亿])(?<!\d )负?(?!十分(?![之钟]))[零〇一二两三四五六七八九十]"

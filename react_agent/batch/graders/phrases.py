@@ -22,13 +22,15 @@ _DISMISSED = re.compile(
     rf"(?:{DENIAL}|\b(?:instead of|rather than|unlike|except|near|(?:north|south|east|west) of)\b)"
     rf"(?! only| just)[^,;:.\n{_ANSWER}]{{0,25}}+{_ANSWER}"
     rf"|(?-i:\b(?:New|North|South|East|West)) {_ANSWER}"
-    rf"|{_ANSWER}\"? ?(?:(?:is|was|are|were)(?: not|n't| never| no longer| wrong| incorrect)|不是|并非|是错)",
+    rf"|{_ANSWER}\"? ?(?:(?:is|was|are|were)(?: not|n't| never| no longer| wrong| incorrect)"
+    r"|不是|并非|是错)",
     re.IGNORECASE,
 )
 _IN_A_LIST = re.compile(
     rf"{_ANSWER}\"?(?:,? or |或者?|还是|[/、和])(?!{_ARTICLE}{_ANSWER})"
     rf"|(?<![{_ANSWER},])(?:,? or {_ARTICLE}|或者?|还是|[/、和]){_ANSWER}"
-    rf"|{_ANSWER} and {_NAME}(?! (?:is|was|has))|\b{_NAME},? and {_ANSWER}|[Ee]ither {_ARTICLE}{_ANSWER},"
+    rf"|{_ANSWER} and {_NAME}(?! (?:is|was|has))|\b{_NAME},? and {_ANSWER}"
+    rf"|[Ee]ither {_ARTICLE}{_ANSWER},"
     rf"|{_ANSWER}, {_NAME},? (?:or |and )?{_NAME}|\b{_NAME}, {_ANSWER},? (?:or |and )?{_NAME}"
     rf"|\b{_NAME}, {_NAME}, {_ANSWER}"
 )

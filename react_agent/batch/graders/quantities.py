@@ -38,7 +38,9 @@ _NUMBER = re.compile(
     re.IGNORECASE,
 )
 _OPERATOR = r"(?:[-+*×x÷/^]|\\times|plus|minus|times|(?:multiplied|divided) by|[加减乘除][上去以]?)"
-_OPERAND_BEFORE = re.compile(rf"[\d)%] ?{_OPERATOR} ?[($]*\Z")
+_OPERAND_BEFORE = re.compile(
+    rf"(?:[\d)%] ?{_OPERATOR}|\b(?:divide|multiply|add|subtract)) ?[($]*\Z"
+)
 _OPERAND_AFTER = re.compile(rf"\)* ?{_OPERATOR} ?[($]*-?\d|(?<=%) of \$?\d")
 _SET_ASIDE = re.compile(
     rf"(?:{DENIAL}(?: (?:be|equal|to|exactly|have|in))*|\bthan|\b(?:out|instead) of|比) ?[$€£¥]?\Z",
@@ -55,6 +57,7 @@ _DATE = re.compile(r"\b(?:in|of|since|by|year) \Z", re.IGNORECASE)
 _ASIDE = re.compile(
     r"\([^()=]*+\)|(?:, (?:which|each|with|as)|\bbecause|, since)\b[^,;]*+|因为[^,;]*+"
 )
+_IN_A_WORD = re.compile("[二三四五六七八九](?=[角边川方季周国星金官])|(?<=星期)[一二三四五六]")
 _CONTEXT = 30
 
 
@@ -103,7 +106,7 @@ class Quantity:
 def gives_quantity(conclusion: Conclusion, expected: Quantity, question: str) -> bool | None:
     """`None` if the expected number is one of several that could be meant."""
     given = {Quantity.of(found).value for found in _NUMBER.finditer(in_digits(question))}
-    sentences = [in_digits(sentence) for sentence in conclusion.sentences]
+    sentences = [in_digits(_IN_A_WORD.sub("某", one)) for one in conclusion.sentences]
     turns = TURN.split("\n".join(sentences))
     if len(turns) == 1 and sentences and Quantity.parse(sentences[0].rstrip("。")):
         turns = sentences[:1]  # A bare number, and then its explanation.
@@ -143,7 +146,8 @@ class _Candidate:
 
 def _candidates(text: str) -> list[_Candidate]:
     """The numbers that the text puts forward: not operands, nor those that it denies."""
-    found, last_end = [], None
+    found: list[_Candidate] = []
+    last_end = None
     for number in _NUMBER.finditer(text):
         start, end, quantity = number.start(), number.end(), Quantity.of(number)
         before = text[max(start - _CONTEXT, 0) : start]
