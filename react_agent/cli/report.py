@@ -25,6 +25,7 @@ def report(
     html: Annotated[Path | None, typer.Option(help="Write the report to this page.")] = None,
     export: Annotated[Path | None, typer.Option(help="Write the runs to a .csv or .jsonl.")] = None,
     source: Annotated[Path | None, typer.Option("--import", help="Import a .jsonl first.")] = None,
+    as_test: Annotated[Path | None, typer.Option(help="Write the run as a pytest file.")] = None,
     right: Annotated[bool | None, typer.Option("--right/--wrong", help="Mark the run.")] = None,
     group_by: Annotated[str | None, by.option(f"One of: {', '.join(GROUPS)}.")] = None,
     since: by.Since = None,
@@ -56,7 +57,9 @@ def report(
             write_text(html, [monitor.to_html(group_by=group_by, **filters)])
         if export:
             monitor.export(export, **filters)
-        if run:
+        if as_test:
+            _write_test(monitor, run, as_test)
+        elif run:
             _show_run(monitor, run, json=json)
         elif json:
             analysis = monitor._analysis(filters)
@@ -66,6 +69,15 @@ def report(
             typer.echo(f"Wrote {' and '.join(written)}.", err=True)
         else:
             _show_summary(monitor, group_by, filters)
+
+
+def _write_test(monitor: "TerminationMonitor", run: str | None, path: Path) -> None:
+    from react_agent.testing.as_test import write_test
+
+    if not run:
+        raise SetupError("Give the id of the run to write as a test.")
+    write_test(monitor.get(run), path)
+    typer.echo(f"Wrote {path}. To test your own agent, return it from build_agent().", err=True)
 
 
 def _show_run(monitor: "TerminationMonitor", run: str, *, json: bool) -> None:

@@ -1,5 +1,6 @@
 import json
 import re
+import runpy
 import sqlite3
 from contextlib import closing
 from decimal import Decimal
@@ -108,3 +109,12 @@ def test_shared_budgets_are_listed(cli, server, db):
         ("[red]team", None, float(server.bill)),
         ("user:7", "month", float(server.bill)),
     ]
+
+
+def test_a_run_becomes_a_test_that_passes(cli, server):
+    server.script = [action("calculator", "1/0"), answer("None")]
+    run = json.loads(cli("ask", "Why?", "--json").stdout)["id"]
+    assert cli("report", "--as-test", "test_run.py").exit_code == 1
+    assert cli("report", run, "--as-test", "test_run.py").exit_code == 0
+    runpy.run_path("test_run.py")["test_the_run_goes_as_it_was_recorded"]()
+    assert len(server.requests) == 2

@@ -23,8 +23,6 @@ from react_agent.execution.closing import without_notice
 from react_agent.execution.resuming import reply_message
 from react_agent.records import AnswerSource, RunRecord, StopReason
 
-__all__ = ["ScriptedModel", "action", "answer", "tool_calls"]
-
 Line = str | AIMessage | BaseException | Callable[[list[BaseMessage]], "Line"]
 
 _LOCK = threading.Lock()
