@@ -129,6 +129,15 @@ def test_a_call_that_was_abandoned_may_have_taken_effect(build):
     assert output.endswith("call to refund is unknown. It may have taken effect.")
 
 
+def test_a_call_past_its_own_timeout_may_have_taken_effect_too():
+    RELEASED.clear()
+    try:
+        output, _ = run(own, [("refund", "slow")], tool_timeout=0.05, max_iterations=1)
+    finally:
+        RELEASED.set()
+    assert output.endswith("call to refund is unknown. It may have taken effect.")
+
+
 @pytest.mark.parametrize("build", WAYS[:-1])
 def test_a_refused_call_is_reported(build):
     guard = {"require_approval": ["refund"], "approver": lambda request: False}

@@ -40,13 +40,8 @@ def get_weather(city: str) -> str:
     return "Sunny"
 
 
-def plan_trip(city: str, 天数: int = 1, by_train: bool = False) -> str:
-    """Plan a trip."""
-
-
-@pytest.mark.parametrize("tools", [[], [plan_trip, calculator]])
-def test_a_grammar_holds_even_the_smallest_model_to_the_text_protocol(model, tools):
-    agent = ReActExecutor.from_llm(model, tools, examples=[], early_stopping_method="force")
+def test_a_grammar_holds_even_the_smallest_model_to_the_text_protocol(model):
+    agent = ReActExecutor.from_llm(model, [calculator], examples=[], early_stopping_method="force")
     reply = agent.invoke("Write a poem.", max_iterations=1).record.steps[0].reply
     assert reply.startswith(("Thought: ", "Action: ", "Final Answer:", "Confidence: "))
 

@@ -3,7 +3,7 @@ from pydantic import BaseModel
 
 from react_agent import ReActExecutor
 from react_agent.models.embedded import EmbeddedChatModel
-from react_agent.prompts.grammar import ANSWER_GRAMMAR
+from react_agent.prompts.grammar import ANSWER_GRAMMAR, STEP_GRAMMAR
 from react_agent.testing import action, answer
 from tests.agents import echo
 from tests.server import Reply
@@ -24,9 +24,7 @@ def grammars(server, model, **options):
 
 def test_a_step_may_call_a_tool_and_the_closing_call_may_only_answer(server):
     server.script = [action("echo", "a"), answer("So far")]
-    step, closing = grammars(server, embedded(server))
-    assert '"Action: echo"' in step and r'"\"text\""' in step
-    assert closing == ANSWER_GRAMMAR
+    assert grammars(server, embedded(server)) == [STEP_GRAMMAR, ANSWER_GRAMMAR]
 
 
 def test_a_typed_closing_call_has_its_schema_and_no_grammar(server):

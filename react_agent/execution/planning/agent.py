@@ -22,7 +22,6 @@ from react_agent.execution.state import Pair
 from react_agent.parsing import ReActOutputParser
 from react_agent.parsing.labels import answer_labels_in
 from react_agent.prompts.examples import Examples, as_examples, packaged_examples, quote_examples
-from react_agent.prompts.grammar import reply_grammar
 from react_agent.prompts.template import SCRATCHPAD, Prompt, UserPrompt
 from react_agent.prompts.wording import wording
 from react_agent.providers.model import AnyRunnable, Model
@@ -44,8 +43,6 @@ class ReActAgent(BaseMultiActionAgent):
     window: int
     user_examples: list[BaseMessage]
     """What was given as `examples=`, as opposed to an embedded model's own."""
-    grammar: str | None = None
-    """That of a reply to the packaged text prompt."""
     answer_format: AnswerFormat | None = None
     summarizer: Model | None = None
 
@@ -71,8 +68,7 @@ class ReActAgent(BaseMultiActionAgent):
         example_set = getattr(model.base, "example_set", None)
         user_examples = as_examples(() if examples is None else examples)
         shown = [user_examples]
-        is_packaged_text = not native and prompt is None
-        if examples is None and example_set and is_packaged_text:
+        if examples is None and example_set and not native and prompt is None:
             shown = packaged_examples(example_set, language, [tool.name for tool in tools])
         quoted = quote_examples(shown, words)
         built = Prompt(
@@ -84,7 +80,6 @@ class ReActAgent(BaseMultiActionAgent):
             prompt=built,
             parser=ReActOutputParser(tools=tools, language=language, answer_labels=labels),
             user_examples=user_examples,
-            grammar=reply_grammar(tools) if is_packaged_text else None,
             window=context_window or model.window or _ASSUMED_WINDOW,
             answer_format=None if response_format is None else AnswerFormat(response_format),
             summarizer=None if summarizer is None else Model(summarizer),

@@ -17,7 +17,7 @@ from react_agent.execution.planning.transcript import Transcript
 from react_agent.execution.run import Run
 from react_agent.execution.state import Reply
 from react_agent.execution.text import as_text
-from react_agent.prompts.grammar import ANSWER_GRAMMAR
+from react_agent.prompts.grammar import ANSWER_GRAMMAR, STEP_GRAMMAR
 from react_agent.providers.failures import is_overflow
 from react_agent.providers.guarded import GuardedModel
 from react_agent.runtime.effects import Call, Flow
@@ -47,8 +47,10 @@ class OwnPlanner(Planner):
             self._summarizer = Summarizer(run, callbacks, agent.summarizer, window)
         if self._format and agent.prompt.native:
             self.guarded.request_schema(self._format.name, self._format.json_schema)
-        if agent.grammar:
-            self.guarded.request_grammar(agent.grammar)
+        # The user's own prompt may ask for another form than the grammars allow.
+        self._has_grammar = not agent.prompt.native and agent.prompt.template is None
+        if self._has_grammar:
+            self.guarded.request_grammar(STEP_GRAMMAR)
         # A typed answer is rewritten once it has been checked, so it is sent whole.
         self._stream = stream if agent.model.is_chat and not self._format else None
         if self._stream:
@@ -75,7 +77,7 @@ class OwnPlanner(Planner):
     def _close(self, closing: Closing) -> Flow[Reply]:
         if self._format:
             self.guarded.request_schema(self._format.name, self._format.json_schema)
-        elif self._agent.grammar:
+        elif self._has_grammar:
             self.guarded.request_grammar(ANSWER_GRAMMAR)
         if closing.may_change_answer:
             self._stream = None
