@@ -17,7 +17,7 @@ from react_agent.batch.summary import (
     read_runs,
     summarise,
 )
-from react_agent.batch.tables import as_table, find_column
+from react_agent.batch.tables import as_table, normalise
 from react_agent.errors import SetupError
 
 Batch = BatchResult | str | Path
@@ -87,8 +87,8 @@ def _grouped(pairs: list[_Pair], name: str) -> dict[str, list[_Pair]]:
     for pair in pairs:
         inputs = {k: v for runs in pair for run in runs[:1] for k, v in run.inputs.items()}
         known |= inputs
-        groups[inputs.get(find_column(inputs, [name]) or "", "")].append(pair)
-    if find_column(known, [name]) is None:
+        groups[inputs.get(normalise(name), "")].append(pair)
+    if normalise(name) not in known:
         raise SetupError(f"No input column is named {name!r}; there are: {', '.join(known)}.")
     return groups
 

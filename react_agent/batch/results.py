@@ -8,7 +8,14 @@ from pathlib import Path
 from typing import Any
 
 from react_agent.batch.rows import Row
-from react_agent.batch.summary import METRIC, NOT_RUN, RESULT_COLUMNS, read_runs, summarise
+from react_agent.batch.summary import (
+    METRIC,
+    NOT_RUN,
+    OPTIONAL_COLUMNS,
+    RESULT_COLUMNS,
+    read_runs,
+    summarise,
+)
 from react_agent.batch.tables import Table, unique
 from react_agent.errors import require
 from react_agent.files import write_csv, write_text
@@ -16,8 +23,6 @@ from react_agent.redaction import redact_result
 from react_agent.serialising import dump
 
 OUTPUT_SUFFIXES = (".jsonl", ".ndjson", ".csv")
-_OPTIONAL_COLUMNS = ("cost_estimated", "score", "grader_reason", "grader_error")
-"""Each is there only if some row has a value for it."""
 
 
 class BatchResult:
@@ -41,15 +46,18 @@ class BatchResult:
         """Why the batch ended early: `budget`, `timeout`, `cancelled` or the provider's error."""
         self._table, self._rows = table, rows
         answers = [row.answer for row in rows if row.answer]
-        used = [n for n in _OPTIONAL_COLUMNS if any(getattr(a, n) is not None for a in answers)]
+        used = [
+            name
+            for name in ("score", *OPTIONAL_COLUMNS)
+            if any(getattr(one, name) != (0 if name == "grader_cost" else None) for one in answers)
+        ]
         graded = any(row.expected is not None for row in rows) or any(
             answer.correct is not None for answer in answers
         )
-        used += ["grader_cost"] if any(answer.grader_cost != 0 for answer in answers) else []
         used += dict.fromkeys(METRIC + name for one in answers for name in one.metrics or ())
         used += ["repeat"] if rows[-1].repeat > 1 else []
-        reserved = [*RESULT_COLUMNS, *used]
-        self._result_columns = [name for name in reserved if graded or name != "correct"]
+        self._result_columns = [n for n in (*RESULT_COLUMNS, *used) if graded or n != "correct"]
+        reserved = {*RESULT_COLUMNS, *OPTIONAL_COLUMNS, *used}
         self._input_columns = {
             name: unique(f"input_{name}", table.columns) if name in reserved else name
             for name in table.columns

@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -9,7 +10,7 @@ from statistics import fmean
 from typing import Any
 
 from react_agent.batch.inference import accuracy_interval
-from react_agent.batch.tables import Table
+from react_agent.batch.tables import Table, normalise
 from react_agent.errors import SetupError
 
 NOT_RUN = "not_run"
@@ -17,7 +18,7 @@ METRIC = "metric_"
 """What the name of a metric's column begins with."""
 
 RESULT_COLUMNS = ("output", "reason", "iterations", "elapsed", "cost", "correct", "run_id")
-_SOMETIMES = ("cost_estimated", "score", "grader_reason", "grader_error", "grader_cost", "repeat")
+OPTIONAL_COLUMNS = ("cost_estimated", "grader_reason", "grader_error", "grader_cost")
 _TRUTHS = dict.fromkeys(("true", "yes", "y"), True) | dict.fromkeys(("false", "no", "n"), False)
 _POINT = re.compile(r"\d\.\d")
 
@@ -50,14 +51,16 @@ class Run:
 def read_runs(table: Table) -> list[Run]:
     """Raises `SetupError` if this is not a batch's output, or a cell cannot be read."""
     # An input column may have the name of a result's, if only in another case, and comes before.
-    named = {name.strip().lower().replace(" ", "_"): name for name in table.columns}
-    columns = {name: named[name] for name in RESULT_COLUMNS if name in named}
+    named = {normalise(name): name for name in table.columns}
+    known = (*RESULT_COLUMNS, *OPTIONAL_COLUMNS, "score", "repeat")
+    columns = {name: named[name] for name in known if name in named}
     if not {"reason", "iterations", "elapsed", "cost"} <= columns.keys():
         raise SetupError("It is not the output of a batch: it lacks a column such as `reason`.")
     later = table.columns[table.columns.index(columns["reason"]) :]
-    columns |= {name: named[name] for name in _SOMETIMES if named.get(name) in later}
-    if columns.get("correct", "correct") not in (*later, "correct"):
-        del columns["correct"]
+    is_as_written = columns["reason"] == "reason"
+    for name, found in list(columns.items()):
+        if found not in later and (name == "score" or (is_as_written and found != name)):
+            del columns[name]
     metrics = {name[len(METRIC) :]: name for name in later if name.lower().startswith(METRIC)}
     taken = {table.question, *columns.values(), *metrics.values()}
     others = [name for name in table.columns if name not in taken]
@@ -76,7 +79,7 @@ def read_runs(table: Table) -> list[Run]:
             raise SetupError(f"Row {number} has no reason. Remove it if it is not a run.")
         return Run(
             question=_text(row[table.question]),
-            inputs={name: _text(row.get(name)) for name in others},
+            inputs={normalise(name): _text(row.get(name)) for name in others},
             reason=reason,
             iterations=value(columns["iterations"]) or 0,
             elapsed=value(columns["elapsed"]) or 0,
@@ -151,7 +154,8 @@ def _total(costs: Any) -> float | None:
 
 def _text(cell: Any) -> str:
     """A cell, the same from any file. In CSV, an apostrophe guards what looks like a formula."""
-    return "" if cell is None else " ".join(str(cell).split()).removeprefix("'")
+    text = "" if cell is None else unicodedata.normalize("NFC", str(cell))
+    return " ".join(text.split()).removeprefix("'")
 
 
 def _parse(cell: Any, uses_points: bool, allowed: Sequence[float]) -> bool | float | None:

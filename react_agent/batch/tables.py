@@ -48,8 +48,8 @@ def as_table(source: Any, column: str | None, encoding: str | None = None) -> Ta
 
 
 def find_column(columns: Iterable[Any], names: Iterable[str]) -> str | None:
-    wanted = set(map(_normalise, names))
-    found = [str(column) for column in columns if _normalise(column) in wanted]
+    wanted = set(map(normalise, names))
+    found = [str(column) for column in columns if normalise(column) in wanted]
     if len(found) > 1:
         raise SetupError(f"Both {found[0]!r} and {found[1]!r} could be meant. Name one column.")
     return found[0] if found else None
@@ -174,9 +174,9 @@ def _displayed_text(cell: Any) -> str:
 
 
 def _find_header(lines: _Lines, names: Sequence[str]) -> tuple[int, Sequence[Any]] | None:
-    wanted = set(map(_normalise, names))
+    wanted = set(map(normalise, names))
     return next(
-        ((n, cells) for n, cells in lines if wanted.intersection(map(_normalise, cells))), None
+        ((n, cells) for n, cells in lines if wanted.intersection(map(normalise, cells))), None
     )
 
 
@@ -254,5 +254,5 @@ def _is_blank(value: Any) -> bool:
     return value is None or (isinstance(value, str) and not value.strip())
 
 
-def _normalise(name: Any) -> str:
+def normalise(name: Any) -> str:
     return str(name).strip().rstrip(":：").casefold().replace(" ", "_")

@@ -104,6 +104,12 @@ def test_a_file_that_a_spreadsheet_saved_again_gives_the_same_comparison(tmp_pat
     assert compare_batches(clean, saved) == compare_batches(clean, clean)
 
 
+def test_an_earlier_output_can_be_the_input_of_a_batch():
+    rows = [ROWS[0] | {"grader_error": "Old", "score": "high", "metric_x": "a", "Correct": "?"}]
+    summary = batch({0}, rows).summary
+    assert (summary["accuracy"], summary["ungraded"], "metrics" in summary) == (1, 0, False)
+
+
 @pytest.mark.parametrize(
     ("old", "new", "cause"),
     [
