@@ -41,6 +41,11 @@ _CLAUSE_END = re.compile(
 )
 _PREDICATE = re.compile(rf"(?:\b(?:is|was|are|were|be|by)|'s) (?:\w++ly )?(?:the )?({_NAME})")
 _SUBJECT = re.compile(rf"(?:\A|\s)({_NAME}) (?:is|was)\b(?! not)|\A({_NAME})\W*+\Z")
+_ASKING = re.compile(
+    r"(?:\b(?:who|whom|which|what|where|when)\b|谁|哪(?!里))([^,:;?.。]*+)"
+    r"|(?<![^,:;?.。])([^,:;?.。]*?(?:什么|哪里)[^,:;?.。]*+)",
+    re.IGNORECASE,
+)
 
 
 def gives_phrase(conclusion: Conclusion, answers: list[str], question: str) -> bool | None:
@@ -50,14 +55,25 @@ def gives_phrase(conclusion: Conclusion, answers: list[str], question: str) -> b
     if _ANSWER not in text:
         said = _words(text)
         is_part = said and any(said < _words(in_digits(answer)) for answer in answers)
-        return None if is_part else False  # "Shakespeare" may do for "William Shakespeare".
+        scripts = {bool(re.search(f"[{_HAN}]", one)) for one in answers}
+        is_foreign = said and bool(re.search(f"[{_HAN}]", text)) not in scripts
+        # "Shakespeare" may do for "William Shakespeare", and "Moscow" for "莫斯科".
+        return None if is_part or (is_foreign and not conclusion.is_withdrawn) else False
     question = in_digits(question)
-    if _IN_A_LIST.search(text) or _is_compared(text, question):
+    comparison = _COMPARISON.search(text)
+    is_as_asked = comparison and (comparison[1] or comparison[2]) in question
+    if _ANSWER not in _COMPARED.sub("", text):  # It only loses a comparison.
+        return False if is_as_asked else None
+    if _IN_A_LIST.search(text):
         return None
     text = re.sub(rf"\b(?:{_NAME}\.? ){{1,3}}{_ANSWER}", _ANSWER, text)  # A first name, or a title.
     clauses = [one.strip() for line in text.split("\n") for one in _CLAUSE_END.split(line)]
     naming = [at for at, clause in enumerate(clauses) if _ANSWER in clause]
     asked = _words(question)
+    if mention.search(question) and not conclusion.is_labelled:
+        point = _point_of(mention.sub("", question))
+        if not any(_makes_point(clauses[at], point) for at in naming):
+            return None
     last_turn = TURN.split("\n".join(clauses[naming[-1] :]))[-1]
     if _ANSWER not in last_turn and _names_another(last_turn, asked, _PREDICATE):
         return None
@@ -107,10 +123,13 @@ def _names_another(text: str, asked: set[str], place: re.Pattern[str]) -> bool:
     return any(_words("".join(found.groups(""))) - asked for found in place.finditer(text))
 
 
-def _is_compared(text: str, question: str) -> bool:
-    """Whether the answer only loses a comparison, or wins another than the one that was asked."""
-    if _ANSWER not in _COMPARED.sub("", text):
-        return True
-    found = _COMPARISON.search(text)
-    is_choice = re.search(r"\bor\b|还是|哪个", question)
-    return bool(found and is_choice and (found[1] or found[2]) not in question)
+def _point_of(question: str) -> set[str]:
+    """The words that say what is asked, such as "oldest" in "Who is the oldest?"."""
+    askings = _ASKING.findall(question)
+    return _words("".join(askings[-1])) - {"里"} if askings else set()
+
+
+def _makes_point(clause: str, point: set[str]) -> bool:
+    """A name that the question has too is an answer only by itself, or with what was asked."""
+    said = _words(clause)
+    return not (said and point) or 2 * len(said & point) > len(point)
