@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import fields, is_dataclass
 from decimal import Decimal
+from functools import partial
 from importlib.resources import files
 from typing import Any
 
@@ -173,6 +174,9 @@ def _described(value: Any, depth: int = 0) -> Any:
         return items if isinstance(value, list | tuple) else sorted(items, key=str)
     if isinstance(value, type):
         return value.model_json_schema() if issubclass(value, BaseModel) else value.__name__
+    if isinstance(value, partial):
+        given = _settings_in({**dict(enumerate(value.args)), **value.keywords})
+        return _described([value.func, given], depth + 1)
     if inspect.isroutine(value):
         state = {**_closure(value), "self": getattr(value, "__self__", None)}
         return [_source(value), _described(_settings_in(state), depth + 1)]
@@ -183,7 +187,7 @@ def _described(value: Any, depth: int = 0) -> Any:
     return [type(value).__name__, _source(type(value)), _described(state, depth + 1)]
 
 
-def _settings_in(state: Mapping[str, Any]) -> dict[str, Any]:
+def _settings_in(state: Mapping[Any, Any]) -> dict[Any, Any]:
     kinds = (*_SCALARS, tuple, frozenset, re.Pattern, Limits)
     return {
         name: value
@@ -254,7 +258,7 @@ def _tool_source(tool: Any) -> str:
 
 
 def _source(function: Any) -> str:
-    if getattr(function, "__module__", "").startswith(("react_agent.", "langchain")):
+    if (getattr(function, "__module__", None) or "").startswith(("react_agent.", "langchain")):
         return ""  # Otherwise, upgrading a library would make every batch run again.
     try:
         return inspect.getsource(function)

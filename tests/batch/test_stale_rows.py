@@ -1,3 +1,5 @@
+from functools import partial
+
 import pytest
 from langchain.agents import create_agent
 from langchain_core.messages import AIMessage
@@ -62,6 +64,7 @@ def run(tmp_path):
         ({}, {"tools": [StructuredTool.from_function(echo, return_direct=True)]}),
         ({"max_iterations": 1}, {"max_iterations": 9}),
         ({"fallback": "a"}, {"fallback": "b"}),
+        ({"fallback": partial(max, "a")}, {"fallback": partial("b".join)}),
         ({"termination": after(9)}, {"termination": after(1)}),
         (
             {"termination": ContentBasedTermination("x")},
