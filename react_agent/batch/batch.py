@@ -112,7 +112,7 @@ def run_batch(
     repeated = _parse_reasons(rerun) | continued
 
     def job_for(row: Row) -> Job:
-        job = Job(row.inputs, [f"batch:{store.id}"], Limits(max_cost=row_cap))
+        job = Job(row.key, row.inputs, [f"batch:{store.id}"], Limits(max_cost=row_cap))
         if row.answer and row.answer.reason in continued:
             return replace(job, resume=monitor.get(row.answer.run_id), steps=row.answer.steps)
         return job
@@ -127,7 +127,7 @@ def run_batch(
         total = Budget(Limits(max_cost=budget), spent=Usage(cost=charged))
         workers: Workers
         if scheduler is None:
-            workers = ThreadWorkers(executor, scope, monitor, store.token)
+            workers = ThreadWorkers(executor, scope, monitor, store)
         else:
             require("distributed", extra="cluster")
             from react_agent.batch.cluster import DaskWorkers

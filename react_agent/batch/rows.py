@@ -6,10 +6,11 @@ import hashlib
 import json
 import re
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from decimal import Decimal
 from typing import Any
 
+from react_agent.batch.attempts import Used
 from react_agent.batch.questions import question_text
 from react_agent.batch.tables import Table, find_column
 from react_agent.errors import SetupError
@@ -34,6 +35,7 @@ class Outcome:
     """The real answer, or the error if the run raised."""
     secrets: frozenset[Secret]
     """Those in `output`, which a client could not keep out of its files without knowing them."""
+    earlier: Used = field(default_factory=Used)
 
     @classmethod
     def answered(cls, record: RunRecord, output: str) -> Outcome:
@@ -77,16 +79,16 @@ class Answer:
     def of(cls, outcome: Outcome, previous: Answer | None, setup: dict[str, Any]) -> Answer:
         """`previous` is the answer that this run continued from. Its time and cost are added."""
         record = outcome.record
-        cost = record.usage.as_numbers()["cost"]
-        if previous and cost is not None:
-            cost = None if previous.cost is None else round(cost + previous.cost, 12)
+        used = outcome.earlier.plus(record.usage.as_numbers()["cost"], record.elapsed)
+        if previous:
+            used = used.plus(previous.cost, previous.elapsed)
         return cls(
             run_id=record.id,
             output=outcome.output,
             reason=str(record.reason),
             iterations=record.iterations,
-            elapsed=round(record.elapsed + (previous.elapsed if previous else 0), 3),
-            cost=cost,
+            elapsed=used.elapsed,
+            cost=used.cost,
             cost_estimated=record.usage.estimated
             or (previous.cost_estimated if previous else None),
             forced=record.answer_source in (None, AnswerSource.FORCED),

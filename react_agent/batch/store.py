@@ -7,19 +7,21 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import MISSING, asdict, fields
 from decimal import Decimal
-from functools import partial
 from typing import TYPE_CHECKING, Any
 
+from react_agent.batch.attempts import Attempts
 from react_agent.batch.rows import Answer, Row, digest
 from react_agent.errors import SetupError
 from react_agent.execution.context_binding import bind, digest_under, is_bound_to
 from react_agent.monitoring.monitor import TerminationMonitor
-from react_agent.records import RunRecord
+from react_agent.records import RunRecord, StopReason
 from react_agent.runtime.cancellation import CancelToken
 from react_agent.serialising import jsonable
 from react_agent.storage.errors import LeaseHeldError, LeaseLostError, StoreError
 
 if TYPE_CHECKING:
+    from sqlalchemy import Connection
+
     from react_agent.storage.journal import Journal
     from react_agent.storage.storage import Storage
 
@@ -32,7 +34,9 @@ class BatchStore:
 
     def __init__(self, monitor: TerminationMonitor, name: str, context: Any, setup: Any) -> None:
         self._monitor, self._store = monitor, monitor._sql_store
-        self._setup = digest(setup, 8)
+        self._setup, self._behaviour = digest(setup, 8), setup["digest"]
+        self.attempts: Attempts | None = None
+        """`None` until the batch is claimed, and if the monitor stores no text."""
         self.stale = 0
         """How many rows had answers, of which none was usable."""
         self._journal: Journal | None = None
@@ -47,9 +51,12 @@ class BatchStore:
 
     def claim(self, rows: Sequence[Row], is_usable: Callable[[Answer], bool]) -> Decimal:
         """Take the batch, give each row its latest usable answer, and return the total charged."""
-        if self._journal is None:
+        if not (self._store and self._journal):
             return Decimal(0)
         self.token = _claim(self._journal)
+        if self._monitor._store_text:
+            scratch = self._store.storage.scratch(self._journal)
+            self.attempts = Attempts(self._journal, scratch, self._behaviour)
         stored = self._journal.read()
         charged: dict[str, Decimal] = {}
         answers: dict[str, dict[str | None, Any]] = defaultdict(dict)
@@ -99,9 +106,19 @@ class BatchStore:
         if not (self._store and self._journal):
             return False
         entries = [self._entry(row) for row in {row.key: row for row in rows}.values()]
-        insert = partial(self._store.insert, records=list(map(self._monitor._for_storage, records)))
+        store, stored = self._store, list(map(self._monitor._for_storage, records))
+        # As in a durable run, a row whose model failed can go on from its last step.
+        ended = {record.id for record in records if record.reason != StopReason.MODEL_ERROR}
+        done = (row.key for row in rows if row.answer and row.answer.run_id in ended)
+        delete_steps = self.attempts.forget(done) if self.attempts else None
+
+        def also(connection: Connection) -> None:
+            store.insert(connection, stored)
+            if delete_steps:
+                delete_steps(connection)
+
         try:
-            self._journal.result(self._journal.write(entries, also=insert), _WRITE_TIMEOUT)
+            self._journal.result(self._journal.write(entries, also=also), _WRITE_TIMEOUT)
         except LeaseLostError:
             return False
         except StoreError as error:

@@ -7,7 +7,11 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Protocol
 
+from langchain_core.utils.uuid import uuid7
+
+from react_agent.batch.attempts import Attempts, Used
 from react_agent.batch.rows import Outcome
+from react_agent.batch.store import BatchStore
 from react_agent.errors import SetupError
 from react_agent.execution.executor import ReActExecutor
 from react_agent.execution.scope import Scope, open_scope
@@ -33,6 +37,7 @@ def executor_from(given: Any) -> ReActExecutor:
 
 @dataclass(frozen=True, slots=True)
 class Job:
+    key: str
     inputs: dict[str, str]
     tags: list[str]
     limits: Limits
@@ -81,22 +86,33 @@ class JobRunner:
         scope: Scope,
         location: str,
         shown_in: TerminationMonitor | None = None,
+        attempts: Attempts | None = None,
     ) -> None:
-        """The jobs are among the runs in progress of `shown_in`, which a remote worker lacks."""
+        """The jobs are among the runs in progress of `shown_in`, and save their steps in
+        `attempts`. A remote worker has neither.
+        """
+        self._attempts = attempts
         self._monitor = _RowMonitor(location, shown_in)
         self._executor = executor.model_copy(update={"monitor": self._monitor})
         self._scope = scope
 
     def __call__(self, job: Job) -> Outcome:
         executor, scope = self._executor, open_scope(job.limits, parent=self._scope)
-        if job.resume and executor.max_iterations is not None:  # The limit is for the whole row.
-            left = max(executor.max_iterations - job.resume.iterations, 0)
+        run_id, journal, earlier = uuid7(), None, Used()
+        if self._attempts:
+            journal, earlier = self._attempts.begin(job.key, str(run_id), scope, job.resume)
+        done = max(
+            journal.state.iterations if journal else 0, job.resume.iterations if job.resume else 0
+        )
+        if done and executor.max_iterations is not None:  # The limit is for the whole row.
+            left = max(executor.max_iterations - done, 0)
             executor = executor.model_copy(update={"max_iterations": left})
         try:
             result = executor.invoke(
                 job.inputs,
-                {"tags": job.tags},
+                {"tags": job.tags, "run_id": run_id},
                 scope=scope,
+                journal=journal,
                 resume=job.resume and with_saved_steps(job.resume, job.steps),
                 return_only_outputs=True,
             )
@@ -107,18 +123,20 @@ class JobRunner:
             outcome = Outcome.failed(record)
         else:
             outcome = Outcome.answered(result.record, answer_text(result))
-        return replace(outcome, record=self._monitor.take(outcome.record))
+        return replace(outcome, record=self._monitor.take(outcome.record), earlier=earlier)
 
 
 class ThreadWorkers:
     """Runs each job on a thread of this process."""
 
     def __init__(
-        self, executor: ReActExecutor, scope: Scope, monitor: TerminationMonitor, lease: CancelToken
+        self, executor: ReActExecutor, scope: Scope, monitor: TerminationMonitor, store: BatchStore
     ) -> None:
         self._cancel = CancelToken()
-        rows_scope = open_scope(parent=open_scope(parent=scope, cancel=lease), cancel=self._cancel)
-        self._runner = JobRunner(executor, rows_scope, monitor._location, monitor)
+        rows_scope = open_scope(
+            parent=open_scope(parent=scope, cancel=store.token), cancel=self._cancel
+        )
+        self._runner = JobRunner(executor, rows_scope, monitor._location, monitor, store.attempts)
 
     def submit(self, job: Job) -> Any:
         return in_thread(partial(self._runner, job))

@@ -115,7 +115,7 @@ class Invocation:
     scope: Scope | None = None
     """The scope of the chat, batch or workflow that makes this call."""
     journal: RunJournal | None = None
-    """Where a workflow saves this run's steps, with any that it has from an earlier attempt."""
+    """Where a workflow or a batch saves this run's steps, with those of earlier attempts."""
     history: History | None = None
     """A chat's earlier turns, ready for our own planner, which may fold and summarize them."""
     bounds: InputBounds | None = None

@@ -17,6 +17,7 @@ from react_agent.storage.schema import (
     leases,
     processes,
 )
+from react_agent.storage.scratch import scratch_name
 
 logger = logging.getLogger("react_agent")
 
@@ -72,7 +73,8 @@ def delete_saved_work(database: Database, ids: Collection[str]) -> set[str]:
 
 
 def delete_batch_answers(database: Database, batch: str, ids: Collection[str]) -> None:
-    """Delete the answers that these runs gave to a batch's rows. What a row was charged stays."""
+    """Delete these runs' answers and steps from a batch. What a row was charged stays."""
+    _delete_batch_steps(database, scratch_name(f"batch {batch}"), ids)
     query = journal_entries.select().where(journal_entries.c.journal == f"batch {batch}")
     emptied = []
     with database.reading() as connection:
@@ -85,6 +87,20 @@ def delete_batch_answers(database: Database, batch: str, ids: Collection[str]) -
     this = (columns.journal == sa.bindparam("of")) & (columns.position == sa.bindparam("at"))
     update = journal_entries.update().where(this)
     in_turns(database, emptied, lambda connection, page: connection.execute(update, page))
+
+
+def _delete_batch_steps(database: Database, name: str, ids: Collection[str]) -> None:
+    """A row's later attempts build on its earlier ones, so they are all deleted together."""
+    columns = journal_entries.c
+    query = sa.select(columns.position, columns.document).where(columns.journal == name)
+    with database.reading() as connection:
+        entries = {at: json.loads(text) for at, text in connection.execute(query)}
+    keys = {entry["key"] for entry in entries.values() if entry["run_id"] in ids}
+    positions = [at for at, entry in entries.items() if entry["key"] in keys]
+    delete = journal_entries.delete().where(columns.journal == name)
+    in_turns(
+        database, positions, lambda on, page: on.execute(delete.where(columns.position.in_(page)))
+    )
 
 
 def scrub(database: Database, *, rebuild: bool) -> None:

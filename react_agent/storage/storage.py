@@ -6,6 +6,7 @@ from react_agent.storage.database import Database
 from react_agent.storage.journal import Journal, Kind
 from react_agent.storage.lease import Leases
 from react_agent.storage.ledger import Ledger
+from react_agent.storage.scratch import Scratch
 
 
 class Storage:
@@ -19,3 +20,6 @@ class Storage:
     def journal(self, kind: Kind, work_id: str) -> Journal:
         """The journal of a durable run, a workflow run or a batch. It may not exist yet."""
         return Journal(self.database, self.leases, kind, work_id)
+
+    def scratch(self, journal: Journal) -> Scratch:
+        return Scratch(self.database, journal)

@@ -13,6 +13,7 @@ from langchain_core.agents import AgentAction
 
 from react_agent.execution.acting.arguments import Arguments, ToolInput
 from react_agent.execution.acting.tool_calls import Toolbox
+from react_agent.execution.journal import DurableJournal
 from react_agent.execution.run import Run
 from react_agent.execution.state import AwaitingApproval
 from react_agent.records import Action, Approval, Stop, StopReason
@@ -64,7 +65,7 @@ class Decider:
     def suspend_if_nobody_can_decide(self) -> Flow[None]:
         """Raise `Halt` if a durable run needs a decision that it has no way to get."""
         run = self._run
-        if run.journal is None or _approvers_of(run):
+        if not isinstance(run.journal, DurableJournal) or _approvers_of(run):
             return
         requests = {}
         for at, action in enumerate(run.state.pending):
