@@ -36,7 +36,9 @@ def test_a_killed_batch_resumes_and_pays_twice_only_for_rows_in_flight(cli, serv
     assert cli(*BATCH).exit_code == 0
     assert [row["output"] for row in written()] == questions
     assert len(server.requests) <= 208
-    assert json.loads(cli("report", "--db", "runs.db", "--json").stdout)["total_runs"] == 200
+    reasons = json.loads(cli("report", "--db", "runs.db", "--json").stdout)["by_reason"]
+    assert reasons.pop("lost", 0) <= 8  # Rows that had been running for long enough to be seen.
+    assert reasons == {"final_answer": 200}
 
 
 def test_on_dask_a_killed_worker_loses_no_row_and_breaks_no_budget(cli, server):
