@@ -11,6 +11,7 @@ nav:
       - models.md
       - chat.md
       - analysis.md
+      - operating.md
       - workflows.md
       - batches.md
       - migrating.md

@@ -9,7 +9,7 @@ from typing import Any
 from pydantic import TypeAdapter, ValidationError
 
 from react_agent.errors import SetupError, explain_invalid
-from react_agent.records import RunRecord, Step, details_of
+from react_agent.records import DecisionNote, RunRecord, Step, details_of
 from react_agent.redaction import with_real_pending
 
 FORMAT = 1
@@ -44,6 +44,9 @@ def check_format(found: Any, known: int) -> None:
 def without_text(record: RunRecord) -> RunRecord:
     """Return a copy of the record without any text that a user, a model or a tool wrote."""
 
+    def strip_note(note: DecisionNote) -> DecisionNote:
+        return DecisionNote(note.outcome, note.by)
+
     def strip_step(step: Step) -> Step:
         return replace(
             step,
@@ -53,6 +56,7 @@ def without_text(record: RunRecord) -> RunRecord:
             error=None,
             note=None,
             traceback=None,
+            decision=step.decision and strip_note(step.decision),
         )
 
     details = details_of(record)
@@ -64,6 +68,7 @@ def without_text(record: RunRecord) -> RunRecord:
         details={key: value for key, value in details.items() if isinstance(value, int | float)},
         steps=tuple(map(strip_step, record.steps)),
         pending=(),
+        decisions=tuple(map(strip_note, record.decisions)),
         references={},
         has_text=False,
     )

@@ -159,15 +159,32 @@ class Action:
 
 @dataclass(frozen=True)
 class Approval:
-    """A decision on a tool call. `tool_input` replaces its input; the model is told `reason`."""
+    """A decision on a tool call. `tool_input` replaces its input; the model is told `reason`.
+
+    `by` says who decided, for the record.
+    """
 
     allowed: bool
     tool_input: str | dict[str, Any] | None = None
     reason: str = ""
+    by: str = field(default="", compare=False)
 
     def __post_init__(self) -> None:
         if not isinstance(self.allowed, bool):  # The text "false" must not mean yes.
             raise TypeError(f"An Approval's `allowed` is True or False, not {self.allowed!r}")
+
+
+@dataclass(frozen=True, slots=True)
+class DecisionNote:
+    """Who decided what, on a tool call or at a workflow's review. Its text is masked."""
+
+    outcome: str
+    """`approved`, `rejected` or `edited` and, in a workflow, `sent back` or `stopped`."""
+    by: str
+    subject: str = ""
+    """The call as the model asked for it, or the review's node."""
+    text: str = ""
+    """The reason or the edited input, or else the text that the review left."""
 
 
 class _WithArtifacts:
@@ -214,6 +231,8 @@ class Step(_WithArtifacts):
     """The same for a cap on tokens."""
     repeatable: bool = field(default=False, repr=False, compare=False)
     """Whether its tool has opted out of the loop guard."""
+    decision: DecisionNote | None = field(default=None, repr=False, compare=False)
+    """That on its call, if the call needed approval."""
     branch: str = field(default="", repr=False, compare=False)
     """Under `guard`, the nodes and tools that the call was made in."""
 
@@ -305,6 +324,8 @@ class RunRecord(_WithState):
     """The calls that a run with the reason `awaiting_approval` needs a decision on."""
     review: int | None = None
     """Which of the run's requests for approval those calls are, counting from 1."""
+    decisions: tuple[DecisionNote, ...] = field(default=(), repr=False)
+    """Those at a workflow's `human_review` nodes. A decision on a tool call is in its step."""
     correct: bool | None = None
     """The mark that a user gave the answer afterwards."""
     has_text: bool = True

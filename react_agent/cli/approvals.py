@@ -1,6 +1,7 @@
 """The `pending`, `approve` and `deny` commands, for durable runs that await approval."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Annotated, Any
 
 import typer
@@ -8,7 +9,7 @@ import typer
 from react_agent.cli.exits import plain_errors
 from react_agent.cli.options import AgentOptions, Json, with_agent_options
 from react_agent.cli.running import run_and_exit
-from react_agent.cli.store import Db, open_existing
+from react_agent.cli.store import Db, login_name, open_existing
 from react_agent.errors import SetupError
 from react_agent.records import Approval, RunRecord, StopReason
 from react_agent.serialising import dump
@@ -74,10 +75,11 @@ def approve(
             raise SetupError(f"The run has {counted(len(calls), 'call')}, so no {min(unknown)}.")
         if edit is not None and len(chosen) > 1:
             raise SetupError("--edit is for one call. Choose it with --only.")
-        return [
+        decisions = (
             edited(call, edit) if edit is not None and at in chosen else Approval(at in chosen)
             for at, call in calls.items()
-        ]
+        )
+        return [replace(decision, by=login_name()) for decision in decisions]
 
     _resume(agent, run_id, review, decide, json=json)
 
@@ -91,7 +93,13 @@ def deny(
     json: Json = False,
 ) -> None:
     """Refuse a run's pending calls, and go on with it. It keeps its flags, except for --tools."""
-    _resume(agent, run_id, review, lambda record: Approval(False, reason=reason), json=json)
+    _resume(
+        agent,
+        run_id,
+        review,
+        lambda record: Approval(False, reason=reason, by=login_name()),
+        json=json,
+    )
 
 
 def _resume(

@@ -100,7 +100,7 @@ def _show_summary(monitor: "TerminationMonitor", group_by: str | None, filters: 
     from react_agent.views.terminal import print_line
 
     analysis = monitor._analysis(filters)
-    console, summary = Console(), analysis.summary(group_by)
+    console, summary = Console(), analysis.report_summary(group_by)
     print_summary(console, summary)
     print_budgets(console, analysis.budgets())
     if not summary["total_runs"]:

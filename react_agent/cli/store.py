@@ -1,5 +1,6 @@
 """The `--db` option, and the monitor in which the commands store their runs."""
 
+import getpass
 import logging
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -21,6 +22,14 @@ def default_db() -> Path:
     from react_agent.settings import load_settings
 
     return load_settings().data_dir / "runs.db"
+
+
+def login_name() -> str:
+    """Who a record says made a decision by command."""
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):  # A container's user may have no name.
+        return "the user"
 
 
 def open_monitor(db: str | None, *, store_text: bool = True) -> "TerminationMonitor":

@@ -12,7 +12,7 @@ import typer
 
 from react_agent.cli.exits import STOPPED_EARLY, WAITING, plain_errors
 from react_agent.cli.options import Json
-from react_agent.cli.store import Db, default_db, open_monitor
+from react_agent.cli.store import Db, default_db, login_name, open_monitor
 from react_agent.errors import SetupError
 from react_agent.records import FINISHED
 from react_agent.redaction import redact_result
@@ -93,7 +93,14 @@ def resume(
             raise SetupError("This run was defined in Python. Give its definition with --file.")
         with _open(Path(source), db, model, tools, nodes) as opened:
             status = _run_and_print(
-                opened.resume, run_id, decision, text, node=node, review=review, json=json
+                opened.resume,
+                run_id,
+                decision,
+                text,
+                node=node,
+                review=review,
+                by=login_name(),
+                json=json,
             )
     raise typer.Exit(status)
 

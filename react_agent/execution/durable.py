@@ -129,7 +129,7 @@ class DurableRun:
                     )
                 except InvalidValue as error:
                     raise SetupError(f"The edited input of {tool} is wrong. {error}") from None
-                approval = Approval(True, edit)
+                approval = replace(approval, tool_input=edit)
             self.decisions[at] = approval
 
     def begin(self, start: Start, scope: Scope) -> Flow[DurableJournal]:

@@ -42,6 +42,7 @@ from react_agent.records import (
     NO_USAGE,
     AnswerSource,
     Approval,
+    DecisionNote,
     Needs,
     Progress,
     RunRecord,
@@ -204,6 +205,7 @@ class Run:
         outcome: Outcome,
         returned_at: float | None = None,
         branch: str = "",
+        decision: DecisionNote | None = None,
     ) -> StepTaken:
         """Add the step of the first pending action, or of a reply that asked for none."""
         reply, spent, needed = self.state.reply, self.scope.budget.spent, self.scope.meter.needed
@@ -224,6 +226,7 @@ class Run:
             note=outcome.note,
             replied_at=self._replied_at,
             returned_at=returned_at,
+            decision=decision,
             traceback=outcome.traceback,
             needed_cost=needed.cost,
             needed_tokens=needed.tokens,

@@ -141,7 +141,9 @@ def _outcome(fields: dict[str, Any]) -> Outcome:
 
 def _approval(fields: dict[str, Any]) -> Approval:
     """Release 0.2 took any true value for an approval, and stored it as it was."""
-    return Approval(bool(fields["allowed"]), fields["tool_input"], fields["reason"])
+    return Approval(
+        bool(fields["allowed"]), fields["tool_input"], fields["reason"], fields.get("by", "")
+    )
 
 
 def _action_fields(action: AgentAction) -> dict[str, Any]:

@@ -153,7 +153,8 @@ class MemoryStore:
         pass
 
     def _tally_on_eviction(self, record: RunRecord) -> None:
-        tally = self._evicted[tuple(getattr(record, name) for name in _TALLIED_BY)]
+        is_nested = record.parent_id is not None
+        tally = self._evicted[is_nested, *(getattr(record, name) for name in _TALLIED_BY)]
         tally.add_record(record)
         tally.add_needs(record)
         self._evicted_until = max(record.timestamp, self._evicted_until or record.timestamp)
@@ -172,7 +173,9 @@ class MemoryStore:
                 self._max_runs,
             )
             return grouped
-        for key, tally in self._evicted.items():
+        for (is_nested, *key), tally in self._evicted.items():
+            if selection.only_nested and not is_nested:
+                continue
             values = dict(zip(_TALLIED_BY, key, strict=True))
             if all(values[name] in wanted for name, wanted in selection.names.items()):
                 grouped[values.get(group_by or ""), values["reason"]] += tally

@@ -12,7 +12,6 @@ from react_agent.views.report.listing import MAX_RUNS, RunListing
 from react_agent.views.report.page import Overview, render_notebook_view, render_page
 
 _RUNS_IN_A_NOTEBOOK = 10
-_MAX_OFFERED_GROUPS = 50
 
 
 def report_page(analysis: RunAnalysis, group_by: str | None) -> str:
@@ -25,7 +24,7 @@ def report_page(analysis: RunAnalysis, group_by: str | None) -> str:
     # Runs that were evicted from memory can still be grouped by name and model, but not otherwise.
     were_evicted = left_out and runs.listed < MAX_RUNS
     offered = ("name", "model") if were_evicted else ("name", "model", "tag", "week")
-    return render_page(overview, runs, _groups(analysis, group_by, offered))
+    return render_page(overview, runs, _groups(analysis, group_by, offered), group_by)
 
 
 def notebook_view(analysis: RunAnalysis) -> str:
@@ -34,7 +33,7 @@ def notebook_view(analysis: RunAnalysis) -> str:
 
 
 def _overview(analysis: RunAnalysis) -> Overview:
-    summary, curves = analysis.summary(), [analysis.curve(name) for name in LIMITS]
+    summary, curves = analysis.report_summary(), [analysis.curve(name) for name in LIMITS]
     names = ["timeline", "iterations", *(curve.name for curve in curves if curve.recommended)]
     plots, why_no_plots = {}, None
     try:
@@ -49,10 +48,10 @@ def _overview(analysis: RunAnalysis) -> Overview:
 def _groups(
     analysis: RunAnalysis, chosen: str | None, offered: tuple[str, ...]
 ) -> dict[str, dict[str, Any]]:
-    """Return the `chosen` grouping, and then those of `offered` that are worth comparing."""
+    """Return the `chosen` grouping, and then those of `offered` that have more than one group."""
     found = {chosen: analysis.groups(chosen)} if chosen else {}
     for name in offered:
-        if name != chosen and 1 < len(groups := analysis.groups(name)) <= _MAX_OFFERED_GROUPS:
+        if name != chosen and len(groups := analysis.groups(name)) > 1:
             found[name] = groups
     return found
 

@@ -39,6 +39,14 @@ class RunAnalysis:
             summary["groups"] = self.groups(group_by)
         return summary
 
+    def report_summary(self, group_by: str | None = None) -> dict[str, Any]:
+        """The summary, with that of the `outermost` runs if nested ones would dilute its rates."""
+        summary, tallies = self.summary(group_by), self._tallies
+        nested = _by_reason(self.store.tally(replace(self.selection, only_nested=True), None))
+        outer = {reason: tally - nested.get(reason, Tally()) for reason, tally in tallies.items()}
+        outer = {reason: tally for reason, tally in outer.items() if tally.runs > 0}
+        return summary | ({"outermost": summarise(outer)} if nested and outer else {})
+
     def groups(self, group_by: str) -> dict[str, dict[str, Any]]:
         """Return the summary of each group, in order of the groups' names."""
         groups: dict[str, dict[str, Tally]] = defaultdict(dict)

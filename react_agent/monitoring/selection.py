@@ -60,6 +60,7 @@ class Selection:
     """The allowed values, for each filter that takes names."""
     text: str = ""
     excluded_ids: frozenset[str] = frozenset()
+    only_nested: bool = False
 
     @classmethod
     def of(cls, filters: Filters) -> "Selection":
@@ -88,6 +89,7 @@ class Selection:
     def matches(self, record: RunRecord) -> bool:
         return (
             record.id not in self.excluded_ids
+            and not (self.only_nested and record.parent_id is None)
             and (self.since is None or record.timestamp >= self.since)
             and (self.until is None or record.timestamp < self.until)
             and not any(

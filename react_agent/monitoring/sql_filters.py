@@ -55,6 +55,8 @@ def _column_filters(selection: Selection, columns: dict[str, Any]) -> Any:
         tests.append(runs.c.microseconds >= microseconds(selection.since))
     if selection.until:
         tests.append(runs.c.microseconds < microseconds(selection.until))
+    if selection.only_nested:
+        tests.append(runs.c.parent_id > "")  # Unlike IS NOT NULL, this makes SQLite use the index.
     if selection.excluded_ids:
         # The covering indexes hold each run's number but not its id, so compare numbers.
         other = runs.alias()

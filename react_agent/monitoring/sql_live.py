@@ -5,9 +5,10 @@ from __future__ import annotations
 import json
 import logging
 import os
+import re
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Container, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import timedelta
@@ -17,10 +18,11 @@ from uuid import uuid4
 from weakref import WeakValueDictionary
 
 import sqlalchemy as sa
+from pydantic_core import to_json
 
 from react_agent.documents import from_document, to_document
 from react_agent.forking import fork_safe_lock
-from react_agent.known_secrets import remember_secrets
+from react_agent.known_secrets import find_secrets, remember_secrets
 from react_agent.monitoring.live import LiveRun, LiveRuns
 from react_agent.monitoring.sql import SqlStore
 from react_agent.monitoring.sql_rows import explaining_damage, indexable, microseconds
@@ -40,8 +42,12 @@ LOST_AFTER = 7.0
 """No longer than a lease lasts, so a run that is resumed finds its nested runs recorded."""
 
 _CHANGING = ("iterations", "elapsed", "usage", "nested_usage", "model", "details", "timestamp")
+_RARE_ESCAPE = re.compile(r'\\[^n"]')
 _ID: Any = sa.bindparam("of")
 _UPDATE = live_runs.update().where(live_runs.c.id == _ID)
+_OF_HOLDER = sa.select(live_runs.c.id, live_runs.c.cancelled).where(
+    live_runs.c.holder == sa.bindparam("holder")
+)
 # A write that was under way when its run ended leaves a row that is older than the run's record.
 _IS_CURRENT = ~sa.exists().where(
     runs.c.id == live_runs.c.id,
@@ -51,6 +57,7 @@ _IS_CURRENT = ~sa.exists().where(
 
 
 class _Written(NamedTuple):
+    key: str
     run: LiveRun
     version: object
     steps: tuple[Step, ...]
@@ -65,17 +72,18 @@ class _Changes:
 
     def add(self, run: LiveRun, version: object, before: _Written | None, **new: Any) -> _Written:
         """Add what has changed in a run since it was written `before`. Each step is sent once."""
-        record, key = replace(run.record(), **new) if new else run.record(), _key(run.source.id)
+        record = replace(run.record(), **new) if new else run.record()
+        key = before.key if before else _key(run.source.id)
         known = len(before.steps) if before else 0
         if before and record.steps[:known] != before.steps:  # A workflow has begun another loop.
             before, known = None, 0
-        steps = list(map(dump, record.steps[known:]))
-        head = "" if before else dump(to_document(record) | {"steps": ()})
+        steps = list(map(_dump, record.steps[known:]))
+        head = "" if before else _dump(to_document(record) | {"steps": ()})
         has_masks = bool(before and before.has_masks) or any(MASK in t for t in (head, *steps))
         progress = {name: getattr(record, name) for name in _CHANGING} if before else {}
         if has_masks:  # With these, `resume=` can put the secrets back.
             progress["references"] = redact_record(record).references
-        row = {"progress": dump(progress), "microseconds": microseconds(record.timestamp)}
+        row = {"progress": _dump(progress), "microseconds": microseconds(record.timestamp)}
         if before:
             self.updated.append(row | {"of": key})
         else:
@@ -83,7 +91,14 @@ class _Changes:
         self.steps += (
             {"run": key, "position": at, "document": step} for at, step in enumerate(steps, known)
         )
-        return _Written(run, version, record.steps, has_masks)
+        return _Written(key, run, version, record.steps, has_masks)
+
+    def only(self, keys: Container[str]) -> _Changes:
+        return _Changes(
+            [row for row in self.new if row["id"] in keys],
+            [row for row in self.updated if row["of"] in keys],
+            [row for row in self.steps if row["run"] in keys],
+        )
 
 
 class SqlLiveRuns(LiveRuns):
@@ -171,7 +186,7 @@ class SqlLiveRuns(LiveRuns):
     def _reset(self) -> None:
         super()._reset()
         self._holder = str(uuid4())
-        self._written: dict[str, _Written] = {}
+        self._written: dict[LiveRun, _Written] = {}
         self._healthy_since = time.monotonic()
 
     def _in_other_processes(self) -> Any:
@@ -203,34 +218,31 @@ class SqlLiveRuns(LiveRuns):
                 self._written = {}
 
     def _save(self) -> None:
+        changes, written = self._changes()
+        with self._database.writing() as connection:
+            connection.execute(self._renew, {"holder": self._holder, "pid": os.getpid()})
+            found = connection.execute(_OF_HOLDER, {"holder": self._holder}).all()
+            cancelled = dict(map(tuple, found))
+            self._store.delete_live(connection, list(cancelled.keys() - written.keys()))
+            # If this process was paused and taken for dead, its rows are added again next time.
+            present = (cancelled.keys() | {row["id"] for row in changes.new}) & written.keys()
+            self._apply(connection, changes.only(present), self._holder)
+        self._written = {written[key].run: written[key] for key in present}
+        for key in present:
+            if cancelled.get(key):
+                written[key].run.source.token.cancel()
+
+    def _changes(self) -> tuple[_Changes, dict[str, _Written]]:
+        """What is to be written, and by its key what each run will then have in the database."""
         remember_secrets()
         changes, written = _Changes(), {}
         for run_id, run in self._runs.copy().items():
-            before, version = self._written.get(run_id), run.source.version()
-            before = before if before and before.run is run else None
-            is_same = before and before.version == version
-            after = before if before and is_same else changes.add(run, version, before)
+            known, version = self._written.get(run), run.source.version()
+            if known is None or known.version != version:
+                known = changes.add(run, version, known)
             if self._runs.get(run_id) is run:  # Otherwise its record may be older than this row.
-                written[run_id] = after
-        keys = {_key(run_id): run_id for run_id in written}
-        changes.new = [row for row in changes.new if row["id"] in keys]
-        changes.updated = [row for row in changes.updated if row["of"] in keys]
-        changes.steps = [row for row in changes.steps if row["run"] in keys]
-        ours = sa.select(live_runs.c.id, live_runs.c.cancelled)
-        with self._database.writing() as connection:
-            connection.execute(self._renew, {"holder": self._holder, "pid": os.getpid()})
-            found = connection.execute(ours.where(live_runs.c.holder == self._holder))
-            cancelled = {row.id: row.cancelled for row in found}
-            self._store.delete_live(connection, list(cancelled.keys() - keys.keys()))
-            # If this process was paused and taken for dead, its rows are added again next time.
-            present = cancelled.keys() | {row["id"] for row in changes.new}
-            changes.updated = [row for row in changes.updated if row["of"] in present]
-            changes.steps = [row for row in changes.steps if row["run"] in present]
-            self._apply(connection, changes, self._holder)
-        self._written = {keys[key]: written[keys[key]] for key in keys.keys() & present}
-        for key in keys:
-            if cancelled.get(key):
-                written[keys[key]].run.source.token.cancel()
+                written[known.key] = known
+        return changes, written
 
     def _save_waiting(self, changes: _Changes) -> None:
         with self._database.writing() as connection:
@@ -278,6 +290,18 @@ class SqlLiveRuns(LiveRuns):
         since = max((row.seen or 0) - row.written, 0)
         timestamp = record.timestamp + timedelta(seconds=since)
         return replace(record, elapsed=record.elapsed + since, timestamp=timestamp)
+
+
+def _dump(value: Any) -> str:
+    """`dump`, which is several times slower, is needed only for text that may hold a secret.
+
+    A secret is known in its JSON spelling too, unless it had escapes of its own before.
+    """
+    with suppress(ValueError):
+        text = to_json(value).decode()
+        if not (find_secrets(text) or _RARE_ESCAPE.search(text)):
+            return text
+    return dump(value)
 
 
 def _key(run_id: str) -> str:

@@ -10,7 +10,7 @@ from typing import Any
 
 from react_agent.runtime.calls import CallGroup, aattempt, await_next, call_here
 from react_agent.runtime.effects import Call, Do, Flow, Perform, T
-from react_agent.runtime.interrupts import needs_only_interrupts
+from react_agent.runtime.interrupts import cancelling_task, needs_only_interrupts, on_main_thread
 from react_agent.runtime.loops import in_background_loop
 from react_agent.runtime.stalls import running_loop
 
@@ -101,8 +101,8 @@ def _giving_out(flow: Flow[Any]) -> Flow[None]:
 
 
 def _perform(effect: Perform) -> None:
-    call, scope = _only_call(effect), effect.scope
-    if call and not call.is_async and (not scope.bounded or needs_only_interrupts(scope)):
+    call = _needs_no_supervision(effect)
+    if call and not call.is_async and (not effect.scope.bounded or on_main_thread()):
         call_here(call, effect)
         if not await_next(call):
             return
@@ -120,11 +120,12 @@ def _perform(effect: Perform) -> None:
 
 
 async def _aperform(effect: Perform) -> None:
-    if (call := _only_call(effect)) and call.is_async and not effect.scope.bounded:
-        task = asyncio.current_task()
-        requests = task.cancelling() if task else 0
-        call.value, call.error = await aattempt(call.function, effect, effect.scope)
-        if task and task.cancelling() > requests:  # Even if the call swallowed the cancellation.
+    task = asyncio.current_task()
+    if (call := _needs_no_supervision(effect)) and call.is_async and task:
+        requests = task.cancelling()
+        with cancelling_task(call, effect.scope, task):
+            call.value, call.error = await aattempt(call.function, effect, effect.scope)
+        if task.cancelling() > requests:  # Even if the call swallowed the cancellation.
             error = call.error
             raise error if isinstance(error, asyncio.CancelledError) else asyncio.CancelledError
         return
@@ -164,7 +165,8 @@ class _Alarm:
         return self._future
 
 
-def _only_call(effect: Perform) -> Call | None:
-    """The effect's call, if it has only one, and that has no time limit of its own."""
+def _needs_no_supervision(effect: Perform) -> Call | None:
+    """The effect's only call, if nothing but an interrupt could make the driver give up on it."""
     call = effect.calls[0]
-    return call if len(effect.calls) == 1 and call.timeout is None else None
+    is_simple = len(effect.calls) == 1 and call.timeout is None
+    return call if is_simple and needs_only_interrupts(effect.scope) else None

@@ -1,13 +1,17 @@
-"""Cuts short a call on the main thread, as Ctrl-C would, without moving it to another thread.
+"""Cuts a call short where it runs, when all that could stop it is a cancel from outside.
 
 A tool may hold something that works only on its caller's thread, such as a sqlite connection.
-Python can break into a blocked call on the main thread alone, and only by a signal.
+Python can break into a blocked call on the main thread alone, by a signal, as Ctrl-C does. An
+async call is cancelled in its caller's task, as by `asyncio.timeout`.
 """
 
+import asyncio
+import math
 import signal
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from react_agent.runtime.cancellation import CallToken, CancelScope, CancelToken, PassiveToken
@@ -42,15 +46,15 @@ class _Interrupted(BaseException):
 
 
 def needs_only_interrupts(scope: CancelScope) -> bool:
-    """Whether this is the main thread, and only a `RemoteToken` could make a driver give up."""
-    others = tuple(token for token in scope.tokens if not isinstance(token, RemoteToken))
-    return _on_main_thread() and not CancelScope(scope.clock, others).bounded
+    """Whether nothing but a `RemoteToken` could make a driver give up on a call."""
+    harmless = (isinstance(token, (RemoteToken, PassiveToken)) for token in scope.tokens)
+    return scope.clock.limit == math.inf and all(harmless)
 
 
 def interruptibly(call: Call, scope: CancelScope, attempt: Callable[[CancelScope], Any]) -> None:
     """Make a call here with `attempt`. On the main thread, a `RemoteToken` can abandon it."""
     is_remote = any(isinstance(token, RemoteToken) for token in scope.tokens)
-    if not (is_remote and _SIGNAL and _on_main_thread()):
+    if not (is_remote and _SIGNAL and on_main_thread()):
         call.value, call.error = attempt(scope)
         return
     token, depth = _InlineToken(), len(_under_way)
@@ -75,7 +79,37 @@ def interruptibly(call: Call, scope: CancelScope, attempt: Callable[[CancelScope
         token.cancel()
 
 
-def _on_main_thread() -> bool:
+@contextmanager
+def cancelling_task(call: Call, scope: CancelScope, task: asyncio.Task[Any]) -> Iterator[None]:
+    """Let a `RemoteToken` abandon the call that this block awaits."""
+    is_under_way, requests = True, 0
+
+    def interrupt() -> None:
+        nonlocal requests
+        if is_under_way:
+            call.abandoned, requests = True, requests + 1
+            task.cancel()
+            task.get_loop().call_later(_AGAIN_AFTER, interrupt)
+
+    def wake() -> None:
+        with suppress(RuntimeError):  # The loop has been closed.
+            task.get_loop().call_soon_threadsafe(interrupt)
+
+    undo = [token.watch(wake) for token in scope.tokens if isinstance(token, RemoteToken)]
+    if undo and scope.cancelled:
+        wake()
+    try:
+        yield
+    finally:
+        is_under_way = False
+        for unwatch in undo:
+            unwatch()
+        for _ in range(requests):
+            task.uncancel()
+            call.value = call.error = None
+
+
+def on_main_thread() -> bool:
     return threading.current_thread() is threading.main_thread()
 
 

@@ -9,7 +9,7 @@ from rich.text import Text
 
 from react_agent.records import RunRecord
 from react_agent.views.running import running_table
-from react_agent.views.text import call_text, facts, plain
+from react_agent.views.text import call_text, decision_text, facts, plain
 
 _STYLES = {"Thought": "cyan", "Action": "magenta", "Observation": "blue", "Answer": "green"}
 _MAX_OBSERVATION_LENGTH = 1000
@@ -48,8 +48,12 @@ def print_run(console: Console, record: RunRecord) -> None:
         print_line(console, f"Reply {step.iteration}", step.reply)
         if step.action:
             print_line(console, "Action", call_text(step.action.tool, step.action.tool_input))
+        if step.decision:
+            print_line(console, "Decision", decision_text(step.decision))
         if step.observation is not None:
             print_line(console, "Observation", step.observation, whole=True)
+    for note in record.decisions:
+        print_line(console, "Decision", decision_text(note))
     print_ending(console, record)
 
 

@@ -4,7 +4,7 @@ import math
 from decimal import Decimal
 from typing import Any
 
-from react_agent.records import AnswerSource, RunRecord
+from react_agent.records import AnswerSource, DecisionNote, RunRecord
 from react_agent.serialising import UNPRINTABLE, dump
 
 _LOOPS = ("review_loop", "workflow")
@@ -29,6 +29,11 @@ def pending_call_text(tool: str, tool_input: Any) -> str:
 
 def call_text(tool: str, tool_input: Any) -> str:
     return f"{plain(tool)}({plain(tool_input or '')})"
+
+
+def decision_text(note: DecisionNote) -> str:
+    said = f"{note.subject or 'The call'} was {note.outcome} by {note.by}"
+    return plain(f"{said}: {note.text}" if note.text else f"{said}.")
 
 
 def money(cost: Decimal | float | None, estimated: bool = False) -> str:

@@ -27,7 +27,13 @@ from react_agent.workflow.outcome import final_draft
 from react_agent.workflow.results import Listener, WorkflowEvent
 from react_agent.workflow.stage_runner import StageRunner, record_fields
 from react_agent.workflow.stages import Stage
-from react_agent.workflow.state import State, full_state, output_and_score, rounds_of
+from react_agent.workflow.state import (
+    State,
+    decision_notes,
+    full_state,
+    output_and_score,
+    rounds_of,
+)
 
 
 @dataclass(frozen=True)
@@ -197,4 +203,4 @@ class WorkflowExecution:
 def _record_fields(state: State, output: str | None) -> dict[str, Any]:
     question = as_text(state["inputs"].get("input", state["inputs"]))
     fields = record_fields(rounds_of(state, state["loop"]), output)
-    return fields | {"input": question, "kind": "workflow"}
+    return fields | {"input": question, "kind": "workflow", "decisions": decision_notes(state)}

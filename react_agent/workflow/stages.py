@@ -38,7 +38,7 @@ class Stage:
     """
 
     def __init__(self, name: str, worker: Any, **options: Any) -> None:
-        self.name = name
+        self.name = options["name"] = name
         self._is_chain = isinstance(worker, RunnableSequence) and any(map(is_model, worker.steps))
         if self._is_chain:  # Inside an executor, the chain's model is capped and retried too.
             chain = RunnableLambda(lambda given: given["values"]) | worker | _as_agent_finish

@@ -6,10 +6,12 @@ from itertools import pairwise
 from typing import Any, TypedDict, cast, get_args
 
 from react_agent.execution.text import as_text
-from react_agent.records import StopReason
+from react_agent.records import DecisionNote, StopReason
+from react_agent.redaction import redact
 from react_agent.workflow.rules import Decision, Round
 
 _RETRYABLE = (StopReason.STAGE_ERROR, StopReason.REFUSAL, StopReason.TRUNCATED)
+_OUTCOMES = {"approve": "approved", "edit": "edited", "send_back": "sent back", "stop": "stopped"}
 
 
 class State(TypedDict):
@@ -25,7 +27,7 @@ class State(TypedDict):
     open_loops: list[str]
     """The ids of the loop nodes that have been entered and have not exited yet."""
     reviews: list[dict[str, Any]]
-    """Each human review so far: its `node`, its `decision`, and the `output` that it left."""
+    """Each human review so far: its `node`, `decision` and any `by`, and the `output` it left."""
     stop: dict[str, Any] | None
     """Why the run stopped, or until then why the last loop exited."""
     earlier_stop: dict[str, Any] | None
@@ -58,7 +60,8 @@ def full_state(saved: Mapping[str, Any]) -> State:
 def review_of(node: str, values: Mapping[str, Any]) -> dict[str, Any]:
     """An entry of `reviews`, from the output of a `human_review` node."""
     output = as_text(values.get("output", ""))
-    return {"node": node, "decision": values["decision"], "output": output}
+    by = {"by": values["decided_by"]} if "decided_by" in values else {}
+    return {"node": node, "decision": values["decision"], "output": output, **by}
 
 
 def reviews_in(history: Iterable[Mapping[str, Any]]) -> list[dict[str, Any]]:
@@ -68,6 +71,18 @@ def reviews_in(history: Iterable[Mapping[str, Any]]) -> list[dict[str, Any]]:
         for before, after in pairwise(map(full_state, history))
         if after["values"].get("decision") in get_args(Decision)
     ]
+
+
+def decision_notes(state: State) -> tuple[DecisionNote, ...]:
+    return tuple(
+        DecisionNote(
+            _OUTCOMES[one["decision"]],
+            redact(one.get("by") or "a reviewer"),
+            one["node"],
+            redact(one["output"]),
+        )
+        for one in state["reviews"]
+    )
 
 
 def decisions_by_text(state: State) -> dict[str, Decision]:

@@ -119,6 +119,7 @@ class Workflow:
         *,
         node: str | None = None,
         review: int | None = None,
+        by: str = "",
         on_event: Listener | None = None,
         cancel: CancelToken | None = None,
         context: Any = None,
@@ -131,6 +132,7 @@ class Workflow:
         `node` and `review` say which review the decision is for, as in a result's `waiting_at`
         and `review`. If the run has moved on since, this raises `SetupError` and changes nothing.
         Without `review`, a decision is for the run's first review, or for the first at `node`.
+        `by` says who decided, for the record.
         """
         compiled = self._compiled  # This comes first, since the checkpoint may need a model's key.
         with self._journal_of(run_id, cancel) as journal:
@@ -148,7 +150,9 @@ class Workflow:
             if waiting_at:
                 if review is None:
                     check_is_first(run_id, state, waiting_at, node)
-                record = execution.run(Command(resume={"decision": decision, "text": text}))
+                record = execution.run(
+                    Command(resume={"decision": decision, "text": text, "by": by})
+                )
             elif failed := node_to_retry(state):
                 record = execution.retry(failed)
             elif decision == "stop":

@@ -2,7 +2,10 @@ import logging
 
 import pytest
 from langchain_core.tracers.run_collector import RunCollectorCallbackHandler
+from openinference.instrumentation.langchain import LangChainInstrumentor
 from opentelemetry.sdk.trace import TracerProvider
+from opentelemetry.sdk.trace.export import SimpleSpanProcessor
+from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
 from react_agent import Price
 from react_agent.testing import ScriptedModel, action, answer, tool_calls
@@ -33,6 +36,32 @@ def test_the_outcome_reaches_the_trace_the_span_and_the_log(caplog):
         span.attributes
     ).items()
     assert 'stop_reason="max_iterations"' in line.message and record.name == "support"
+
+
+def test_openinference_gives_a_tree_of_spans():
+    def delegate(text: str) -> str:
+        """Ask another agent."""
+        return enter(own(ScriptedModel([answer("b")]), [], name="inner"))["output"]
+
+    model = ScriptedModel([action("delegate", "a"), answer("b")])
+    provider, exporter = TracerProvider(), InMemorySpanExporter()
+    provider.add_span_processor(SimpleSpanProcessor(exporter))
+    LangChainInstrumentor().instrument(tracer_provider=provider)
+    try:
+        enter(own(model, [delegate], name="outer", max_execution_time=60))
+    finally:
+        LangChainInstrumentor().uninstrument()
+    spans = sorted(exporter.get_finished_spans(), key=lambda span: span.start_time)
+    names = {span.context.span_id: span.name for span in spans}
+    assert [(span.parent and names[span.parent.span_id], span.name) for span in spans] == [
+        (None, "outer"),
+        ("outer", "ScriptedModel"),
+        ("outer", "delegate"),
+        ("delegate", "inner"),
+        ("inner", "ScriptedModel"),
+        ("outer", "ScriptedModel"),
+    ]
+    assert '"stop_reason": "final_answer"' in spans[0].attributes["metadata"]
 
 
 def test_a_handled_error_keeps_its_traceback_from_the_model_and_its_keys_from_the_log(caplog):

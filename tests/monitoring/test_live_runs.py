@@ -6,7 +6,7 @@ import signal
 import sqlite3
 import threading
 import time
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from decimal import Decimal
 
 import pytest
@@ -65,6 +65,24 @@ def on_a_thread(monitor):
     thread.join()
 
 
+async def stubborn(text: str) -> str:
+    """Hang, and ignore the first cancellation."""
+    with suppress(asyncio.CancelledError):
+        await asyncio.sleep(120)
+    await asyncio.sleep(120)
+    return "late"
+
+
+async def nested_in_one_task(monitor):
+    async def delegate(text: str) -> str:
+        """Ask another agent."""
+        return (await hanging(monitor, stubborn).ainvoke(text))["output"]
+
+    await hanging(monitor, delegate).ainvoke("Why?")
+    await asyncio.sleep(0)
+    assert asyncio.current_task().cancelling() == 0
+
+
 def nested(monitor):
     def delegate(text: str) -> str:
         """Ask another agent."""
@@ -85,6 +103,7 @@ ASKED, THREAD = {"messages": [("user", "Why?")]}, {"configurable": {"thread_id":
 WAYS = {
     "invoke": lambda m: hanging(m).invoke("Why?"),
     "ainvoke": lambda m: asyncio.run(hanging(m).ainvoke("Why?")),
+    "async tool": lambda m: asyncio.run(nested_in_one_task(m)),
     "thread": on_a_thread,
     "durable": lambda m: hanging(m).invoke("Why?", run_id="job"),
     "chat": lambda m: Chat(hanging(m)).send("Why?"),
@@ -159,7 +178,7 @@ def test_a_run_is_listed_with_its_masked_steps_and_its_cost_and_can_be_cancelled
 def test_every_way_in_is_listed_and_stops_through_a_hung_call(tmp_path, way):
     with worker(tmp_path / "runs.db", way) as (monitor, process):
         if way not in ("guard", "review loop", "workflow"):
-            stuck(monitor)
+            stuck(monitor, "stubborn" if way == "async tool" else "hang")
         run = until(lambda: [r for r in monitor.running() if r.elapsed > 0.2])[0]
         assert "Why?" in run.input and run.parent_id is None
         monitor.cancel(run.id)

@@ -8,7 +8,7 @@ from decimal import Decimal
 
 import pytest
 
-from react_agent import Price, RunRecord, Step, TerminationMonitor, Usage
+from react_agent import Approval, Price, RunRecord, Step, TerminationMonitor, Usage
 from react_agent.monitoring import report
 from react_agent.records import Action
 from react_agent.testing import ScriptedModel, action, answer, tool_calls
@@ -16,6 +16,7 @@ from react_agent.views.report import listing
 from tests import browser
 from tests.agents import echo, enter, own, own_native
 from tests.made_up_runs import START, made_up_runs
+from tests.storage.samples import poems
 
 MARKUP = '<img src=x onerror="document.title=1"></script><!--<script>"\'</details> 你好 $a$'
 WIDE = {"width": 1200, "height": 900}
@@ -164,6 +165,85 @@ def test_groups_are_compared_and_lead_to_their_runs(show, large_report, monitor)
     assert "2026-W50" not in page.inner_text("#groups")
 
 
+def test_a_reload_keeps_the_filters_the_order_and_the_page(show, large_report):
+    page = show(large_report)
+    page.get_by_label("Reason").select_option("timeout")
+    page.get_by_label("Search").fill("order")
+    page.get_by_role("button", name="Date (UTC)").click()
+    page.get_by_role("button", name="Next").click()
+    page.get_by_role("link", name="Terms").click()
+    before = page.inner_text("#status"), orders(page)
+    page.reload()
+    assert (page.inner_text("#status"), orders(page)) == before and matching(page) == 150
+
+
+def test_a_double_click_opens_a_row_and_the_keyboard_keeps_its_place(show):
+    page = show(monitor_of(made_up_runs(45)).to_html())
+    page.locator(".row").first.dblclick()
+    assert page.locator(".detail").count() == 1
+    page.locator(".question").nth(1).press("Enter")
+    assert page.locator(".detail").count() == 2
+
+    def focused():
+        return page.evaluate(
+            "[document.activeElement.innerText, document.activeElement.getBoundingClientRect().top]"
+        )
+
+    page.get_by_role("button", name="Next").focus()
+    for _ in range(3):  # The last page is shorter, and Next has nowhere to go from it.
+        page.keyboard.press("Enter")
+        assert focused()[0] == "Next" and 0 < focused()[1] < WIDE["height"]
+    page.keyboard.press("Tab")
+    assert (focused()[0], page.inner_text("#page-number")) == ("Last", "Page 3 of 3")
+
+
+def test_a_workflow_counts_once_and_names_its_nodes_and_its_reviewer(show):
+    monitor = TerminationMonitor()
+    with poems(None, ["A poem"], monitor=monitor)[0] as workflow:
+        for decision in ("approve", "stop"):
+            workflow.resume(workflow.run("Write").id, decision, by="Ada")
+    page = show(monitor.to_html())
+    figures = page.locator(".ra-figure").all_inner_texts()
+    assert figures[:2] == ["2\nruns, with 3 nested", "50.0%\nstopped early"]
+    row = page.locator(".ra-reasons tr", has_text="final_answer")
+    assert row.locator("td").all_inner_texts()[1:4] == ["1", "50.0%", "3"]
+    row.get_by_role("button", name="1").click()
+    assert matching(page) == 1
+    page.locator(".question").click()
+    assert [label for label, *_ in calls(page)] == ["↳ write", "↳ polish"]
+    assert "person was approved by Ada: A poem" in page.inner_text(".detail")
+
+
+def test_a_run_says_who_approved_rejected_or_edited_each_call(show):
+    decisions = iter([True, Approval(False, reason="Too dear", by="Ada"), Approval(True, "less")])
+
+    def on_call(request):
+        return next(decisions)
+
+    model = ScriptedModel([*(action("echo", text) for text in "abc"), answer("Done")])
+    agent = own(model, [echo], require_approval=["echo"], approver=on_call)
+    enter(agent)
+    page = show(agent.monitor.to_html())
+    page.locator(".question").click()
+    assert (
+        "echo(a) was approved by the approver on_call.\n"
+        "echo(b) was rejected by Ada: Too dear\n"
+        "echo(c) was edited by the approver on_call: echo("
+    ) in page.inner_text(".detail")
+
+
+def test_many_tags_are_compared_with_their_shares_and_what_was_marked(show):
+    runs = (
+        RunRecord(reason=reason, tags=(f"user:{number}",), correct=reason == "final_answer")
+        for number in range(60)
+        for reason in ("final_answer", "timeout")[: 1 + (number == 59)]
+    )
+    page = show(monitor_of(runs).to_html())
+    assert "the 50 groups with the most runs, of 60" in page.inner_text("#groups")
+    row = page.locator("#groups tr", has_text="user:59").inner_text()
+    assert all(text in row for text in ("50.0% of 2", "timeout 50.0%"))
+
+
 def test_it_fits_a_phone_with_a_run_open(show, large_report):
     page = show(large_report)
     page.set_viewport_size({"width": 390, "height": 800})
@@ -291,7 +371,7 @@ def test_markup_stays_text(show):
     monitor.log_termination(MARKUP, {MARKUP: MARKUP})
     enter(own(model, [echo], monitor=monitor, tags=[MARKUP], name=MARKUP), question=MARKUP)
     page = show(monitor.to_html(group_by="tag"))
-    page.locator("#groups tr", has_text="onerror").get_by_role("button").first.click()
+    page.locator("#groups td.ra-text:has-text('onerror') + td button").first.click()
     assert matching(page) == 1
     page.get_by_label("Search").fill(MARKUP)
     page.locator(".question").click()

@@ -11,7 +11,7 @@ from typing import Any
 from langchain_core.agents import AgentAction
 from langchain_core.exceptions import OutputParserException
 
-from react_agent.execution.acting.approval import Decider
+from react_agent.execution.acting.approval import Decider, decision_note
 from react_agent.execution.acting.attempts import Attempt, OverdueCalls
 from react_agent.execution.acting.tool_calls import Toolbox, hint_at_inline
 from react_agent.execution.callbacks import RunCallbacks
@@ -103,8 +103,13 @@ class Actor:
             self._overdue.note(call, attempt)
         outcomes = [self._outcome(one) for one in planned]
         entries = [
-            run.add_step(one.action, outcome, getattr(one.work, "ended_at", None))
-            for one, outcome in zip(planned, outcomes, strict=True)
+            run.add_step(
+                one.action,
+                outcome,
+                getattr(one.work, "ended_at", None),
+                decision=decision_note(asked, one.approval),
+            )
+            for asked, one, outcome in zip(actions, planned, outcomes, strict=True)
         ]
         if error := next((one.raises for one in outcomes if one.raises), None):
             raise error

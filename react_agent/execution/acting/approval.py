@@ -16,12 +16,14 @@ from react_agent.execution.acting.tool_calls import Toolbox
 from react_agent.execution.journal import DurableJournal
 from react_agent.execution.run import Run
 from react_agent.execution.state import AwaitingApproval
-from react_agent.records import Action, Approval, Stop, StopReason
+from react_agent.records import Action, Approval, DecisionNote, Stop, StopReason
+from react_agent.redaction import redact
 from react_agent.runtime.effects import Call, Flow
 from react_agent.schemas import InvalidValue
 from react_agent.serialising import jsonable
 from react_agent.termination.halt import Halt
 from react_agent.tools.adapt import real_names
+from react_agent.views.text import call_text
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -83,7 +85,7 @@ class Decider:
         if not self._needs_approval(action):
             return ALLOWED
         if given := self._given_for(action):
-            return given
+            return replace(given, by=given.by or "the caller of resume")
         request = self._request(action)
         yield from self._run.save()  # A person may take long, and the reply has been paid for.
         return (yield from _seek_approval(self._run, request))
@@ -122,17 +124,36 @@ def _approvers_of(run: Run) -> list[Approver]:
 
 def _seek_approval(run: Run, request: ApprovalRequest) -> Flow[Approval]:
     """Ask each approver in turn. All must allow the call, and each sees the edits before it."""
-    approvers, edit = _approvers_of(run), None
+    approvers, edit, names = _approvers_of(run), None, []
     if not approvers:
         return Approval(False, reason=run.judge.words.say("nobody"))
     for approver in approvers:
         approval = yield from _ask(run, approver, request)
+        names.append(approval.by or _name_of(approver))
         if not approval.allowed:
-            return approval
+            return replace(approval, by=names[-1])
         if approval.tool_input is not None:
             edit = request.check_edit(approval.tool_input)
             request = replace(request, tool_input=_shown(request.arguments, edit, request.context))
-    return Approval(True, edit)
+    return Approval(True, edit, by=" and ".join(names))
+
+
+def _name_of(approver: Approver) -> str:
+    if getattr(approver, "__module__", "").startswith("react_agent."):
+        return "the user"
+    name = getattr(approver, "__name__", "")
+    return f"the approver {name}" if name.isidentifier() else "the approver"
+
+
+def decision_note(asked: AgentAction, approval: Approval) -> DecisionNote | None:
+    """What a step keeps of the decision on its call, if anybody made one."""
+    if not approval.by:
+        return None
+    outcome, text = "approved" if approval.allowed else "rejected", approval.reason
+    if approval.allowed and approval.tool_input is not None:
+        outcome, text = "edited", call_text(asked.tool, jsonable(approval.tool_input))
+    subject = call_text(asked.tool, jsonable(asked.tool_input))
+    return DecisionNote(outcome, redact(str(approval.by)), subject, redact(str(text)))
 
 
 def _ask(run: Run, approver: Approver, request: ApprovalRequest) -> Flow[Approval]:

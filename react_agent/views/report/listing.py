@@ -11,7 +11,7 @@ from typing import Any
 from react_agent.records import RunRecord, Step, StepStatus
 from react_agent.serialising import jsonable
 from react_agent.views.stops import explain_stop
-from react_agent.views.text import call_text, plain
+from react_agent.views.text import call_text, decision_text, plain
 
 MAX_RUNS = 20_000
 MAX_CHARACTERS = 50_000_000
@@ -70,6 +70,8 @@ def _run_fields(record: RunRecord, *, is_whole: bool) -> dict[str, Any]:
         or None,
         "closingError": record.closing_error,
     }
+    notes = [*(step.decision for step in record.steps if step.decision), *record.decisions]
+    texts["decisions"] = "\n".join(map(decision_text, notes)) or None
     length = None if is_whole else PREVIEW_LENGTH
     fields = {
         "id": _text(record.id),
@@ -116,6 +118,7 @@ def _step_fields(step: Step) -> dict[str, Any]:
         "error": None if step.error == step.observation else _text(step.error),
         "traceback": _text(step.traceback),
         "note": _text(step.note),
+        "decision": step.decision and _text(f"{step.decision.outcome} by {step.decision.by}"),
         "confidence": _number(step.confidence),
         "tokens": step.usage.total_tokens,
         "cost": _number(step.usage.cost),

@@ -79,6 +79,7 @@ class Agent(LimitSettings):
         options: Any = self.options() | {
             "instructions": self.instructions,
             "prices": resources.prices,
+            "name": name,
         }
         options["language"] = resources.language
         if not tools:

@@ -99,7 +99,7 @@ class HumanReviewNode(Node):
     def run(self, context: NodeContext) -> NodeResult:
         answer: dict[str, Any] = interrupt(self.message)
         decision, text = answer["decision"], answer["text"]
-        values = {"decision": decision}
+        values = {"decision": decision, "decided_by": answer.get("by") or None}
         if decision == "edit" and text != context.values.get("output"):
             score = context.values.get("score", context.values.get("replaced_score"))
             values |= dict.fromkeys(VERDICT_KEYS) | {"output": text, "replaced_score": score}

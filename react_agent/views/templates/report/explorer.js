@@ -17,7 +17,7 @@ function fillMenus() {
     const values = [...new Set(listedRuns.flatMap(valuesOf))].sort(compareText);
     const menu = form.elements[field];
     for (const value of values) menu.add(new Option(value, value));
-    menu.parentElement.hidden = ["preset", "kind"].includes(field) && values.length < 2;
+    menu.parentElement.hidden = ["preset", "kind", "level"].includes(field) && values.length < 2;
   }
 }
 
@@ -40,7 +40,7 @@ function filterRuns() {
   const tests = active.map(([field, value]) => testFor(field, value));
   state.matching = state.sorted.filter((run) => tests.every((test) => test(run)));
   for (const control of form.elements) control.classList.toggle("active", Boolean(control.value));
-  byId("clear").disabled = !active.length;
+  setDisabled(byId("clear"), !active.length);
   byId("status").textContent = statusText(active);
   showPage(0);
 }
@@ -68,8 +68,36 @@ function showPage(page) {
   byId("run-table").tBodies[0].replaceChildren(...runs.map((run) => rowView(run, pattern)));
   byId("page-number").textContent = `Page ${thousands(page + 1)} of ${thousands(lastPage() + 1)}`;
   for (const button of document.querySelectorAll("[data-page]")) {
-    button.disabled = pageFor(button) === page;
+    setDisabled(button, pageFor(button) === page);
   }
+  saveView();
+}
+
+/** A button that was really disabled would lose the focus, and the reader their place. */
+const setDisabled = (button, isDisabled) => button.setAttribute("aria-disabled", isDisabled);
+
+/** Turn the page. What was below the list stays where it is, so Next can be pressed again. */
+function turnPage(button) {
+  if (pageFor(button) === state.page) return;
+  const { top } = button.getBoundingClientRect();
+  showPage(pageFor(button));
+  scrollBy(0, button.getBoundingClientRect().top - top);
+}
+
+/** What a reload brings back. It is kept in the tab's history, so no search text gets in a URL. */
+function currentView() {
+  const { column, descending, page } = state;
+  return { filters: currentFilters(), column, descending, page, rows: pageSize() };
+}
+
+const saveView = () => history.replaceState(currentView(), "");
+
+function restoreView({ filters, column, descending, page, rows }) {
+  Object.assign(state, { column, descending });
+  byId("page-size").value = rows;
+  setFilters(filters);
+  sortRuns();
+  showPage(Math.min(page, lastPage()));
 }
 
 function pageFor(button) {
@@ -112,7 +140,8 @@ function rowView(run, pattern) {
   };
 
   let detail = null;
-  function toggle() {
+  function toggle(click) {
+    if (click.detail > 1) return; // The second click of a double click would undo the first.
     detail?.remove();
     const cell = !detail && element("td", { colspan: headings.length }, runView(run, pattern));
     detail = cell ? element("tr", { class: "detail" }, cell) : null;
@@ -151,12 +180,13 @@ for (const heading of headings) {
 }
 
 for (const button of document.querySelectorAll("[data-page]")) {
-  button.addEventListener("click", () => showPage(pageFor(button)));
+  button.addEventListener("click", () => turnPage(button));
 }
 
 for (const count of document.querySelectorAll("[data-filters]")) {
   count.addEventListener("click", () => {
     setFilters(JSON.parse(count.dataset.filters));
+    byId("status").focus({ preventScroll: true });
     byId("runs").scrollIntoView();
   });
 }
@@ -167,5 +197,9 @@ byId("group-by")?.addEventListener("change", ({ target }) => {
   }
 });
 
+// Following a link within the page adds an entry to the history, which must have the view too.
+addEventListener("hashchange", saveView);
+
 fillMenus();
-sortRuns();
+const isFresh = performance.getEntriesByType("navigation")[0]?.type === "navigate";
+restoreView((!isFresh && history.state) || currentView());

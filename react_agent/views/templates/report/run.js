@@ -46,6 +46,7 @@ function summaryView(run, pattern) {
     [ANSWER_LABELS[run.answerSource] ?? "Answer", run.output],
     ["Reason", [run.reason, run.explanation ?? meaning].filter(Boolean).join(": ")],
     ["Details", run.details !== run.explanation && run.details, "code"],
+    ["Decisions", run.decisions],
     ["Needs approval", run.pending, "code"],
     ["Closing error", run.closingError],
     ["Abandoned", run.abandoned],
@@ -95,6 +96,7 @@ function stepsView(run, pattern) {
     const entries = [
       [`Reply ${step.iteration}`, isNewReply && (step.reply || "(no text)")],
       ["Call", step.tool && `${step.tool}(${step.input ?? ""})`, "code"],
+      ["Decision", step.decision],
       ["Status", !["ok", "answer"].includes(step.status) && step.status, "warning"],
       ["Observation", step.observation, "code"],
       ["Error", step.error, "code"],

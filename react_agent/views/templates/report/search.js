@@ -32,6 +32,7 @@ const VALUES = {
   tool: (run) => run.tools,
   preset: (run) => [run.preset || NONE],
   kind: (run) => [run.kind],
+  level: (run) => [run.parentId ? "nested" : "outermost"],
 };
 
 const OUTCOMES = {

@@ -74,7 +74,8 @@ function nestedSpans(run) {
     const byTimeOfDay = child.time - child.elapsed - (run.time - run.elapsed);
     const start = byTimeOfDay < 0 ? next : Math.min(byTimeOfDay, run.elapsed);
     next = start + child.elapsed;
-    return span(`↳ ${child.name ?? child.kind}`, "nested", start, next);
+    const label = child.name ?? child.input?.slice(0, 40) ?? child.kind;
+    return span(`↳ ${label}`, "nested", start, next);
   });
 }
 
