@@ -41,6 +41,7 @@ from .tools.clock import current_time as current_time
 from .tools.folder import file_tools as file_tools
 from .tools.loading import load_tools as load_tools
 from .tools.mcp import MCPTools as MCPTools
+from .tools.python.tool import python_tool as python_tool
 from .tools.search import web_search as web_search
 from .workflow.iteration import IterationConfig as IterationConfig
 from .workflow.nodes import register_node as register_node

@@ -1,18 +1,20 @@
 """Converts run records to and from the JSON documents that are stored and exported."""
 
 import math
-from dataclasses import fields, replace
+from dataclasses import asdict, fields, replace
 from datetime import UTC
 from functools import cache
 from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
+from react_agent.artifacts import Picture, Table
 from react_agent.errors import SetupError, explain_invalid
 from react_agent.records import DecisionNote, RunRecord, Step, details_of
 from react_agent.redaction import with_real_pending
 
 FORMAT = 1
+_ARTIFACT = "react_agent_artifact"
 
 
 def to_document(record: RunRecord) -> dict[str, Any]:
@@ -31,6 +33,16 @@ def from_document(document: Any) -> RunRecord:
         raise SetupError("iterations and elapsed must be numbers of zero or more.")
     record, when = with_real_pending(record), record.timestamp
     return replace(record, timestamp=when.replace(tzinfo=when.tzinfo or UTC).astimezone(UTC))
+
+
+def to_artifact_document(artifact: Table | Picture) -> dict[str, Any]:
+    return {_ARTIFACT: asdict(artifact)}
+
+
+def from_artifact_document(value: Any) -> Any:
+    """The inverse of `to_artifact_document`. Any other value is returned as it is."""
+    is_ours = isinstance(value, dict) and _ARTIFACT in value
+    return _artifact_adapter().validate_python(value[_ARTIFACT]) if is_ours else value
 
 
 def check_format(found: Any, known: int) -> None:
@@ -57,6 +69,7 @@ def without_text(record: RunRecord) -> RunRecord:
             note=None,
             traceback=None,
             decision=step.decision and strip_note(step.decision),
+            previews=(),
         )
 
     details = details_of(record)
@@ -72,6 +85,11 @@ def without_text(record: RunRecord) -> RunRecord:
         references={},
         has_text=False,
     )
+
+
+@cache
+def _artifact_adapter() -> TypeAdapter[Table | Picture]:
+    return TypeAdapter(Table | Picture)
 
 
 @cache

@@ -9,6 +9,8 @@ from enum import StrEnum
 from typing import Any
 from uuid import uuid4
 
+from react_agent.artifacts import Picture, Table
+
 
 class StopReason(StrEnum):
     """Why a run or an outer loop ended. A user's condition may name a reason of its own."""
@@ -235,6 +237,8 @@ class Step(_WithArtifacts):
     """That on its call, if the call needed approval."""
     branch: str = field(default="", repr=False, compare=False)
     """Under `guard`, the nodes and tools that the call was made in."""
+    previews: tuple[Table | Picture, ...] = field(default=(), repr=False)
+    """The tables and pictures among its artifacts, cut to size and masked. These are stored."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -346,6 +350,11 @@ class RunRecord(_WithState):
     def finished(self) -> bool:
         """Whether the run reached its own end, rather than being stopped."""
         return self.reason in FINISHED
+
+    @property
+    def previews(self) -> list[Table | Picture]:
+        """The tables and pictures to show with the answer, in order and each of them once."""
+        return [*dict.fromkeys(preview for step in self.steps for preview in step.previews)]
 
     @property
     def answered(self) -> bool:

@@ -7,7 +7,7 @@ PROGRAM = """
 import sys
 for name in (
     "xllamacpp gguf huggingface_hub pandas matplotlib ipywidgets fastmcp mcp ddgs distributed "
-    "anywidget psycopg langchain_community "
+    "anywidget ipykernel psycopg langchain_community "
     "langchain_anthropic langchain_aws langchain_google_genai langchain_ollama"
 ).split():
     sys.modules[name] = None
@@ -23,6 +23,7 @@ for extra, feature in [
     ("local", lambda: ra.load_model("local")),
     ("notebook", agent.monitor.to_dataframe),
     ("notebook", agent.monitor.plot),
+    ("python", ra.python_tool),
     ("search", lambda: ra.web_search.invoke("x")),
     ("mcp", lambda: ra.MCPTools({"mcpServers": {"a": {"command": "a"}}}).get_tools()),
     ("cluster", lambda: ra.run_batch(agent, ["a"], scheduler="tcp://127.0.0.1:1")),

@@ -26,6 +26,7 @@ from react_agent.execution.events import Event
 from react_agent.execution.images import is_text_block, media_blocks
 from react_agent.execution.result import RunResult
 from react_agent.execution.scope import open_scope
+from react_agent.execution.state import with_note
 from react_agent.execution.text import as_text
 from react_agent.guarding.graph_executor import as_executor
 from react_agent.prompts.wording import Wording
@@ -106,6 +107,7 @@ class Chat:
         self._max_history_chars = max_history_chars
         self._context = context
         self._widget: ChatWidget | None = None
+        self._conversation = Conversation()
         self.reset()
 
     @property
@@ -157,7 +159,8 @@ class Chat:
         return await self.executor.ainvoke(**arguments)
 
     def reset(self) -> None:
-        """Start a new conversation, with a new id and a full budget."""
+        """Start a new conversation, with a new id, a full budget and no Python variables."""
+        self._conversation.workspace.close()
         self.id, self._conversation = uuid4().hex[:12], Conversation()
         self._redraw()
 
@@ -215,14 +218,17 @@ class Chat:
         if handlers:
             config["callbacks"] = list(handlers)
         context = options.get("context")
+        workspace = turn.conversation.workspace
+        message = with_note(turn.message, note) if (note := workspace.reminder()) else turn.message
         scope = open_scope(
+            workspace=workspace,
             budgets=[turn.budget],
             cancel=options.get("cancel"),
             approver=options.get("approver"),
             context=self._context if context is None else context,
         )
         return {
-            "input": inputs_for(self.executor, turn.message, turn.history.messages()),
+            "input": inputs_for(self.executor, message, turn.history.messages()),
             "config": config,
             "scope": scope,
             "history": turn.history.blocks,

@@ -11,6 +11,7 @@ from react_agent.execution.executor import ReActExecutor
 from react_agent.execution.state import Summary
 from react_agent.metering.budget import Budget
 from react_agent.records import NO_USAGE, RunRecord, Usage, details_of
+from react_agent.runtime.workspace import Workspace
 from react_agent.termination.limits import Limits
 
 Outcome = str | BaseException
@@ -43,6 +44,7 @@ class Conversation:
         self.summary = summary
         self.account = Budget(spent=spent)
         """All that was spent. It has no caps, so it outlasts a change of them."""
+        self.workspace = Workspace()
         self._capped = self.account
         self._lock = threading.RLock()
         self._history: ChatHistory | None = None

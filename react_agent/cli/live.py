@@ -6,11 +6,11 @@ from rich.console import Console
 from rich.live import Live
 from rich.text import Text
 
-from react_agent.execution.acting.approval import edited
+from react_agent.execution.acting.approval import ApprovalRequest, edited
 from react_agent.execution.events import EndEvent, Event
 from react_agent.execution.narration import narrate
 from react_agent.parsing import thought_of
-from react_agent.records import Action, Approval, RunRecord, StepStatus
+from react_agent.records import Approval, RunRecord, StepStatus
 from react_agent.redaction import unmasked
 from react_agent.views.terminal import print_ending, print_line
 from react_agent.views.text import pending_call_text, plain
@@ -50,10 +50,11 @@ class Terminal:
             self._preview.update(Text(plain(self._preview_text), "dim"))
             self._preview.start()
 
-    def approve(self, action: Action) -> Approval:
+    def approve(self, action: ApprovalRequest) -> Approval:
         """Ask the user to allow, edit or deny a tool call. The end of input counts as a denial."""
         self._clear_preview()
         print_line(self.console, "Approve", pending_call_text(action.tool, action.tool_input))
+        print_line(self.console, "Why", action.reason or "")
         try:
             answer = input("Allow this call? [y]es, [e]dit, [N]o: ").strip().lower()
             if answer in ("e", "edit"):

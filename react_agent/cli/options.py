@@ -40,6 +40,12 @@ class AgentOptions:
             "A Python file, a folder or an mcpServers file. May be repeated.", metavar="PATH"
         ),
     ] = None
+    python: Annotated[
+        bool, _agent_option("Let the agent run Python, in a sandbox.", "--python")
+    ] = False
+    folder: Annotated[
+        Path | None, _agent_option("A folder that its Python may read and change.", metavar="PATH")
+    ] = None
     prompt: Annotated[Path | None, _agent_option("A template for the prompt.", metavar="PATH")] = (
         None
     )
@@ -95,6 +101,7 @@ class AgentOptions:
             model=self.model or default_model,
             db=":memory:",
             tools=[path.absolute() for path in self.tools or ()],
+            folder=self.folder and self.folder.absolute(),
             prompt=self.prompt and self.prompt.absolute(),
             presets=self.presets and self.presets.absolute(),
         )
@@ -112,7 +119,16 @@ class AgentOptions:
 
         if saved.get("tools") and not self.tools:
             raise SetupError(f"Give the run's --tools again: {', '.join(saved['tools'])}.")
+        for flag in ("python", "folder"):
+            if saved.get(flag) and not getattr(self, flag):
+                raise SetupError(f"Give the run's --{flag} again.")
         return TypeAdapter(AgentOptions).validate_python(saved | self._given())
+
+    def tool_flags(self) -> list[str]:
+        """The flags that `on_top_of` needs to be given again."""
+        flags = [word for path in self.tools or () for word in ("--tools", str(path))]
+        flags += ["--python"] if self.python else []
+        return [*flags, "--folder", str(self.folder)] if self.folder else flags
 
     def _given(self) -> dict[str, Any]:
         values = ((field, getattr(self, field.name)) for field in fields(self))
@@ -149,6 +165,10 @@ class AgentOptions:
         tools = [tool for path in self.tools or () for tool in ra.load_tools(path)]
         if all(tool.name != ra.calculator.name for tool in tools):
             tools.insert(0, ra.calculator)
+        if self.python:
+            tools.append(ra.python_tool(folder=self.folder))
+        elif self.folder:
+            raise SetupError("--folder is for the Python tool. Add --python.")
         llm = ra.load_model(self.model)
         if price:
             options["prices"] = {Model(llm).name: price}

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 import typer
 
+from react_agent.artifacts import Picture
 from react_agent.cli.exits import STOPPED_EARLY, WAITING
 from react_agent.cli.options import AgentOptions
 from react_agent.records import RunRecord
@@ -33,6 +34,7 @@ def run_and_exit(agent: AgentOptions, start: Start, *, json: bool) -> None:
 def _print_json(agent: AgentOptions, start: Start) -> RunRecord:
     from react_agent.execution.events import EndEvent
     from react_agent.execution.text import answer_text
+    from react_agent.views.terminal import save_picture
 
     with redirect_stdout(sys.stderr):  # Keep a tool's prints out of the JSON.
         *_, end = start(agent.build())
@@ -40,6 +42,10 @@ def _print_json(agent: AgentOptions, start: Start) -> RunRecord:
     record = end.result.record
     names = (*_JSON_FIELDS, "review", "pending") if record.pending else _JSON_FIELDS
     fields = {name: getattr(record, name) for name in names} | {"details": jsonable(record.details)}
+    if previews := record.previews:
+        fields["artifacts"] = [
+            {"file": save_picture(one)} if isinstance(one, Picture) else one for one in previews
+        ]
     usage = record.usage.as_numbers()
     print(dump({"output": answer_text(end.result), **fields, "usage": usage}, str))
     return record
@@ -54,7 +60,7 @@ def _follow(agent: AgentOptions, start: Start) -> RunRecord:
     for number, call in enumerate(record.pending, start=1):
         print(f"Pending {number}: {pending_call_text(call.tool, call.tool_input)}")
     if record.pending:
-        tools = [word for path in agent.tools or () for word in ("--tools", str(path))]
+        tools = agent.tool_flags()
         words = ["react-agent", "approve", record.id, *tools, "--review", str(record.review)]
         command = plain(shlex.join(words))
         print(f"To go on, run this or `deny`{' with the same --db' if agent.db else ''}: {command}")

@@ -19,6 +19,7 @@ from react_agent.errors import FatalToolError, SetupError, explain_invalid
 from react_agent.execution.answer_format import AnswerFormat, TypedAnswer
 from react_agent.execution.commands import Commands, as_commands
 from react_agent.execution.images import with_text
+from react_agent.execution.previews import artifacts_in
 from react_agent.execution.reading import Decision, read_native_reply, read_text_reply
 from react_agent.execution.state import Outcome, Reply
 from react_agent.execution.text import RECORDED_CHARACTERS, as_text
@@ -221,12 +222,11 @@ class Judge:
         """What a tool returned. In a `ToolMessage`, it may report an error."""
         if commands := as_commands(value):
             return self._commanded(commands, whole=whole)
-        if not isinstance(value, ToolMessage):
-            return self._observed(StepStatus.OK, value, whole=whole)
-        if value.status == "error":
+        is_message = isinstance(value, ToolMessage)
+        if is_message and value.status == "error":
             return self.failure(value.content)
-        outcome = self._observed(StepStatus.OK, value.content, whole=whole)
-        return outcome if value.artifact is None else replace(outcome, artifacts=[value.artifact])
+        outcome = self._observed(StepStatus.OK, value.content if is_message else value, whole=whole)
+        return replace(outcome, artifacts=made) if (made := artifacts_in(value)) else outcome
 
     def tool_message(self, message: ToolMessage, *, started: bool, known: bool) -> Outcome:
         """A result in a graph's history. Other middleware may have given it in the tool's place."""

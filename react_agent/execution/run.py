@@ -17,6 +17,7 @@ from react_agent.errors import SetupError
 from react_agent.execution.end_notice import EndNotice
 from react_agent.execution.journal import RunJournal
 from react_agent.execution.judge import Judge, cut_off
+from react_agent.execution.previews import previews_of
 from react_agent.execution.scope import Scope
 from react_agent.execution.settings import RunSettings
 from react_agent.execution.state import (
@@ -232,6 +233,7 @@ class Run:
             needed_tokens=needed.tokens,
             repeatable=action is not None and action.tool in self._repeatable,
             branch=branch,
+            previews=previews_of(outcome.artifacts) if outcome.artifacts else (),
         )
         self._spent_by_last_step = spent
         # The model is never shown a call that was cut off.

@@ -29,6 +29,7 @@ from react_agent.runtime.clock import Clock
 from react_agent.runtime.effects import Call, Do, Flow, Perform, Timer
 from react_agent.runtime.outbox import Outbox
 from react_agent.runtime.throttle import Throttle
+from react_agent.runtime.workspace import Workspace
 from react_agent.termination.enforcement import current_scope
 from react_agent.termination.halt import Halt
 from react_agent.termination.limits import NO_LIMITS, Limits
@@ -59,6 +60,9 @@ class Scope:
     throttle: Throttle | None
     context: Any
     """The caller's own data, for tools, conditions and approvers. It is never stored."""
+    workspace: Workspace | None
+    """What tools keep between calls. A scope with a record has its own, unless it is lent one."""
+    lends_workspace: bool
     abandoned: list[str] = field(default_factory=list)
     """The names of the calls that this scope stopped waiting for."""
 
@@ -129,6 +133,7 @@ class Scope:
         """End work that has no record yet. If it `waits_with` a reason, it may be resumed."""
         assert self.recorder is not None
         self.recorder.presence.end(waits_with)
+        self._leave_workspace(is_suspended=waits_with is not None)
 
     @contextmanager
     def entered(self) -> Iterator[None]:
@@ -159,6 +164,8 @@ class Scope:
         """
         self.clock.advance(elapsed)
         self.budget.spent = spent
+        if self.workspace:
+            self.workspace.resume()
         if self.recorder:
             self.recorder.resume(spent, nested, counted_above=counted_above)
 
@@ -201,8 +208,14 @@ class Scope:
     def store(self, record: RunRecord, *, is_async: bool) -> Flow[None]:
         """The second half of `close`."""
         assert self.recorder is not None
+        self._leave_workspace(is_suspended=bool(record.pending))
         report(record)
         yield from self.recorder.store(record, self.cancellation, is_async=is_async)
+
+    def _leave_workspace(self, *, is_suspended: bool) -> None:
+        """One that was lent has no name, and is its lender's to close."""
+        if (workspace := self.workspace) and workspace.name:
+            (workspace.suspend if is_suspended else workspace.close)()
 
     def close_with_error(
         self, error: BaseException, reason: str, *, is_async: bool, **fields: Any
@@ -242,6 +255,7 @@ def open_scope(
     run_id: str | None = None,
     records_nested_runs: bool = False,
     tags: Iterable[str] = (),
+    workspace: Workspace | None = None,
 ) -> Scope:
     """A scope with these limits, inside whatever work is around the caller.
 
@@ -253,14 +267,17 @@ def open_scope(
     `budgets` are further budgets to draw on, which outlive the scope, such as a conversation's.
     A `throttled` scope waits out rate limits, and makes at most `rate` model calls a minute.
     A scope with a `monitor` has a record of its own, which `close` seals. It has these `tags`
-    and those of the records above it.
+    and those of the records above it. A `workspace` is lent to the runs directly inside.
     """
     parent, around = (parent, parent.cancellation) if parent else _find_parent(handlers)
     cancellation = around.child(limits.max_execution_time, cancel)
     budget = Budget(limits, *budgets, *limits.shared, *([parent.budget] if parent else []))
     recorder = parent.recorder if parent else None
+    lends = workspace is not None or bool(parent and parent.lends_workspace)
+    workspace = workspace or (parent.workspace if parent else None)
     if monitor is not None:
         run_id = run_id or str(uuid7())
+        workspace, lends = workspace if lends else Workspace((monitor._location, run_id)), False
         recorder = Recorder(
             run_id,
             recorder,
@@ -281,6 +298,8 @@ def open_scope(
         (*(parent.approvers if parent else ()), *([approver] if approver else [])),
         throttle,
         parent.context if parent and context is None else context,
+        workspace,
+        lends,
     )
 
 

@@ -11,8 +11,9 @@ from langchain_core.exceptions import OutputParserException
 from langchain_core.messages import BaseMessage, message_to_dict, messages_from_dict
 from pydantic import TypeAdapter
 
-from react_agent.documents import check_format
+from react_agent.documents import check_format, from_artifact_document, to_artifact_document
 from react_agent.execution.images import media_blocks
+from react_agent.execution.previews import as_plain, shown_in
 from react_agent.execution.state import (
     Advice,
     AwaitingApproval,
@@ -69,7 +70,7 @@ def to_document(entry: Entry | CallEnded) -> dict[str, Any]:
                 "step": step,
                 "action": action and _action_fields(action),
                 "value": value if step.observation is None else media_blocks(value),
-                "artifacts": artifacts,
+                "artifacts": _storable(artifacts),
             }
         case Advice(text):
             fields = {"type": "advice", "text": text}
@@ -80,7 +81,8 @@ def to_document(entry: Entry | CallEnded) -> dict[str, Any]:
         case CallsStarted(decisions):
             fields = {"type": "calls_started", "decisions": decisions}
         case CallEnded(index, outcome):
-            kept = replace(outcome, value=media_blocks(outcome.value))
+            made = _storable(outcome.artifacts)
+            kept = replace(outcome, value=media_blocks(outcome.value), artifacts=made)
             fields = {"type": "call_ended", "step": index, "outcome": kept}
         case Stopped(stop):
             fields = {"type": "stopped", "reason": stop.reason, "details": stop.details}
@@ -100,7 +102,7 @@ def from_documents(documents: Iterable[dict[str, Any]]) -> Iterator[Entry | Call
             case "step":
                 step, action = _step_adapter().validate_python(document["step"]), document["action"]
                 value = document["value"] or step.observation
-                artifacts = document.get("artifacts", ())
+                artifacts = [*map(from_artifact_document, document.get("artifacts", ()))]
                 yield StepTaken(step, action and actions.read(action), value, artifacts)
             case "advice":
                 yield Advice(document["text"])
@@ -111,11 +113,23 @@ def from_documents(documents: Iterable[dict[str, Any]]) -> Iterator[Entry | Call
             case "calls_started":
                 yield CallsStarted(tuple(map(_approval, document["decisions"])))
             case "call_ended":
-                yield CallEnded(document["step"], _outcome(document["outcome"]))
+                outcome = _outcome(document["outcome"])
+                artifacts = [*map(from_artifact_document, outcome.artifacts)]
+                yield CallEnded(document["step"], replace(outcome, artifacts=artifacts))
             case "stopped":
                 yield Stopped(Stop(document["reason"], document["details"]))
             case "summary":
                 yield Summary(document["of"], document["count"], document["text"])
+
+
+def _storable(artifacts: Iterable[Any]) -> list[Any]:
+    """A data frame or a figure is kept as a `Table` or a `Picture`."""
+
+    def storable(artifact: Any) -> Any:
+        plain = next(map(as_plain, shown_in([artifact], depth=0)), None)
+        return to_artifact_document(plain) if plain else artifact
+
+    return [*map(storable, artifacts)]
 
 
 def _reply(document: dict[str, Any], actions: "_ActionReader") -> Reply:

@@ -9,6 +9,7 @@ from typing import Any
 
 from langchain_core.messages import BaseMessage, convert_to_messages
 
+from react_agent.artifacts import is_picture
 from react_agent.execution.images import is_text_block, media_blocks
 from react_agent.execution.tables import array_items, table_text
 from react_agent.known_secrets import secret_across
@@ -38,6 +39,8 @@ def as_text(value: Any, room: int | None = None) -> str:
         return "\n".join(block["text"] for block in value)
     if blocks := media_blocks(value):
         return "\n".join(block.get("text") or f"[{block['type']}]" for block in blocks)
+    if is_picture(value):
+        return "[A picture, which the user can see.]"
     limit = math.inf if room is None else room
     if (table := table_text(value, limit)) is not None:
         return table

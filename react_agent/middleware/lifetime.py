@@ -86,7 +86,7 @@ class RunLifetime:
         if host:
             host.run = self.run
         scope.show(self._fields)
-        self.tools = ToolCalls(self.run, journal)
+        self.tools = ToolCalls(self.run, journal, graph.hooks.values())
         self.callbacks = RunCallbacks(
             graph.manager, scope, {}, is_async=graph.is_async, is_chat=True
         )

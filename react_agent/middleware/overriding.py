@@ -18,7 +18,7 @@ from react_agent.runtime.threads import in_thread
 T = TypeVar("T", bound=BaseModel)
 
 
-def with_methods(original: T, **methods: partial[Any]) -> T:
+def with_methods(original: T, **methods: Callable[..., Any]) -> T:
     """An instance of a subclass that has these methods, and that shares the original's fields.
 
     It equals the original, and a copy of it is a copy of the original.

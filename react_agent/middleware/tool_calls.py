@@ -1,42 +1,47 @@
 """Makes the graph's tool calls under the run's limits, and turns their results into steps."""
 
 from ast import literal_eval
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from functools import partial
 from inspect import signature
 from typing import Any
 
+from langchain.agents.middleware import HumanInTheLoopMiddleware
 from langchain.agents.middleware.types import ToolCallRequest
 from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.messages import BaseMessage, ToolMessage
 from langchain_core.tools import BaseTool, ToolException
 
 from react_agent.execution.acting.abandoning import ToolWatch
+from react_agent.execution.acting.approval import ALLOWED, request_for, seek_approval
 from react_agent.execution.acting.attempts import Attempt, OverdueCalls
+from react_agent.execution.acting.collecting import Collector
 from react_agent.execution.acting.tool_calls import ToolCaller
 from react_agent.execution.run import Run
-from react_agent.execution.state import Advice, Outcome, StepTaken
+from react_agent.execution.state import Advice, Outcome, StepTaken, with_note
 from react_agent.execution.text import as_text
 from react_agent.execution.watching import NestedLoopGuard
 from react_agent.middleware.history import call_key, error_result, latest_reply, latest_results
 from react_agent.middleware.journal import TurnJournal
 from react_agent.middleware.overriding import on_own_thread, with_methods
-from react_agent.providers.tools import tool_function
-from react_agent.records import Stop, StopReason
+from react_agent.providers.tools import tool_function, wrapped_methods
+from react_agent.records import Action, Approval, Stop, StopReason
 from react_agent.runtime.cancellation import CancelScope, current_cancel_scope
 from react_agent.runtime.drivers import result_of
 from react_agent.runtime.effects import Call, Flow, Perform
 from react_agent.schemas import InvalidValue
 from react_agent.serialising import well_formed
 from react_agent.termination.halt import Halt, NotStarted
+from react_agent.tools.adapt import approval_reason
 
 
 class ToolCalls:
     """The graph makes a reply's calls in parallel, so their steps are added afterwards."""
 
-    def __init__(self, run: Run, journal: TurnJournal | None) -> None:
+    def __init__(self, run: Run, journal: TurnJournal | None, hooks: Iterable[Any]) -> None:
         self._run, self._journal = run, journal
+        self._reviewers = [one for one in hooks if isinstance(one, HumanInTheLoopMiddleware)]
         self._overdue = OverdueCalls(run.scope.context)
         run.brief_judge(handled_errors=(ToolException,))  # As in `create_agent`, others raise.
         self.started: set[str] = set()
@@ -47,6 +52,7 @@ class ToolCalls:
         """Why no further call may be made, once that is so."""
         self._failures: dict[str, Outcome] = {}
         self._results: dict[str, ToolMessage] = {}
+        self._collectors: dict[str, Collector] = {}
 
     def call(self, request: ToolCallRequest, handler: Callable[[Any], Any]) -> Flow[Any]:
         """The tool's result, or an error message in its place."""
@@ -57,12 +63,20 @@ class ToolCalls:
         key = call_key(reply, request.tool_call)
         if (earlier := self._in_place_of_repeat(request, key)) is not None:
             return earlier
-        attempt = Attempt(request.tool_call["name"], request.tool_call["args"])
         try:
+            approval = yield from self._approval(request)
+            if not approval.allowed:
+                return self._failed(request.tool_call, run.judge.refusal(approval.reason))
+            if (edit := approval.tool_input) is not None:
+                request = request.override(tool_call={**request.tool_call, "args": edit})  # type: ignore[typeddict-item]
+            attempt = Attempt(request.tool_call["name"], request.tool_call["args"])
             call, start = self._prepare(request, handler, attempt), _StartListener()
         except InvalidValue as fault:
             invalid = run.judge.invalid_arguments(request.tool_call["name"], str(fault))
             return self._failed(request.tool_call, invalid)
+        except Halt as halt:  # The run was stopped while a person was being asked.
+            self.stop_for(halt.stop)
+            return self.leave_unfinished(request.tool_call)
         if request.tool and (refusal := run.note_tool(request.tool.name, request.tool.metadata)):
             return self._failed(request.tool_call, refusal)
         manager: Any = request.runtime.config["callbacks"]
@@ -91,6 +105,9 @@ class ToolCalls:
         result = call.value if is_message else ToolMessage("", tool_call_id=call_id)
         if isinstance(result.content, str):
             result.content = well_formed(_without_escapes(result.content, request.tool))
+        if edit is not None:
+            note = run.judge.words.say("edited", input=as_text(edit))
+            result.content = with_note(result.content, note)
         if request.tool is None and result.status == "error" and not start.has_started:
             self.unknown.add(call_id)
         self._results[call_id] = result
@@ -115,6 +132,8 @@ class ToolCalls:
             if call_id in results and (outcome is None or outcome.raises):
                 started, known = started or outcome is not None, call_id not in self.unknown
                 outcome = run.judge.tool_message(results[call_id], started=started, known=known)
+                if collector := self._collectors.pop(call_id, None):
+                    outcome = collector.added_to(outcome)
             run.add_step(action, outcome or run.judge.unfinished(started=started))
         for noted in (self.started, self.unknown, self._failures, self._results):
             noted.clear()
@@ -145,6 +164,19 @@ class ToolCalls:
             return self._failed(call, judge.still_running(call["name"]))
         return None
 
+    def _approval(self, request: ToolCallRequest) -> Flow[Approval]:
+        """A tool that needs approval gets it from the graph's own reviewer, or else from a chat."""
+        tool, call = request.tool, request.tool_call
+        if tool is None or not approval_reason(tool):
+            return ALLOWED
+        reviews = (one.interrupt_on.get(tool.name) for one in self._reviewers)
+        if any(review and not review.get("when") for review in reviews):
+            return ALLOWED
+        asked = request_for(
+            self._run, ToolCaller(tool), Action(tool.name, call["args"], call["id"])
+        )
+        return (yield from seek_approval(self._run, asked))
+
     def _prepare(
         self, request: ToolCallRequest, handler: Callable[[Any], Any], attempt: Attempt
     ) -> Call:
@@ -155,7 +187,9 @@ class ToolCalls:
             caller.arguments.check_names(request.tool_call["args"])
             timeout = timeout if caller.timeout is None else caller.timeout
             may_be_abandoned = run.scope.cancellation.bounded or timeout is not None
-            tool = caller.tool
+            # LangChain turns a result into text before any hook sees it.
+            collector = self._collectors[request.tool_call["id"] or ""] = Collector()
+            tool = with_methods(caller.tool, **wrapped_methods(caller.tool, collector.watching))
             if run.is_async and may_be_abandoned and not caller.has_async:
                 invoke = attempt.watching(tool.invoke)
                 tool = with_methods(tool, ainvoke=partial(on_own_thread, invoke))

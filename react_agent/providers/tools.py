@@ -20,6 +20,20 @@ def tool_function(tool: BaseTool) -> Callable[..., Any]:
     return getattr(tool, "func", None) or getattr(tool, "coroutine", None) or tool._run
 
 
+def wrapped_methods(
+    tool: BaseTool, wrap: Callable[[Callable[..., Any]], Callable[..., Any]]
+) -> dict[str, Callable[..., Any]]:
+    """The methods that give the tool's own result, by name, with `wrap` round each."""
+
+    def wrapped(name: str) -> Callable[..., Any]:
+        method = wrap(getattr(tool, name))
+        # LangChain reads a partial's type hints from its function, and would find no `config`.
+        return lambda *args, **kwargs: method(*args, **kwargs)
+
+    names = ("_run", "_arun") if tool_methods(tool)[1] else ("_run",)
+    return {name: wrapped(name) for name in names}
+
+
 def with_function_wrapped(
     tool: BaseTool, wrap: Callable[[Callable[..., Any]], Callable[..., Any]]
 ) -> BaseTool:

@@ -31,6 +31,16 @@ def by_name(tools: Sequence[BaseTool]) -> dict[str, BaseTool]:
     return aliases | {tool.name: tool for tool in tools}
 
 
+def approval_reason(tool: BaseTool) -> str | None:
+    """Why each call of the tool needs approval, if the tool itself says that it does."""
+    return vars(tool).get("approval_reason")
+
+
+def as_approved(tool: BaseTool) -> BaseTool:
+    """Such a tool refuses every call. This copy is for the calls that have been approved."""
+    return tool.model_copy(update={"approval_reason": None})
+
+
 def real_names(names: Sequence[str], tools: Sequence[BaseTool]) -> list[str]:
     """The names, with each alias replaced by the name that the model calls."""
     known = by_name(tools) if names else {}

@@ -1,12 +1,16 @@
 """Prints a live or stored run to a terminal."""
 
 from collections.abc import Sequence
+from tempfile import NamedTemporaryFile
 from typing import Any
 
+from rich import box
 from rich.console import Console, Group
 from rich.table import Table
 from rich.text import Text
 
+from react_agent.artifacts import Picture
+from react_agent.artifacts import Table as TablePreview
 from react_agent.records import RunRecord
 from react_agent.views.running import running_table
 from react_agent.views.text import call_text, decision_text, facts, plain
@@ -31,11 +35,40 @@ def print_line(console: Console, label: str, value: Any, *, whole: bool = False)
 def print_ending(console: Console, record: RunRecord) -> None:
     """Print the answer, the stop reason, and the time and tokens used."""
     print_line(console, "Answer" if record.finished else "Output", record.output or "")
+    for preview in record.previews:
+        if isinstance(preview, TablePreview):
+            _print_table(console, preview)
+        else:
+            print_line(console, "Picture", save_picture(preview) or "It was too large to keep.")
     heading, colour = ("Reason", "green") if record.finished else ("Stopped early", "yellow")
     reason = Text(f"{heading}: {plain(record.reason)}", f"bold {colour}")
     console.print(reason + Text(f" ({', '.join(facts(record))})", "not bold dim"), soft_wrap=True)
     if not record.finished and record.details:
         console.print(Text(plain(record.details), "dim"), soft_wrap=True)
+
+
+def save_picture(picture: Picture) -> str | None:
+    """Write the picture to a new temporary file, and return its path."""
+    if not picture.base64:
+        return None
+    suffix = f".{picture.mime_type.removeprefix('image/')}"
+    with NamedTemporaryFile(prefix="react-agent-", suffix=suffix, delete=False) as file:
+        file.write(picture.data)
+    return file.name
+
+
+def _print_table(console: Console, preview: TablePreview) -> None:
+    """A table that is too wide for the terminal is printed as CSV, so that no cell is cut."""
+    grid = Table(box=box.SIMPLE_HEAD)
+    for name in preview.columns:
+        grid.add_column(Text(plain(name)), justify="right")
+    for row in preview.rows:
+        grid.add_row(*(Text(plain(cell)) for cell in row))
+    if console.measure(grid, options=console.options.update_width(10**6)).maximum > console.width:
+        console.print(Text(plain(str(preview))), soft_wrap=True)
+    else:
+        console.print(grid)
+        print_line(console, "Not shown", preview.omitted)
 
 
 def print_run(console: Console, record: RunRecord) -> None:

@@ -141,6 +141,14 @@ def postgres(url):
         assert workflow.resume(workflow.run("Why?").id, "approve").output == "42"
 
 
+def python():
+    code = "frame = pd.DataFrame({'a': [x * 7]})\nframe.plot()\nframe"
+    tool = ra.python_tool({"x": 6})
+    result = agent([tool], ("python", code), approver=lambda call: True).invoke("Why?")
+    table, picture = result.artifacts
+    assert table.rows == (("42",),) and picture.data.startswith(b"\x89PNG")
+
+
 def search():
     import ddgs.engines
 

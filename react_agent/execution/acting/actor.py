@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import zip_longest
 from typing import Any
@@ -13,6 +13,7 @@ from langchain_core.exceptions import OutputParserException
 
 from react_agent.execution.acting.approval import Decider, decision_note
 from react_agent.execution.acting.attempts import Attempt, OverdueCalls
+from react_agent.execution.acting.collecting import Collector
 from react_agent.execution.acting.tool_calls import Toolbox, hint_at_inline
 from react_agent.execution.callbacks import RunCallbacks
 from react_agent.execution.events import ActionEvent, ObservationEvent
@@ -32,6 +33,7 @@ class Planned:
     approval: Approval
     work: Call | Outcome
     """The call to make, or the outcome that stands in its place."""
+    collector: Collector = field(default_factory=Collector)
 
 
 class Actor:
@@ -76,7 +78,13 @@ class Actor:
 
     def _next_actions(self) -> Sequence[AgentAction]:
         """The pending actions that run at the same time."""
-        return self._run.state.pending[: self._max_concurrency]
+        actions, begun = self._run.state.pending[: self._max_concurrency], set()
+        for at, action in enumerate(actions):
+            if action.tool in begun:
+                return actions[:at]
+            if (caller := self._toolbox.callers.get(action.tool)) and caller.is_sequential:
+                begun.add(action.tool)
+        return actions
 
     def _call_together(
         self, actions: Sequence[AgentAction], earlier: Sequence[Approval] = ()
@@ -156,15 +164,17 @@ class Actor:
         for step, one in enumerate(planned, len(self._run.state.steps)):
             if isinstance(call := one.work, Call):
                 attempts[call] = attempt = Attempt(call.name, one.action.tool_input)
-                call.function = attempt.watching(call.function)
+                call.function = attempt.watching(one.collector.watching(call.function))
                 if self._run.journal and len(planned) > 1:
-                    attempt.on_end = partial(self._save_outcome, step, call)
+                    attempt.on_end = partial(self._save_outcome, step, call, one.collector)
         return attempts
 
-    def _save_outcome(self, step: int, call: Call, value: Any, error: Exception | None) -> None:
+    def _save_outcome(
+        self, step: int, call: Call, collector: Collector, value: Any, error: Exception | None
+    ) -> None:
         """A crash must not lose a result that is only waiting for the other calls."""
         ended = Call(call.name, call.function, value=value, error=error)
-        self._run.save_outcome(step, self._run.judge.outcome(ended, None))
+        self._run.save_outcome(step, collector.added_to(self._run.judge.outcome(ended, None)))
 
     def _outcome(self, planned: Planned) -> Outcome:
         run, outcome, edit = self._run, planned.work, planned.approval.tool_input
@@ -172,6 +182,7 @@ class Actor:
             hint_at_inline(call.error)
             whole = self._returns_direct(planned.action)
             outcome = run.judge.outcome(call, run.stop_behind(call), whole=whole)
+            outcome = planned.collector.added_to(outcome)
         assert isinstance(outcome, Outcome)
         may_have_run = outcome.observation is not None or outcome.note
         if edit is None or not planned.approval.allowed or not may_have_run:

@@ -12,10 +12,10 @@ from typing import Any
 from langchain_core.agents import AgentAction
 
 from react_agent.execution.acting.arguments import Arguments, ToolInput
-from react_agent.execution.acting.tool_calls import Toolbox
+from react_agent.execution.acting.tool_calls import Toolbox, ToolCaller
 from react_agent.execution.journal import DurableJournal
 from react_agent.execution.run import Run
-from react_agent.execution.state import AwaitingApproval
+from react_agent.execution.state import AwaitingApproval, as_recorded
 from react_agent.records import Action, Approval, DecisionNote, Stop, StopReason
 from react_agent.redaction import redact
 from react_agent.runtime.effects import Call, Flow
@@ -33,6 +33,8 @@ class ApprovalRequest(Action):
     context: Any = field(repr=False)
     """What the caller gave as `context=`."""
     arguments: Arguments = field(repr=False)
+    reason: str | None = None
+    """Why the call needs approval, if it is the tool that asks for it."""
 
     def check_edit(self, edit: ToolInput) -> ToolInput:
         """The input to run with instead. Raises `InvalidValue` if the tool cannot take it."""
@@ -56,6 +58,7 @@ class Decider:
         self._run, self._toolbox = run, toolbox
         tools = [caller.tool for caller in toolbox.callers.values()]
         self._guarded = real_names(run.settings.require_approval, tools)
+        self._guarded += [name for name, one in toolbox.callers.items() if one.approval_reason]
         self.pending: tuple[Action, ...] = ()
         """The calls that the run was suspended for."""
         # What was suspended needs a decision, whatever this executor's own settings are.
@@ -77,8 +80,10 @@ class Decider:
         if requests:
             yield from run.save_suspension(list(requests))
             self.pending = tuple(Action(r.tool, r.tool_input, r.call_id) for r in requests.values())
-            tools = [call.tool for call in self.pending]
-            raise Halt(Stop(StopReason.AWAITING_APPROVAL, {"tools": tools}))
+            details: dict[str, Any] = {"tools": [call.tool for call in self.pending]}
+            if why := next((one.reason for one in requests.values() if one.reason), None):
+                details["why"] = why
+            raise Halt(Stop(StopReason.AWAITING_APPROVAL, details))
 
     def decide(self, action: AgentAction) -> Flow[Approval]:
         """Raises `InvalidValue` if the tool would refuse the call, or an approver's edit of it."""
@@ -88,7 +93,7 @@ class Decider:
             return replace(given, by=given.by or "the caller of resume")
         request = self._request(action)
         yield from self._run.save()  # A person may take long, and the reply has been paid for.
-        return (yield from _seek_approval(self._run, request))
+        return (yield from seek_approval(self._run, request))
 
     def _needs_approval(self, action: AgentAction) -> bool:
         required = action.tool in self._guarded
@@ -98,10 +103,16 @@ class Decider:
         return next((approval for one, approval in self._given if one is action), None)
 
     def _request(self, action: AgentAction) -> ApprovalRequest:
-        arguments, context = self._toolbox.callers[action.tool].arguments, self._run.scope.context
-        shown = _shown(arguments, action.tool_input, context)
-        call_id = vars(action).get("tool_call_id")
-        return ApprovalRequest(action.tool, shown, call_id, context=context, arguments=arguments)
+        return request_for(self._run, self._toolbox.callers[action.tool], as_recorded(action))
+
+
+def request_for(run: Run, caller: ToolCaller, call: Action) -> ApprovalRequest:
+    """Raises `InvalidValue` if the tool would refuse the call."""
+    arguments, context, reason = caller.arguments, run.scope.context, caller.approval_reason
+    shown = _shown(arguments, call.tool_input, context)
+    return ApprovalRequest(
+        call.tool, shown, call.call_id, context=context, arguments=arguments, reason=reason
+    )
 
 
 def _shown(arguments: Arguments, given: ToolInput, context: Any) -> ToolInput:
@@ -122,11 +133,12 @@ def _approvers_of(run: Run) -> list[Approver]:
     return [one for one in (run.settings.approver, *reversed(run.scope.approvers)) if one]
 
 
-def _seek_approval(run: Run, request: ApprovalRequest) -> Flow[Approval]:
+def seek_approval(run: Run, request: ApprovalRequest) -> Flow[Approval]:
     """Ask each approver in turn. All must allow the call, and each sees the edits before it."""
     approvers, edit, names = _approvers_of(run), None, []
     if not approvers:
-        return Approval(False, reason=run.judge.words.say("nobody"))
+        reasons = run.judge.words.say("nobody"), request.reason
+        return Approval(False, reason=" ".join(filter(None, reasons)))
     for approver in approvers:
         approval = yield from _ask(run, approver, request)
         names.append(approval.by or _name_of(approver))

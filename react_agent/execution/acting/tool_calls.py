@@ -23,6 +23,7 @@ from react_agent.providers.tools import tool_methods
 from react_agent.runtime.effects import Call
 from react_agent.termination.halt import Halt, NotStarted
 from react_agent.termination.limits import check_limit
+from react_agent.tools.adapt import approval_reason, as_approved
 from react_agent.tools.injection import with_opaque_runtime
 
 logger = logging.getLogger("react_agent")
@@ -40,9 +41,14 @@ class ToolCaller:
     def __init__(self, tool: BaseTool) -> None:
         self.tool = in_worker_process(tool)
         self.is_remote = self.tool is not tool
+        self.approval_reason = approval_reason(tool)
+        """If this is set, `tool` may be called only once a person has allowed the call."""
+        if self.approval_reason:
+            self.tool = as_approved(self.tool)
         self.arguments = Arguments(tool)
         metadata = tool.metadata or {}
         self.is_idempotent = bool(metadata.get("idempotent"))
+        self.is_sequential = bool(metadata.get("sequential"))
         self.is_inline = bool(metadata.get("inline"))
         self.has_artifact = tool.response_format == "content_and_artifact"
         """LangChain drops the artifact of a call that has no id."""

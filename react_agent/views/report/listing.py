@@ -8,6 +8,7 @@ from decimal import Decimal
 from itertools import islice
 from typing import Any
 
+from react_agent.artifacts import Picture, Table
 from react_agent.records import RunRecord, Step, StepStatus
 from react_agent.serialising import jsonable
 from react_agent.views.stops import explain_stop
@@ -102,6 +103,7 @@ def _run_fields(record: RunRecord, *, is_whole: bool) -> dict[str, Any]:
         "failures": [_tool(step) for step in calls if step.status is StepStatus.FAILED],
         "hasText": record.has_text,
         **{name: _text(value, length) for name, value in texts.items()},
+        "previews": [*map(_preview_fields, record.previews)] or None if is_whole else None,
         "steps": [_step_fields(step) for step in record.steps] if is_whole else None,
     }
     return _without_none(fields)
@@ -128,6 +130,13 @@ def _step_fields(step: Step) -> dict[str, Any]:
         "elapsed": _number(step.elapsed),
     }
     return _without_none(fields)
+
+
+def _preview_fields(preview: Table | Picture) -> dict[str, Any]:
+    if isinstance(preview, Picture):
+        return {"image": preview.base64 and f"data:{preview.mime_type};base64,{preview.base64}"}
+    rows = [[*map(plain, row)] for row in (preview.columns, *preview.rows)]
+    return {"rows": rows, "omitted": preview.omitted}
 
 
 def _tool(step: Step) -> str | None:

@@ -62,6 +62,15 @@ function summaryView(run, pattern) {
   return fieldList(entries, pattern);
 }
 
+/** A table or a picture that a tool made. */
+function previewView({ rows, omitted, image }) {
+  if (image) return element("img", { class: "ra-artifact", src: image, alt: "A picture that a tool made" });
+  if (!rows) return dim("A picture was too large to show.");
+  const row = (cells, at) => element("tr", {}, cells.map((cell) => element(at ? "td" : "th", {}, cell)));
+  const table = element("div", { class: "ra-artifact ra-grid", tabindex: 0 }, element("table", {}, rows.map(row)));
+  return [table, omitted && dim(`Not shown: ${omitted}.`)];
+}
+
 /** The whole family of `current`, from its outermost run down. Clicking a run opens it. */
 function treeView(current, open) {
   // Imported runs may name each other as parents, so both walks remember where they have been.
@@ -119,7 +128,8 @@ function runView(run, pattern) {
   const view = element("div", {});
   function open(shown) {
     const hadFocus = view.contains(document.activeElement);
-    const parts = [summaryView(shown, pattern), timelineView(shown), stepsView(shown, pattern)];
+    const previews = shown.previews?.map(previewView);
+    const parts = [summaryView(shown, pattern), previews, timelineView(shown), stepsView(shown, pattern)];
     const tree = treeView(shown, open);
     view.replaceChildren(element("div", {}, tree, tree && element("h3", {}, "This run"), parts));
     if (hadFocus) view.querySelector("[aria-current]").focus();
