@@ -32,9 +32,9 @@ def well_formed(value: T) -> T:
     return cast(T, [*map(well_formed, value)]) if isinstance(value, list) else value
 
 
-def dump(value: Any, mask: Mask = redact) -> str:
-    """One line that is safe to print or store, and still readable in any language."""
-    line = json.dumps(jsonable(value, mask), ensure_ascii=False)
+def dump(value: Any, mask: Mask = redact, indent: int | None = None) -> str:
+    """One line, unless indented, that is safe to print or store and readable in any language."""
+    line = json.dumps(jsonable(value, mask), ensure_ascii=False, indent=indent)
     return UNPRINTABLE.sub(lambda found: f"\\u{ord(found[0]):04x}", line)
 
 

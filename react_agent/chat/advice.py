@@ -36,8 +36,14 @@ def spending(spent: Usage, limits: Limits) -> str:
 
 
 def explain_failure(error: BaseException) -> str:
+    """The record knows what raised. A tool's own call of a model can fail as the agent's does."""
     record = getattr(error, "record", None)
-    return explain_model_error(error) or (record and explain_stop(record)) or describe_error(error)
+    if record and record.reason == StopReason.TOOL_ERROR:
+        return f"A tool failed. {describe_error(error)}"
+    if record and record.reason == StopReason.MODEL_ERROR:
+        with_address = details_of(record).get("unreachable") and explain_model_error(error)
+        return with_address or explain_stop(record) or describe_error(error)
+    return describe_error(error)
 
 
 def advice_on(turn: Turn) -> str | None:

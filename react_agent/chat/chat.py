@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator
 from contextlib import aclosing
 from dataclasses import replace
@@ -165,7 +166,15 @@ class Chat:
         self._redraw()
 
     def save(self, path: str | Path) -> None:
-        """Write the turns, their summary, the caps and what was spent to a JSON file."""
+        """Write the turns, their summary, the caps and what was spent to a JSON file.
+
+        A turn that is still under way is left out, with a warning.
+        """
+        if self._conversation.under_way:
+            warnings.warn(
+                f"A turn is still under way, so {path} does not have it. Save again when it ends.",
+                stacklevel=2,
+            )
         options = {"tags": self._tags, "max_history_chars": self._max_history_chars}
         options |= {n: float(c) if n == "max_cost" else c for n, c in self._limits.caps.items()}
         turns, summary = list(self._conversation.turns), self._conversation.summary
@@ -227,8 +236,10 @@ class Chat:
             approver=options.get("approver"),
             context=self._context if context is None else context,
         )
+        inputs = inputs_for(self.executor, message, turn.history.messages())
+        turn.conversation.under_way.add(turn)
         return {
-            "input": inputs_for(self.executor, message, turn.history.messages()),
+            "input": inputs,
             "config": config,
             "scope": scope,
             "history": turn.history.blocks,

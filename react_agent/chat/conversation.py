@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
+from weakref import WeakSet
 
 from react_agent.chat.advice import explain_failure
 from react_agent.chat.history import ChatHistory
@@ -10,7 +11,7 @@ from react_agent.chat.turns import Message, Turn, TurnFacts, calls_made
 from react_agent.execution.executor import ReActExecutor
 from react_agent.execution.state import Summary
 from react_agent.metering.budget import Budget
-from react_agent.records import NO_USAGE, RunRecord, Usage, details_of
+from react_agent.records import NO_USAGE, RunRecord, StopReason, Usage, details_of
 from react_agent.runtime.workspace import Workspace
 from react_agent.termination.limits import Limits
 
@@ -18,7 +19,7 @@ Outcome = str | BaseException
 """A run's answer, or what it raised."""
 
 
-@dataclass(slots=True)
+@dataclass(eq=False)
 class OpenTurn:
     """A turn that is under way. `position` is the number of turns before it."""
 
@@ -30,6 +31,8 @@ class OpenTurn:
     budget: Budget
     printed: dict[int, str] = field(default_factory=dict)
     """What each call has printed, by the `id` of its `AgentAction`. The widget fills it."""
+    draft: str = ""
+    """What the model has written of its current reply. The widget fills this too."""
     is_kept: bool = False
     """Whether it has ended and is now among the conversation's turns."""
 
@@ -45,6 +48,7 @@ class Conversation:
         self.account = Budget(spent=spent)
         """All that was spent. It has no caps, so it outlasts a change of them."""
         self.workspace = Workspace()
+        self.under_way: WeakSet[OpenTurn] = WeakSet()
         self._capped = self.account
         self._lock = threading.RLock()
         self._history: ChatHistory | None = None
@@ -85,6 +89,7 @@ class Conversation:
         turn, blocks = _ended(opened, record, outcome), opened.history.blocks
         opened.is_kept = isinstance(outcome, str) or turn.facts.took_step
         with self._lock:
+            self.under_way.discard(opened)
             self._history = opened.history
             if blocks.summarized > (self.summary.count if self.summary else 0):
                 self.summary = Summary("turns", blocks.summarized, blocks.written_summary)
@@ -108,6 +113,7 @@ def _ended(opened: OpenTurn, record: RunRecord, outcome: Outcome) -> Turn:
         chat_cap=_cap_reached(record, opened.budget.limits),
         failure=explain_failure(outcome) if isinstance(outcome, Exception) else None,
         ever_returned=returned or bool(resumed and resumed.facts.ever_returned),
+        draft=opened.draft if record.reason == StopReason.CANCELLED else "",
     )
     turn = Turn(opened.message, outcome if isinstance(outcome, str) else "", record, facts)
     if not opened.printed:

@@ -30,6 +30,8 @@ class StepView:
     printed: str = ""
     result: str = ""
     status: str = ""
+    is_asked: bool = False
+    """Whether it is the call that the person is being asked about."""
 
     @classmethod
     def of(cls, step: Step, words: Wording, printed: str, *, with_thought: bool) -> Self:
@@ -53,7 +55,16 @@ class StepView:
 
 
 def masked_call(tool: str, tool_input: Any) -> str:
-    return call_text(tool, jsonable(tool_input))
+    shown = jsonable(tool_input)
+    return call_text(tool, shown[name] if (name := block_argument(shown)) else shown)
+
+
+def block_argument(tool_input: Any) -> str | None:
+    """The name of a call's only argument, if it has lines that JSON would run together."""
+    if not isinstance(tool_input, dict) or len(tool_input) != 1:
+        return None
+    ((name, value),) = tool_input.items()
+    return str(name) if isinstance(value, str) and "\n" in value else None
 
 
 def as_printed(text: str) -> str:
@@ -81,6 +92,7 @@ def _turn_html(turn: Turn, key: str, words: Wording) -> str:
         key=key,
         record=record,
         answer="" if is_our_note and not turn.is_answered else answer,
+        draft=redact(turn.facts.draft),
         is_json=_is_json(answer),
         advice=advice_on(turn),
         failed=turn.facts.failure is not None,

@@ -36,6 +36,8 @@ class TurnFacts:
     """If the latest run raised, what went wrong and what to do about it."""
     ever_returned: bool = True
     """Whether any of the turn's runs returned a result, rather than raising."""
+    draft: str = ""
+    """What the model had written of its reply when the widget's Stop was pressed."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -53,9 +53,12 @@ def _explain_model_error(details: dict[str, Any]) -> str:
     status, error = details.get("status"), plain(details["error"])
     if details.get("unreachable"):
         return "The model server cannot be reached. Check that it is running, then try again."
-    if status in (401, 403):
-        return f"The model server denied access (status {status}). Check that you have a valid key."
+    if status == 401:
+        return "The model server denied access (status 401). Check that you have a valid key."
+    if "insufficient_quota" in error:
+        return f"The provider's account has no credit left, so waiting will not help. {error}"
     if status and details.get("transient"):
         problem = "is limiting requests" if status == 429 else "is failing"
-        return f"The model server {problem} (status {status}). Wait a little, then try again."
+        return f"The model server {problem} (status {status}). If that passes, try again. {error}"
+    # A status has many causes, and only the server's own words tell them apart.
     return f"The model server refused the request (status {status}). {error}" if status else error

@@ -1,18 +1,48 @@
 // The workflow card in the browser. The kernel renders and escapes all HTML; see card_widget.py.
 
 const SLOW_REPLY_MS = 600;
+const REFRESH_MS = 1500;
 
-function render({ model, el }) {
+function render(model, el, whyOffline) {
   const card = document.createElement("div");
-  const hideSavedCopy = document.createElement("style");
-  hideSavedCopy.textContent = model.get("hiding_style");
-  el.append(hideSavedCopy, card);
-  let shown, slowReply;
+  addHidingStyle(model, el);
+  el.append(card);
+  let shown, slowReply, isRefreshing, wasOffline;
+
+  function notify(text) {
+    const notice = card.querySelector("[data-notice]");
+    notice.textContent = text;
+    notice.hidden = !text;
+  }
+
+  function disable() {
+    for (const control of card.querySelectorAll("button, textarea")) control.disabled = true;
+  }
 
   function show() {
     clearTimeout(slowReply);
+    const editor = card.querySelector("[data-editor]:not([hidden]) textarea:enabled");
+    const typed = editor && editor.value !== editor.defaultValue ? editor.value : "";
     shown = model.get("view");
     card.innerHTML = shown.html;
+    if (typed) notify(`The run has moved on, and your text was not used. You wrote: ${typed}`);
+  }
+
+  /** The run may move on elsewhere. Only a card that can be seen asks, and once at a time. */
+  function refresh() {
+    const offline = whyOffline();
+    if (offline) {
+      clearTimeout(slowReply);
+      disable();
+      if (!shown.is_over) notify(offline);
+      isRefreshing = false;
+    } else if (wasOffline) {
+      show();
+    } else if (!shown.is_over && !isRefreshing && !document.hidden && card.offsetParent) {
+      isRefreshing = true;
+      model.send({ refresh: true });
+    }
+    wasOffline = offline;
   }
 
   function openEditor(name) {
@@ -26,12 +56,9 @@ function render({ model, el }) {
   function decide(button) {
     const text = button.closest("[data-editor]")?.querySelector("textarea")?.value ?? null;
     model.send({ view: shown.number, decision: button.dataset.decision || null, text });
-    for (const control of card.querySelectorAll("button, textarea")) control.disabled = true;
-    slowReply = setTimeout(() => {
-      const notice = card.querySelector("[data-notice]");
-      notice.textContent = "Waiting for the kernel, which may be busy with another cell.";
-      notice.hidden = false;
-    }, SLOW_REPLY_MS);
+    disable();
+    const waiting = "Waiting for the kernel, which may be busy with another cell.";
+    slowReply = setTimeout(() => notify(waiting), SLOW_REPLY_MS);
   }
 
   card.addEventListener("click", (event) => {
@@ -44,8 +71,19 @@ function render({ model, el }) {
   // Keys typed in an editor must not reach the notebook's shortcuts.
   card.dataset.lmSuppressShortcuts = "true";
   model.on("change:view", show);
+  model.on("msg:custom", () => (isRefreshing = false));
   show();
-  return () => model.off("change:view", show);
+  const timer = setInterval(refresh, REFRESH_MS);
+  return () => clearInterval(timer);
 }
 
-export default { render };
+export default () => {
+  let whyOffline;
+  return {
+    initialize({ model }) {
+      whyOffline = watchKernel(model);
+      keepSavedCopy(model);
+    },
+    render: ({ model, el }) => render(model, el, whyOffline),
+  };
+};

@@ -21,6 +21,7 @@ def card_html(
 ) -> str:
     """The card of a `WorkflowResult`. A `live` one has buttons, for the `decisions` allowed."""
     texts = {
+        "inputs": result.inputs,
         "output": result.output,
         "message": result.message,
         "feedback": result.values.get("feedback"),

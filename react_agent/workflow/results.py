@@ -56,6 +56,8 @@ class WorkflowResult:
     """The id of the node whose failure ended the run, if `resume` can retry it."""
     details: Any = field(default=None, repr=False)
     """What explains the `reason`, such as a failed node's error."""
+    inputs: dict[str, Any] = field(default_factory=dict, repr=False)
+    """What the run was started with."""
 
     def plot(self) -> Any:
         """A matplotlib figure of the scores by round."""
@@ -71,7 +73,7 @@ class WorkflowResult:
         """Show the card, with buttons if the run can go on and anywidget is installed."""
         from IPython.display import display
 
-        can_go_on = self.status not in ("finished", "running") or self.failed_at
+        can_go_on = self.status != "finished" or self.failed_at
         if can_go_on and (show_widget := vars(self).get("_show_widget")) and find_spec("anywidget"):
             show_widget(self)
         else:
@@ -103,6 +105,7 @@ def workflow_result(
         message=status.message,
         rounds=tuple(rounds_of(state, state["loop"])),
         values=state["values"],
+        inputs=state["inputs"],
         threshold=threshold,
         record=record,
         waiting_at=waiting_at,

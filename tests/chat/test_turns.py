@@ -139,21 +139,52 @@ def test_a_used_up_budget_is_explained_and_can_be_raised(server):
 
 
 @pytest.mark.parametrize(
-    ("status", "advice", "may_help"), [(503, "is failing", True), (401, "valid key", False)]
+    ("status", "said", "advice", "may_help"),
+    [
+        (503, "No", "is failing", True),
+        (401, "No", "valid key", False),
+        (403, "Not in your country", "Not in your country", False),
+        (429, "No: insufficient_quota", "no credit left", True),
+    ],
 )
 @pytest.mark.parametrize("handled", [True, False])
-def test_a_failing_server_is_explained(server, status, advice, may_help, handled):
-    server.script = [action("echo", "a"), Reply("No", status=status)]
+def test_a_failing_server_is_explained(server, status, said, advice, may_help, handled):
+    server.script = [action("echo", "a"), Reply(said, status=status)]
     chat = Chat(own(server.model(max_retries=0), [echo], handle_model_errors=handled))
     with nullcontext() if handled else pytest.raises(Exception, match="No"):
         chat.send("Hi")
     (turn,) = chat._conversation.turns
     assert advice in advice_on(turn)
+    assert ("key" in advice_on(turn)) is (status == 401)
     assert continuing_may_help(turn, chat._limits, chat.usage) is may_help
     server.script = [answer("Back.")]
     chat.resume()
     (turn,) = chat._conversation.turns
     assert turn.whole_record().usage.cost == server.bill > chat.turns[0].usage.cost
+
+
+def test_a_tools_own_model_is_not_taken_for_the_agents(server):
+    server.script = [Reply("No", status=401)]
+
+    def ask(text: str) -> str:
+        """Ask."""
+        return server.model().invoke(text).text
+
+    chat = Chat(own(ScriptedModel([action("ask", "a")]), [ask], handle_tool_errors=False))
+    with pytest.raises(Exception, match="No"):
+        chat.send("Hi")
+    assert advice_on(chat._conversation.turns[-1]).startswith("A tool failed.")
+
+
+@pytest.mark.filterwarnings("error")
+def test_saving_during_a_turn_says_that_it_is_left_out(tmp_path):
+    chat = Chat(own(ScriptedModel([action("echo", "a"), answer("b")]), [echo]))
+    chunks = chat.stream("Why?")
+    next(chunks)
+    with pytest.warns(UserWarning, match="still under way"):
+        chat.save(tmp_path / "chat.json")
+    list(chunks)
+    chat.save(tmp_path / "chat.json")
 
 
 @pytest.mark.parametrize("cap", ["max_tokens", "max_calls"])

@@ -34,11 +34,27 @@ def wait_for(name: str) -> str:
         time.sleep(0.05)
     return "It is there."
 
-def new_chat(*script, options={}, **caps):
+def report() -> object:
+    """Make a table and two plots."""
+    import matplotlib.pyplot as plt, pandas as pd
+    plt.figure(figsize=(2, 1)).gca().plot([1, 2])
+    plt.show()
+    table = pd.DataFrame({"name": ["<img src=x>", "**a**"], "n": [1, 2]})
+    return table, table.plot.bar(y="n", figsize=(2, 1))
+
+class Halting(ScriptedModel):
+    def _stream(self, *args, **kwargs):
+        yield from list(super()._stream(*args, **kwargs))[:-2]
+        wait_for("gate")
+
+class Refused(Exception):
+    status_code = 403
+
+def new_chat(*script, options={}, kind=ScriptedModel, **caps):
     global chat, model, paid
-    model, paid = ScriptedModel(script), []
+    model, paid = kind(script), []
     agent = ReActExecutor.from_llm(
-        model, [pay, mail, read, wait_for], protocol="tools", require_approval=[pay, mail],
+        model, [pay, mail, read, wait_for, report], protocol="tools", require_approval=[pay, mail],
         prices={"scripted": Price(10, 10)}, **options,
     )
     chat = Chat(agent, **caps)
@@ -102,8 +118,8 @@ def test_a_double_click_decides_one_call_and_a_refusal_has_a_reason(show):
     chat.button("Allow").dblclick(delay=80)
     expect(chat(".ra-title")).to_contain_text("2 of 2")
     expect(chat.edit).to_have_value('{"to": "Eve", "amount": 9000}')
-    chat.root.get_by_label("Reason for refusing").fill("Too much")
-    chat.button("Refuse").click()
+    expect(chat.button("Refuse")).to_be_enabled()
+    chat.root.get_by_label("Reason for refusing").press_sequentially("Too much\n")
     expect(chat(".ra-answer")).to_have_text("Done.")
     assert chat.value_of("paid, 'Too much' in model.calls[-1][-1].text") == "[('Bob', 5)] True"
 
@@ -235,6 +251,64 @@ def test_lines_focus_folds_prints_and_markdown(show, gate):
     assert chat.output.locator("img").count() == 0
 
 
+def test_tables_and_plots_come_with_the_answer_and_nowhere_else(show, lab):
+    chat = show("new_chat(tool_calls(('report', {})), 'Here.', tool_calls(('report', {})), 'Too.')")
+    chat.say("Report")
+    expect(chat(".ra-answer")).to_have_text("Here.")
+    expect(chat(".ra-card td")).to_have_text(["<img src=x>", "1", "**a**", "2"])
+    expect(chat(".ra-card img")).to_have_count(2)
+    assert chat("img").evaluate_all("all => all.every(one => one.naturalWidth > 100)")
+    sent = lab.run("len(chat.send('Again').artifacts)")
+    expect(sent).to_contain_text("3")
+    assert chat.value_of("1") == "1"
+    expect(lab.page.locator(".jp-RenderedImage")).to_have_count(0)
+    expect(chat.output.locator(".ra-saved img")).to_have_count(4)
+
+
+def test_queued_calls_are_told_apart_and_long_inputs_have_lines(show):
+    calls = "('pay', {'to': 'B' * 90, 'amount': 1}), ('mail', {'text': 'Hi,\\n\"Al\"'}), EVE"
+    chat = show(f"new_chat(tool_calls({calls}), 'Done.')")
+    chat.say("Go")
+    expect(chat.edit).to_have_value(f'{{\n  "to": "{"B" * 90}",\n  "amount": 1\n}}')
+    expect(chat(".ra-mark")).to_have_text(["waiting for you", "queued", "queued"])
+    chat.button("Refuse").click()
+    expect(chat(".ra-mark")).to_have_text(["refused", "waiting for you", "queued"])
+    expect(chat.edit).to_have_value('Hi,\n"Al"')
+    chat.edit.fill('Bye,\n"Al"')
+    chat.button("Allow").click()
+    expect(chat(".ra-asked")).to_contain_text("Eve")
+    chat.button("Refuse").click()
+    expect(chat(".ra-answer")).to_have_text("Done.")
+    assert chat.value_of("paid") == str(['Bye,\n"Al"'])
+
+
+def test_stop_keeps_the_streamed_text_as_written_and_saving_says_what_it_lacks(show, lab, gate):
+    text = r"2*3*4 is in C:\_a\__init__.py" + "\n[ref]: http://127.0.0.1:1"
+    chat = show(f"new_chat({text + ' end'!r}, kind=Halting)")
+    chat.say("Where?")
+    expect(chat(".ra-draft")).to_contain_text(text)
+    expect(lab.run("chat.save('chat.json')")).to_contain_text("A turn is still under way")
+    chat.button("Stop").click()
+    expect(chat(".ra-badge")).to_contain_text("cancelled")
+    expect(chat(".ra-unfinished")).to_contain_text(text)
+
+
+def test_a_failed_question_is_tried_again_and_its_advice_has_the_real_cause(show):
+    script = "Refused('Not in your country'), tool_calls(('read', {'lines': 1})), Refused('No')"
+    chat = show(f"new_chat({script}, 'Read.')")
+    chat.say("Read it")
+    expect(chat(".ra-advice")).to_contain_text("Not in your country")
+    expect(chat(".ra-advice")).not_to_contain_text("key")
+    chat.box.fill("Something else")
+    chat.button("Try again").click()
+    expect(chat(".ra-badge")).to_contain_text("model_error")
+    chat.button("Try again").click()
+    expect(chat(".ra-answer").last).to_have_text("Read.")
+    expect(chat(".ra-question")).to_have_text("Read it")
+    expect(chat.box).to_have_value("Something else")
+    expect(chat.button("Try again")).to_be_hidden()
+
+
 @pytest.mark.real_model
 def test_tokens_stream_from_the_embedded_model(show):
     chat = show("Chat(ReActExecutor.from_llm(load_model('local:135M', max_tokens=40), []))")
@@ -250,16 +324,27 @@ def test_tokens_stream_from_the_embedded_model(show):
 
 def test_a_saved_notebook_shows_the_transcript_without_its_kernel(show, lab):
     """It restarts the kernel, so it comes last."""
-    chat = show("new_chat('Hello, **Ada**.')")
+    chat = show("new_chat('Hello, **Ada**.', 'Still here.', tool_calls(BOB))")
     chat.say("Hi")
     expect(chat(".ra-answer")).to_have_text("Hello, Ada.")
     expect(chat.output.locator(".ra-saved")).to_contain_text("Hello, Ada.")
     expect(chat.output.locator(".ra-saved")).to_be_hidden()
     lab.command("docmanager:save")
     assert "<strong>Ada</strong>" in str(nbformat.read(lab.path, 4).cells[-1].outputs)
+
+    lab.page.reload()
+    chat.say("Hello?")
+    expect(chat.output.locator(".ra-saved")).to_contain_text("Still here.")
+    lab.command("docmanager:save")
+    assert "Still here." in str(nbformat.read(lab.path, 4).cells[-1].outputs)
+
+    chat.say("Pay him")
+    expect(chat.button("Allow")).to_be_visible()
     lab.page.evaluate("jupyterapp.shell.currentWidget.sessionContext.restartKernel()")
+    expect(chat(".ra-activity")).to_have_text(re.compile(r"^Disconnected.*again\.\s*$"))
+    expect(chat("button:enabled:visible, .ra-mark:visible")).to_have_count(0)
     lab.page.reload()
     output = lab.output(1)
     expect(output.get_by_text("model not found")).to_be_attached()
     expect(output.get_by_text("model not found")).to_be_hidden()
-    expect(output.locator(".ra-answer")).to_be_visible()
+    expect(output.locator(".ra-answer").last).to_be_visible()

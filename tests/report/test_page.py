@@ -9,6 +9,7 @@ from decimal import Decimal
 import pytest
 
 from react_agent import Approval, Price, RunRecord, Step, TerminationMonitor, Usage
+from react_agent.artifacts import Picture, Table
 from react_agent.monitoring import report
 from react_agent.records import Action
 from react_agent.testing import ScriptedModel, action, answer, tool_calls
@@ -380,3 +381,13 @@ def test_markup_stays_text(show):
     assert page.evaluate("document.documentElement.scrollWidth") == 390
     assert (page.locator("script").count(), page.locator("[onerror]").count()) == (2, 0)
     assert page.title() == "Why runs stop"
+
+
+def test_a_run_shows_its_tables_and_pictures(show):
+    dot = Picture("image/gif", "R0lGODlhAQABAAAAACH5BAEKAAEALAAAAAABAAEAAAICTAEAOw==")
+    step = Step(1, previews=(Table(("a", "b"), (("", MARKUP),), more_rows=2), dot))
+    page = show(monitor_of([RunRecord(reason="final_answer", input="?", steps=(step,))]).to_html())
+    page.click(".row .question")
+    assert page.locator(".ra-grid td").all_inner_texts() == ["", MARKUP]
+    assert page.get_by_text("Not shown: 2 more rows.").is_visible()
+    page.wait_for_selector("img.ra-artifact")

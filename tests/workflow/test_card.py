@@ -83,10 +83,28 @@ def test_sending_back_and_editing_deliver_the_whole_text_while_a_cell_runs(show,
 def test_a_card_that_is_out_of_date_decides_nothing(show, lab):
     card = show("start('A poem')")
     expect(card).to_contain_text("review 1")
+    # The card of a hidden page does not refresh itself.
+    lab.page.evaluate(
+        "void Object.defineProperty(document, 'hidden', {value: true, configurable: true})"
+    )
     expect(lab.run("workflow.resume('a', 'approve').waiting_at")).to_contain_text("legal")
     button(card, "Approve").click()
+    lab.page.evaluate("delete document.hidden")
     expect(card.get_by_role("alert")).to_contain_text("Nothing was changed.")
     expect(card).to_contain_text("waiting at legal")
+
+
+def test_a_card_has_its_question_and_follows_a_run_that_moves_on_elsewhere(show, lab):
+    card = show("start('A poem')")
+    expect(card.locator(".ra-question")).to_have_text("Write")
+    button(card, "Edit").click()
+    card.get_by_label("Your version").fill("Half done")
+    lab.run("workflow.resume('a', 'approve');")
+    expect(card).to_contain_text("waiting at legal")
+    expect(card.get_by_role("status")).to_contain_text("You wrote: Half done")
+    lab.run("workflow.resume('a', 'stop', review=2);")
+    expect(card).to_contain_text("stopped: human_stop")
+    expect(lab.page.locator(".ra-saved")).to_contain_text("stopped: human_stop")
 
 
 def test_a_failed_node_is_retried_and_the_card_outlives_its_kernel(show, lab):
@@ -100,6 +118,8 @@ def test_a_failed_node_is_retried_and_the_card_outlives_its_kernel(show, lab):
 
     lab.command("docmanager:save")
     lab.page.evaluate("() => jupyterapp.shell.currentWidget.sessionContext.shutdown()")
+    expect(card.get_by_role("status")).to_contain_text("Disconnected")
+    expect(button(card, "Approve")).to_be_disabled()
     lab.page.reload()
     expect(saved).to_be_visible()
     expect(saved).to_contain_text("A poem")

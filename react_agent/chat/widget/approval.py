@@ -8,12 +8,15 @@ from queue import SimpleQueue
 from typing import Any
 from uuid import uuid4
 
+from react_agent.chat.transcript import block_argument
 from react_agent.execution.acting.approval import ApprovalRequest
 from react_agent.records import Approval
 from react_agent.runtime.cancellation import current_cancel_scope
 from react_agent.schemas import InvalidValue
 from react_agent.serialising import dump
 from react_agent.views.text import plain
+
+_LONGEST_LINE = 80
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,12 +67,18 @@ class ApprovalPrompt:
         request, (number, count) = question.request, question.place
         place = f" ({number} of {count})" if count > 1 else ""
         title = f"Allow this call to {plain(request.tool)}?{place}"
-        return {"id": question.id, "title": title, "input": _editable(request.tool_input)}
+        name = block_argument(request.tool_input)
+        hint = plain("\n".join(filter(None, [request.reason, name and f"{name}:"])))
+        given = request.tool_input[name] if name else request.tool_input
+        return {"id": question.id, "title": title, "hint": hint, "input": _editable(given)}
 
 
 def _editable(tool_input: Any) -> str:
     """It is not masked, since a mask would become part of an edited input."""
-    return plain(tool_input) if isinstance(tool_input, str) else dump(tool_input, str)
+    if isinstance(tool_input, str):
+        return plain(tool_input)
+    line = dump(tool_input, str)
+    return line if len(line) <= _LONGEST_LINE else dump(tool_input, str, indent=2)
 
 
 def _checked(request: ApprovalRequest, edit: str | None) -> str | dict[str, Any] | None:
@@ -78,6 +87,8 @@ def _checked(request: ApprovalRequest, edit: str | None) -> str | dict[str, Any]
         return None
     if isinstance(request.tool_input, str):
         return request.check_edit(edit)
+    if name := block_argument(request.tool_input):
+        return request.check_edit({name: edit})
     try:
         arguments = json.loads(edit)
     except (ValueError, RecursionError) as error:

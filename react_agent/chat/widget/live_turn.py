@@ -21,9 +21,11 @@ from react_agent.execution.events import (
 )
 from react_agent.execution.text import RECORDED_CHARACTERS
 from react_agent.prompts.wording import Wording
-from react_agent.records import Action
+from react_agent.records import Action, Approval
 from react_agent.redaction import redact
 from react_agent.runtime.cancellation import CancelToken
+
+_QUEUED, _ASKED, _ALLOWED, _RUNNING = "queued", "waiting for you", "allowed", "running"
 
 
 @dataclass(eq=False, slots=True)
@@ -34,9 +36,7 @@ class _Call:
     proposed: Any
     """The model's input. An approver's edit replaces it in the event."""
     is_first: bool
-    is_asked: bool = False
-    is_started: bool = False
-    is_running: bool = False
+    status: str = _QUEUED
 
 
 class LiveTurn(BaseCallbackHandler):
@@ -60,10 +60,11 @@ class LiveTurn(BaseCallbackHandler):
     def follow(self, event: Event) -> None:
         if isinstance(event, AnswerDeltaEvent):
             self.answer += event.text
+            self.turn.draft = self.answer
         elif isinstance(event, AnswerResetEvent):
             self.answer = ""
         elif isinstance(event, ActionEvent):
-            self.tokens = ""
+            self.tokens = self.turn.draft = ""
             self._calls.append(_Call(event, event.tool_input, is_first=not self._calls))
         elif isinstance(event, ObservationEvent):
             call = next((one for one in self._calls if one.event.action is event.action), None)
@@ -72,6 +73,7 @@ class LiveTurn(BaseCallbackHandler):
                 event.step, self._words, printed, with_thought=not call or call.is_first
             )
             self.tokens, self._calls = "", [one for one in self._calls if one is not call]
+            self.turn.draft = ""
             self._steps.append(step)
         self._on_change()
 
@@ -81,24 +83,32 @@ class LiveTurn(BaseCallbackHandler):
     def waiting_for(self) -> str:
         if self.cancel.cancelled:
             return "Stopping"
-        if tools := [call.event.tool for call in list(self._calls) if call.is_running]:
+        if tools := [call.event.tool for call in list(self._calls) if call.status == _RUNNING]:
             return f"Running {', '.join(dict.fromkeys(tools))}"
         if self._model_failed:
             return "The model call failed. Waiting to try again"
         return "The model is writing" if self.tokens else "Waiting for the model"
 
-    def note_asked(self, request: Action, need_approval: Collection[str]) -> tuple[int, int]:
-        """The call's number among those of its reply that need approval, and their count."""
+    def ask(
+        self,
+        request: Action,
+        need_approval: Collection[str],
+        decide: Callable[[tuple[int, int]], Approval],
+    ) -> Approval:
+        """`decide` gets the call's place among those of its reply that need approval."""
         calls = [call for call in self._calls if call.event.tool in need_approval]
         for number, call in enumerate(calls, 1):
             event = call.event
-            if not call.is_asked and (event.tool, event.call_id) == (request.tool, request.call_id):
-                call.is_asked = True
-                return number, len(calls)
-        return 1, 1  # It is a call of a nested run.
+            is_same = (event.tool, event.call_id) == (request.tool, request.call_id)
+            if is_same and call.status == _QUEUED:
+                call.status = _ASKED
+                approval = decide((number, len(calls)))
+                call.status = _ALLOWED if approval.allowed else "refused"
+                return approval
+        return decide((1, 1))  # It is a call of a nested run.
 
     def on_llm_start(self, *args: Any, **kwargs: Any) -> None:
-        self.tokens, self._model_failed = "", False
+        self.tokens, self.turn.draft, self._model_failed = "", "", False
         self._on_change()
 
     def on_chat_model_start(self, *args: Any, **kwargs: Any) -> None:
@@ -110,23 +120,26 @@ class LiveTurn(BaseCallbackHandler):
 
     def on_llm_new_token(self, token: Any, **kwargs: Any) -> None:
         self.tokens += str(getattr(kwargs.get("chunk"), "text", token))
+        if not self.cancel.cancelled:
+            self.turn.draft = self.answer or self.tokens
         self._on_change()
 
     def on_tool_start(self, serialized: dict[str, Any], input_str: str, **kwargs: Any) -> None:
         """This runs in the tool's own context, so the listener hears that tool alone."""
-        named = [c for c in self._calls if c.event.tool == serialized["name"] and not c.is_started]
+        waiting = (call for call in self._calls if call.status in (_QUEUED, _ALLOWED))
+        named = [call for call in waiting if call.event.tool == serialized["name"]]
         if not named or print_listener.get():  # It is a call of a nested run.
             return
         given = kwargs.get("inputs")
         call = next((one for one in named if one.event.tool_input == given), named[0])
-        call.is_started = call.is_running = True
+        call.status = _RUNNING
         self._running[kwargs["run_id"]] = call
         print_listener.set(partial(self._add_printed, id(call.event.action)))
         self._on_change()
 
     def on_tool_end(self, *args: Any, **kwargs: Any) -> None:
         if call := self._running.pop(kwargs["run_id"], None):
-            call.is_running = False
+            call.status = "ended"
             print_listener.set(None)
             self._on_change()
 
@@ -145,5 +158,6 @@ class LiveTurn(BaseCallbackHandler):
             masked_call(event.tool, event.tool_input),
             event.tool_input is not call.proposed,
             as_printed(self.turn.printed.get(id(event.action), "")),
-            status="running" if call.is_running else "",
+            status=call.status,
+            is_asked=call.status == _ASKED,
         )

@@ -5,7 +5,6 @@ const SLOW_REPLY_MS = 600;
 const DOUBLE_CLICK_MS = 700;
 const LONGEST_MESSAGE = 1_000_000;
 const KERNEL_IS_BUSY = "Waiting for the kernel, which is busy with another cell.";
-const KERNEL_IS_GONE = "The kernel is not connected. Run the cell again.";
 
 /** Sends messages to the kernel, and resolves each with the reason if it was refused. */
 class Connection {
@@ -15,6 +14,7 @@ class Connection {
 
   constructor(model) {
     this.#model = model;
+    this.whyOffline = watchKernel(model);
     model.on("msg:custom", ({ reply_to, refusal }) => {
       this.#waiting.get(reply_to)?.(refusal);
       this.#waiting.delete(reply_to);
@@ -107,12 +107,14 @@ class View {
   #statusAt = 0;
   #question = null;
   #decidedAt = -Infinity;
+  #lastSent = "";
 
   constructor(model, connection, root) {
     this.#model = model;
     this.#connection = connection;
     this.#root = root;
     root.innerHTML = model.get("markup");
+    addHidingStyle(model, root);
     for (const part of root.querySelectorAll("[data-part]")) this.#parts[part.dataset.part] = part;
     this.#log = new Log(this.#parts.log);
     this.#listen();
@@ -122,7 +124,7 @@ class View {
   }
 
   #listen() {
-    const { message, edit, send, stop, resume, allow, refuse } = this.#parts;
+    const { message, edit, reason, send, stop, resume, retry, allow, refuse } = this.#parts;
     this.#model.on("change:turns change:live change:draft", () => this.#showTurns());
     this.#model.on("change:status", () => this.#showStatus());
     this.#model.on("msg:custom", ({ unsent }) => unsent && this.#restore(unsent));
@@ -130,6 +132,7 @@ class View {
       [send, () => this.#send()],
       [stop, () => this.#request({ type: "stop", turn: this.#status.turn })],
       [resume, () => this.#request({ type: "continue", run: this.#status.continuable })],
+      [retry, () => this.#retry()],
       [allow, () => this.#decide(true)],
       [refuse, () => this.#decide(false)],
     ];
@@ -140,7 +143,11 @@ class View {
         action();
       });
     }
+    reason.addEventListener("keydown", ({ key, isComposing }) => {
+      if (key === "Enter" && !isComposing) refuse.click();
+    });
     message.addEventListener("keydown", (event) => {
+      if (event.key === "ArrowUp") this.#restore(this.#lastSent);
       if (event.key !== "Enter" || event.isComposing) return;
       event.preventDefault(); // In JupyterLab, Shift+Enter would not start a line by itself.
       if (event.shiftKey) startNewLine(message);
@@ -157,10 +164,17 @@ class View {
       this.#parts.problem.textContent = "A message may have at most a million characters.";
       return;
     }
+    this.#lastSent = text;
     box.value = "";
     fitToText(box);
     this.#log.scrollToEnd();
     if (await this.#request({ type: "send", text })) this.#restore(text);
+  }
+
+  #retry() {
+    const box = this.#parts.message;
+    if (box.value === this.#status.unsent) box.value = "";
+    this.#request({ type: "retry" });
   }
 
   #restore(text) {
@@ -177,7 +191,7 @@ class View {
   }
 
   async #request(message) {
-    const pending = { type: message.type, since: performance.now() };
+    const pending = { ...message, since: performance.now() };
     this.#pending.add(pending);
     this.#parts.problem.textContent = "";
     this.tick();
@@ -198,7 +212,7 @@ class View {
   }
 
   #showStatus() {
-    const { approval, title, edit, reason, spending, message, problem } = this.#parts;
+    const { approval, title, hint, edit, reason, spending, message, problem } = this.#parts;
     this.#status = this.#model.get("status");
     this.#statusAt = performance.now();
     spending.textContent = this.#status.spending;
@@ -208,6 +222,7 @@ class View {
       if (approval.contains(document.activeElement)) message.focus({ preventScroll: true });
       approval.hidden = !question;
       title.textContent = question?.title ?? "";
+      hint.textContent = question?.hint ?? "";
       edit.value = question?.input ?? "";
       reason.value = problem.textContent = "";
       fitToText(edit);
@@ -218,17 +233,26 @@ class View {
 
   /** Updates all that depends on the time: the clock, the wait for the kernel, and the buttons. */
   tick() {
-    const { send, stop, resume, allow, refuse, edit, waiting, clock } = this.#parts;
-    const [now, status, pending] = [performance.now(), this.#status, [...this.#pending]];
+    const { send, stop, resume, retry, allow, refuse, edit, waiting, clock } = this.#parts;
+    const offline = this.#connection.whyOffline();
+    if (offline === KERNEL_IS_GONE) {
+      for (const { text } of this.#pending) if (text) this.#restore(text);
+      this.#pending.clear();
+    }
+    // With no kernel, nothing that it last reported can be relied on.
+    const [now, status, pending] = [performance.now(), offline ? {} : this.#status, [...this.#pending]];
     const awaits = (...types) => pending.some(({ type }) => types.includes(type));
-    const isSlow = pending.some(({ since }) => now - since > SLOW_REPLY_MS);
+    const isSlow = !offline && pending.some(({ since }) => now - since > SLOW_REPLY_MS);
     const seconds = Math.floor(status.seconds + (now - this.#statusAt) / 1000);
-    setText(waiting, isSlow ? KERNEL_IS_BUSY : (status.waiting ?? ""));
+    setText(waiting, offline || (isSlow ? KERNEL_IS_BUSY : (status.waiting ?? "")));
     setText(clock, status.turn ? `${seconds} s` : "");
     this.#root.classList.toggle("ra-busy", Boolean(status.turn) || isSlow);
-    send.disabled = resume.disabled = Boolean(status.turn) || awaits("send", "continue");
+    this.#root.classList.toggle("ra-offline", Boolean(offline));
+    send.disabled = resume.disabled = retry.disabled =
+      Boolean(offline || status.turn) || awaits("send", "continue", "retry");
     stop.disabled = !status.turn || awaits("stop");
     resume.hidden = !status.continuable;
+    retry.hidden = !status.can_retry;
     edit.readOnly = awaits("decide");
     allow.disabled = refuse.disabled =
       awaits("decide", "stop") || now - this.#decidedAt < DOUBLE_CLICK_MS;
@@ -254,6 +278,7 @@ export default () => {
   return {
     initialize({ model }) {
       connection = new Connection(model);
+      keepSavedCopy(model);
     },
     render({ model, el }) {
       const view = new View(model, connection, el);

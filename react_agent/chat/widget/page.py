@@ -1,30 +1,27 @@
 """The widget's half in the kernel: the state that the page shows, and the messages it sends."""
 
 from collections.abc import Callable
-from importlib.resources import files
 from typing import Any
-from uuid import uuid4
 from weakref import WeakValueDictionary
 
-import anywidget
 import comm
 import traitlets
 
 from react_agent.views.html import render
+from react_agent.views.notebook_widget import NotebookWidget, widget_script
 
 _CHANNEL = "react_agent.chat"
 _pages: "WeakValueDictionary[str, ChatPage]" = WeakValueDictionary()
 
 
-class ChatPage(anywidget.AnyWidget):
+class ChatPage(NotebookWidget):
     """The kernel owns all the state. The page never sets it, and sends whole messages instead.
 
-    `handle` gets each message, and returns the reason if it refuses one. `style` is more CSS.
+    `handle` gets each message, and returns the reason if it refuses one.
     """
 
-    _esm = files(__package__).joinpath("page.js").read_text(encoding="utf-8")
+    _esm = widget_script(__package__, "page.js")
 
-    key = traitlets.Unicode().tag(sync=True)
     markup = traitlets.Unicode().tag(sync=True)
     # These three are HTML. They are apart so that a token does not send the transcript again.
     turns = traitlets.List(traitlets.Unicode()).tag(sync=True)
@@ -32,12 +29,11 @@ class ChatPage(anywidget.AnyWidget):
     draft = traitlets.Unicode().tag(sync=True)
     status = traitlets.Dict().tag(sync=True)
 
-    def __init__(self, handle: Callable[[dict[str, Any]], str | None], style: str) -> None:
-        key = uuid4().hex
-        super().__init__(key=key, markup=render("chat/widget.html", style=style))
+    def __init__(self, handle: Callable[[dict[str, Any]], str | None]) -> None:
+        super().__init__(markup=render("chat/widget.html"))
         self._handle = handle
         self.on_msg(lambda _widget, message, _buffers: self.receive(message))
-        _pages[key] = self
+        _pages[self.key] = self
         comm.get_comm_manager().register_target(_CHANNEL, _open_channel)
 
     def receive(self, message: dict[str, Any]) -> None:

@@ -18,13 +18,12 @@ from react_agent.execution.acting.approval import ApprovalRequest
 from react_agent.execution.executor import ReActExecutor
 from react_agent.execution.text import as_text
 from react_agent.prompts.wording import Wording
-from react_agent.records import Approval
+from react_agent.records import Approval, StopReason
 from react_agent.redaction import redact
 from react_agent.schemas import InvalidValue
 from react_agent.termination.limits import Limits
-from react_agent.tools.adapt import real_names
+from react_agent.tools.adapt import approval_reason, real_names
 from react_agent.views.html import render
-from react_agent.views.saved_copy import SavedCopy, widget_bundle
 
 _DRAW_INTERVAL = 0.08
 _SAVED_HINT = "This is a transcript. Run the cell to chat."
@@ -55,28 +54,29 @@ class ChatWidget:
         self._live: LiveTurn | None = None
         self._failure = ""
         """The card of a turn that raised and that the conversation did not keep."""
+        self._unsent: str | None = None
+        """That turn's message."""
         self._prompt = ApprovalPrompt(self._draw)
         self._lock = threading.RLock()
         self._draw_is_due = False
-        self._transcript, self._saved_copy = RenderedTurns(), SavedCopy()
-        self._page = ChatPage(self._handle, self._saved_copy.hiding_style)
+        self._transcript, self._page = RenderedTurns(), ChatPage(self._handle)
         self._draw()
 
     def mime_bundle(self) -> dict[str, Any]:
-        return widget_bundle(self._page)
+        return self._page.mime_bundle()
 
     def display(self) -> None:
-        self._saved_copy.display(self._page, *self._plain_copy())
+        self._page.display(*self._plain_copy())
 
     def redraw(self) -> None:
         """The chat calls this when its turns or its caps have changed."""
         with self._lock:
-            self._failure = ""
+            self._failure, self._unsent = "", None
             if self._live and self._live.turn.conversation is not self._chat._conversation:
                 self._live.cancel.cancel()  # The chat was reset.
             self._draw()
-            if self._saved_copy.is_displayed:
-                self._saved_copy.update(*self._plain_copy())
+            if self._page.is_displayed:
+                self._page.update_copy(*self._plain_copy())
 
     def _handle(self, message: dict[str, Any]) -> str | None:
         match message:
@@ -84,6 +84,8 @@ class ChatWidget:
                 return self._start(text.strip())
             case {"type": "continue", "run": str(run)} if run == self._continuable():
                 return self._start(None)
+            case {"type": "retry"} if self._can_retry():
+                return self._start(self._unsent)
             case {"type": "stop", "turn": turn} if (live := self._live) and live.id == turn:
                 live.cancel.cancel()
             case {"type": "decide", "question": question, "allowed": bool(allowed)}:
@@ -99,7 +101,7 @@ class ChatWidget:
             if self._live:
                 return _BUSY
             self._live = live = LiveTurn(self._chat._open(text), self._chat._words, self._draw_soon)
-            self._failure = ""
+            self._failure, self._unsent = "", None
             self._draw()
         threading.Thread(target=self._run, args=[live, text], daemon=True).start()
         return None
@@ -114,6 +116,7 @@ class ChatWidget:
             if not live.turn.is_kept:
                 question, advice = redact(text or ""), explain_failure(error)
                 self._failure = render("chat/failure.html", question=question, advice=advice)
+                self._unsent = text
                 self._page.send({"unsent": text or ""})
         finally:
             self._live = None
@@ -122,7 +125,17 @@ class ChatWidget:
     def _ask(self, live: LiveTurn, request: ApprovalRequest) -> Approval:
         executor = self._chat.executor
         need_approval = real_names(executor.require_approval, executor.tools)
-        return self._prompt.ask(request, live.note_asked(request, need_approval))
+        need_approval += [request.tool, *(t.name for t in executor.tools if approval_reason(t))]
+        return live.ask(request, need_approval, partial(self._prompt.ask, request))
+
+    def _can_retry(self) -> bool:
+        """Whether the last message failed. Once the cause is mended, it need not be typed again."""
+        if self._live or self._unsent:
+            return not self._live
+        failed = (StopReason.MODEL_ERROR, StopReason.TOOL_ERROR)
+        last = self._chat._conversation.turns[-1:]
+        has_failed = any(turn.facts.failure or turn.record.reason in failed for turn in last)
+        return has_failed and not self._continuable()
 
     def _continuable(self) -> str | None:
         return None if self._live else self._chat._continuable()
@@ -151,6 +164,8 @@ class ChatWidget:
         status: dict[str, Any] = {
             "spending": spending(chat._conversation.account.spent, chat._limits),
             "continuable": self._continuable(),
+            "can_retry": self._can_retry(),
+            "unsent": self._unsent,
             "approval": approval,
         }
         if live:

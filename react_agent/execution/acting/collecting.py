@@ -75,7 +75,7 @@ class Collector:
             _drawn.set(outer)
             if publisher:
                 publisher.unregister_hook(_withhold_figure)
-            # If the tool was the first to import matplotlib, and ran alone, every figure is its own.
+            # If the tool ran alone and was the first to import matplotlib, all figures are its own.
             pyplot: Any = None if has_hook else sys.modules.get("matplotlib.pyplot")
             if hasattr(pyplot, "get_fignums") and began_alone and next(_calls) == number + 1:
                 self._drawn += map(pyplot.figure, pyplot.get_fignums())
