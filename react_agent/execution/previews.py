@@ -12,6 +12,7 @@ from weakref import WeakKeyDictionary
 from langchain_core.messages import ToolMessage
 
 from react_agent.artifacts import (
+    MAX_ROWS,
     MAX_SHOWN,
     Picture,
     Table,
@@ -97,7 +98,7 @@ def _preview(plain: Table | Picture) -> Table | Picture:
         is_large = len(plain.base64) * 3 / 4 > MAX_PICTURE_BYTES
         return replace(plain, base64="") if is_large else plain
     remember_secrets()
-    columns, *rows = (tuple(map(_short, row)) for row in (plain.columns, *plain.rows))
+    columns, *rows = (tuple(map(_short, row)) for row in (plain.columns, *plain.rows[:MAX_ROWS]))
     return replace(plain, columns=columns, rows=tuple(rows))
 
 

@@ -35,6 +35,8 @@ from react_agent.serialising import well_formed
 from react_agent.termination.halt import Halt, NotStarted
 from react_agent.tools.adapt import approval_reason
 
+_PLAIN_TYPES = ("str", "int", "float", "bool", "None", "Command", "ToolMessage")
+
 
 class ToolCalls:
     """The graph makes a reply's calls in parallel, so their steps are added afterwards."""
@@ -187,9 +189,12 @@ class ToolCalls:
             caller.arguments.check_names(request.tool_call["args"])
             timeout = timeout if caller.timeout is None else caller.timeout
             may_be_abandoned = run.scope.cancellation.bounded or timeout is not None
-            # LangChain turns a result into text before any hook sees it.
+            tool = caller.tool
             collector = self._collectors[request.tool_call["id"] or ""] = Collector()
-            tool = with_methods(caller.tool, **wrapped_methods(caller.tool, collector.watching))
+            if tool.response_format != "content" or _return_type(tool) in _PLAIN_TYPES:
+                handler = collector.watching(handler)
+            else:  # It may return a table or a figure, which LangChain turns into text at once.
+                tool = with_methods(tool, **wrapped_methods(tool, collector.watching))
             if run.is_async and may_be_abandoned and not caller.has_async:
                 invoke = attempt.watching(tool.invoke)
                 tool = with_methods(tool, ainvoke=partial(on_own_thread, invoke))
@@ -216,11 +221,17 @@ class ToolCalls:
 
 def _without_escapes(content: str, tool: BaseTool | None) -> str:
     """LangChain has written bytes as a literal. Only the return type tells that from text."""
-    if tool and content.startswith(("b'", 'b"')):
+    if tool and content.startswith(("b'", 'b"')) and "bytes" in _return_type(tool):
         with suppress(SyntaxError, ValueError):
-            if "bytes" in str(signature(tool_function(tool)).return_annotation):
-                return as_text(literal_eval(content))
+            return as_text(literal_eval(content))
     return content
+
+
+def _return_type(tool: BaseTool) -> str:
+    with suppress(ValueError):
+        annotation = signature(tool_function(tool)).return_annotation
+        return annotation.__name__ if isinstance(annotation, type) else str(annotation)
+    return ""
 
 
 def _awaited(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:

@@ -118,6 +118,7 @@ def test_output_errors_memory_and_time_are_bounded(monkeypatch):
     assert run.result.record.steps[0].status == "failed"
     assert run("1 +") == "Line 1: 1 +\nSyntaxError: invalid syntax"
     assert "The variables are: n: int; x: int" in run("y")
+    assert run("raise ValueError(chr(0xD800))").endswith("ValueError: ?")
     assert "StdinNotImplementedError" in run("input()")
     assert "may use 1,024 MB" in run("bytearray(2**31)")
     assert "The variables are still there" in run("import time\ntime.sleep(60)")

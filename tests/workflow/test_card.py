@@ -129,7 +129,8 @@ def test_a_failed_node_is_retried_and_the_card_outlives_its_kernel(show, lab):
 
 def test_a_result_can_be_pickled_and_a_stored_success_is_not_shown_as_stopped():
     workflow = Workflow(line(agent(), HUMAN), model=drafts())
-    waiting = workflow.run("Write", context=lambda: "cannot be pickled")
+    context = {"context_identity": "Ada", "lookup": lambda: "cannot be pickled"}
+    waiting = workflow.run("Write", context=context)
     assert pickle.loads(pickle.dumps(waiting)) == waiting
-    workflow.resume(waiting.id, "approve")
+    workflow.resume(waiting.id, "approve", context=context)
     assert '<div class="ra-card">' in workflow.status(waiting.id)._repr_html_()

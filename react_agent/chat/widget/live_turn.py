@@ -60,7 +60,7 @@ class LiveTurn(BaseCallbackHandler):
     def follow(self, event: Event) -> None:
         if isinstance(event, AnswerDeltaEvent):
             self.answer += event.text
-            self.turn.draft = self.answer
+            self._keep_draft()
         elif isinstance(event, AnswerResetEvent):
             self.answer = ""
         elif isinstance(event, ActionEvent):
@@ -120,8 +120,7 @@ class LiveTurn(BaseCallbackHandler):
 
     def on_llm_new_token(self, token: Any, **kwargs: Any) -> None:
         self.tokens += str(getattr(kwargs.get("chunk"), "text", token))
-        if not self.cancel.cancelled:
-            self.turn.draft = self.answer or self.tokens
+        self._keep_draft()
         self._on_change()
 
     def on_tool_start(self, serialized: dict[str, Any], input_str: str, **kwargs: Any) -> None:
@@ -145,6 +144,11 @@ class LiveTurn(BaseCallbackHandler):
 
     def on_tool_error(self, *args: Any, **kwargs: Any) -> None:
         self.on_tool_end(**kwargs)
+
+    def _keep_draft(self) -> None:
+        """The tokens from the answer's start on. Its deltas hold back what may be a call."""
+        if not self.cancel.cancelled:
+            self.turn.draft = self.tokens[max(self.tokens.find(self.answer), 0) :]
 
     def _add_printed(self, key: int, text: str) -> None:
         printed = self.turn.printed

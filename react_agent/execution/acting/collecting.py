@@ -29,6 +29,7 @@ class Collector:
 
     def __init__(self) -> None:
         self._drawn: list[Any] = []
+        self._shown: list[Picture] = []
         self._made: list[Any] = []
 
     def watching(self, function: Callable[..., Any]) -> Callable[..., Any]:
@@ -54,7 +55,7 @@ class Collector:
 
     def _collect(self, value: Any) -> Any:
         drawn = [figure for figure in self._drawn if figure.axes]
-        self._made = [*shown_in(artifacts_in(value)), *drawn]
+        self._made = [*self._shown, *shown_in(artifacts_in(value)), *drawn]
         for figure in [*dict.fromkeys(filter(figure_of, self._made))][:MAX_SHOWN]:
             render_now(figure)
             _close_in_notebook(figure)
@@ -65,7 +66,7 @@ class Collector:
         has_hook, publisher, outer = _add_figure_hook(), _notebook_publisher(), _drawn.get()
         _drawn.set(self._drawn)
         if publisher:
-            publisher.register_hook(_withhold_figure)
+            publisher.register_hook(self._withhold_figure)
         _under_way.add(self)
         number, began_alone = next(_calls), len(_under_way) == 1
         try:
@@ -74,13 +75,24 @@ class Collector:
             _under_way.discard(self)
             _drawn.set(outer)
             if publisher:
-                publisher.unregister_hook(_withhold_figure)
+                publisher.unregister_hook(self._withhold_figure)
             # If the tool ran alone and was the first to import matplotlib, all figures are its own.
             pyplot: Any = None if has_hook else sys.modules.get("matplotlib.pyplot")
             if hasattr(pyplot, "get_fignums") and began_alone and next(_calls) == number + 1:
                 self._drawn += map(pyplot.figure, pyplot.get_fignums())
             for figure in self._drawn:
                 _close_in_notebook(figure)
+
+    def _withhold_figure(self, message: dict[str, Any]) -> dict[str, Any] | None:
+        """Keep a tool's `plt.show()` from putting its figure under a notebook's cell."""
+        data = message["content"].get("data", {})
+        if _drawn.get() is not self._drawn or not data.get("text/plain", "").startswith("<Figure"):
+            return message
+        if not self._drawn:  # It was made before the hook was there.
+            if "image/png" not in data:
+                return message
+            self._shown.append(Picture("image/png", data["image/png"].strip()))
+        return None
 
 
 _under_way: set[Collector] = set()
@@ -104,12 +116,6 @@ def _notebook_publisher() -> Any:
 def _same(one: Any, other: Any) -> bool:
     is_plain = type(one) is type(other) and isinstance(one, Table | Picture)
     return bool(one == other) if is_plain else one is other
-
-
-def _withhold_figure(message: dict[str, Any]) -> dict[str, Any] | None:
-    """Keep a tool's `plt.show()` from putting its figure under a notebook's cell."""
-    text = message["content"].get("data", {}).get("text/plain", "")
-    return None if _drawn.get() and text.startswith("<Figure") else message
 
 
 def _close_in_notebook(figure: Any) -> None:

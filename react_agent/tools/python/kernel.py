@@ -8,6 +8,7 @@ import sys
 import tempfile
 import time
 import weakref
+from base64 import b64decode
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -24,6 +25,7 @@ from pydantic import TypeAdapter
 
 from react_agent.artifacts import Picture, Table
 from react_agent.known_secrets import secret_across
+from react_agent.serialising import well_formed
 from react_agent.tools.python import sandbox
 
 MAX_OUTPUT = 8000
@@ -55,6 +57,11 @@ class Report:
     artifacts: list[Table | Picture]
     error: str | None
     variables: list[str]
+
+    def __post_init__(self) -> None:
+        for made in self.artifacts:
+            if isinstance(made, Picture):
+                b64decode(made.base64, validate=True)
 
 
 _reports = TypeAdapter(Report)
@@ -106,13 +113,16 @@ class Kernel:
         assert self._process.stdout is not None
         self._printed = self._process.stdout.fileno()
         os.set_blocking(self._printed, False)
-        self._socket: Any = zmq.Context.instance().socket(zmq.DEALER)
+        context: Any = zmq.Context.instance()
+        self._socket = context.socket(zmq.DEALER)
         self._socket.linger, self._socket.reconnect_ivl = 0, _POLL_MILLISECONDS
         self._socket.maxmsgsize = _MAX_REPLY_BYTES
         self._socket.connect(f"ipc://{self._shared}/socket-1")
         folders = self._shared, self._home
         self.kill = weakref.finalize(self, _kill, self._process, folders, os.getpid())
-        weakref.finalize(self, _close, self._process, self._socket).atexit = False
+        weakref.finalize(
+            self, _close, self._process.stdin, self._process.stdout, self._socket
+        ).atexit = False
 
     @property
     def is_alive(self) -> bool:
@@ -157,7 +167,12 @@ class Kernel:
         return None
 
     def _send(self, code: str) -> str:
-        content = {"code": code, "silent": False, "store_history": False, "allow_stdin": False}
+        content = {
+            "code": well_formed(code),
+            "silent": False,
+            "store_history": False,
+            "allow_stdin": False,
+        }
         message: Any = self._session.send(self._socket, "execute_request", content)
         return str(message["header"]["msg_id"])
 
@@ -198,10 +213,9 @@ def _write_files(shared: Path, setup: KernelSetup, key: bytes) -> None:
     (shared / "react_agent" / "__init__.py").touch()
     for number, (name, pickled) in enumerate(setup.variables.items()):
         (shared / f"{number:04}.{name}.pickle").write_bytes(pickled)
-    path, address = str(shared / "connection.json"), str(shared / "socket")
-    write_connection_file(
-        path, 1, 2, 3, 4, 5, transport="ipc", ip=address, key=key
-    )  # 1 is the shell.
+    file, address = str(shared / "connection.json"), str(shared / "socket")
+    # Each "port" becomes the end of a socket's name. The first is the shell's.
+    write_connection_file(file, 1, 2, 3, 4, 5, transport="ipc", ip=address, key=key)
 
 
 def _environment(shared: Path, home: str | Path) -> dict[str, str]:
@@ -228,7 +242,7 @@ def _kill(process: subprocess.Popen[bytes], folders: tuple[Path, ...], owner: in
         shutil.rmtree(folder, ignore_errors=True)
 
 
-def _close(process: subprocess.Popen[bytes], socket: Any) -> None:
+def _close(*handles: Any) -> None:
     """Only once the kernel is collected is it certain that no thread is using these."""
-    for one in (process.stdin, process.stdout, socket):
+    for one in handles:
         one.close()

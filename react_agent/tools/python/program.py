@@ -4,6 +4,7 @@ Text goes to the real standard output, so that it stays in order with that of C 
 processes. All else goes into the reply, as JSON.
 """
 
+import json
 import os
 import pickle
 import re
@@ -15,7 +16,7 @@ from dataclasses import asdict
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import Any, cast
 
 from ipykernel.ipkernel import IPythonKernel
 from ipykernel.kernelapp import IPKernelApp
@@ -80,8 +81,8 @@ class Kernel(IPythonKernel):
     """Adds a `report` to each reply."""
 
     def __init__(self, **options: Any) -> None:
-        super().__init__(**options)
-        self._shell: Any = self.shell
+        super().__init__(**options)  # type: ignore[no-untyped-call]
+        self._shell = cast(Any, self.shell)
         self._shell.display_formatter = _Formatter(parent=self._shell)
         self._shell.showtraceback = self._shell.showsyntaxerror = lambda *args, **kwargs: None
         self._shell.push({"print": _print}, interactive=False)
@@ -93,35 +94,39 @@ class Kernel(IPythonKernel):
                 sys.exit(f"The variable {name} cannot be loaded: {error!r}")
 
     async def do_execute(self, code: str, *args: Any, **kwargs: Any) -> Any:
-        for name, module in _USUAL_MODULES.items():
-            if name not in self._shell.user_ns and re.search(rf"\b{name}\.", code):
-                with suppress(ImportError):
-                    self._shell.user_ns[name] = import_module(module)
-        await super().do_execute(code, *args, **kwargs)
-        result = self._shell.last_execution_result
-        error = result and (result.error_before_exec or result.error_in_exec)
+        error = None
         try:
-            for figure in [] if error else [one for one in _unshown_figures if one.axes]:
+            self._import_usual_modules(code)
+            await super().do_execute(code, *args, **kwargs)  # type: ignore[no-untyped-call]
+            self._shell.last_execution_result.raise_error()
+            for figure in [one for one in _unshown_figures if one.axes]:
                 _keep(figure)
-        except Exception as failure:
-            error = failure
+        except BaseException as raised:  # An interrupt may come before or after the code, too.
+            error = _short_traceback(raised)
         report = {
             "artifacts": [*map(asdict, _made)],
-            "error": _short_traceback(error) if error else None,
+            "error": error,
             "variables": self._variables(),
         }
         _made.clear()
         _unshown_figures.clear()
+        # A reply that had a lone surrogate could not be sent.
+        report = json.loads(json.dumps(report, ensure_ascii=False).encode(errors="replace"))
         return {"status": "ok", "execution_count": self.execution_count, "report": report}
 
+    def _import_usual_modules(self, code: str) -> None:
+        for name, module in _USUAL_MODULES.items():
+            if name not in self._shell.user_ns and re.search(rf"\b{name}\.", code):
+                self._shell.user_ns[name] = import_module(module)
+
     def _variables(self) -> list[str]:
-        names, hidden = self._shell.user_ns, self._shell.user_ns_hidden
-        lines = []
-        for name, value in [*names.items()]:
-            is_ours = name.startswith("_") or (name in hidden and hidden[name] is value)
-            if not (is_ours or isinstance(value, ModuleType)):
-                lines.append((name, value))
-        return [describe(*one) for one in lines[-_MOST_VARIABLES:]]
+        hidden, lines = self._shell.user_ns_hidden, []
+        for name, value in [*self._shell.user_ns.items()]:
+            with suppress(Exception):
+                is_ours = name.startswith("_") or (name in hidden and hidden[name] is value)
+                if not (is_ours or isinstance(value, ModuleType)):
+                    lines.append(describe(name, value))
+        return lines[-_MOST_VARIABLES:]
 
 
 def _short_traceback(error: BaseException) -> str:
