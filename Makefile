@@ -44,7 +44,7 @@ $(VENV)/.demo: pyproject.toml | $(BIN)/uv
 	@touch $@
 
 $(VENV)/.notebook: pyproject.toml | $(BIN)/uv
-	$(INSTALL) --editable '.[local,notebook,mcp,community]' jupyterlab
+	$(INSTALL) --editable '.[local,notebook,python,mcp,community]' jupyterlab
 	@touch $@
 
 $(VENV)/.service: pyproject.toml | $(BIN)/uv

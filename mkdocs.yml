@@ -10,6 +10,7 @@ nav:
       - tools.md
       - models.md
       - chat.md
+      - data.md
       - analysis.md
       - operating.md
       - workflows.md

@@ -1,3 +1,5 @@
+import re
+import shutil
 from pathlib import Path
 
 import pytest
@@ -21,6 +23,15 @@ def test_tools_from_several_paths_add_to_the_calculator(cli, server):
     shown = cli("ask", "Go", *paths).stdout
     for observation in ["14 in stock", "$14.00", "(UTC)", "room B12", "Observation: 42"]:
         assert observation in shown
+
+
+@pytest.mark.skipif(not shutil.which("bwrap"), reason="bubblewrap is not installed.")
+def test_python_reads_its_folder_and_its_table_is_printed(cli, server):
+    Path("sales.csv").write_text("city,cups\nOslo,650\n")
+    server.script = [action("python", "pd.read_csv('sales.csv')"), answer("Done")]
+    shown = cli("ask", "Go", "--python", "--folder", ".").stdout
+    assert re.search(r"Answer: Done\s+city +cups\s+─+\s+Oslo +650", shown)
+    assert "Add --python" in cli("ask", "Go", "--folder", ".").stderr
 
 
 def test_a_users_calculator_replaces_ours(cli, server):
