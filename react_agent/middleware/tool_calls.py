@@ -24,6 +24,7 @@ from react_agent.execution.text import as_text
 from react_agent.execution.watching import NestedLoopGuard
 from react_agent.middleware.history import call_key, error_result, latest_reply, latest_results
 from react_agent.middleware.journal import TurnJournal
+from react_agent.middleware.ordering import CallOrder
 from react_agent.middleware.overriding import on_own_thread, with_methods
 from react_agent.providers.tools import tool_function, wrapped_methods
 from react_agent.records import Action, Approval, Stop, StopReason
@@ -55,9 +56,20 @@ class ToolCalls:
         self._failures: dict[str, Outcome] = {}
         self._results: dict[str, ToolMessage] = {}
         self._collectors: dict[str, Collector] = {}
+        self._order = CallOrder(run)
 
     def call(self, request: ToolCallRequest, handler: Callable[[Any], Any]) -> Flow[Any]:
         """The tool's result, or an error message in its place."""
+        if not (request.tool and (request.tool.metadata or {}).get("sequential")):
+            return (yield from self._call(request, handler))
+        with self._order.making(call_id := request.tool_call["id"]):
+            try:
+                yield from self._order.wait_for_turn(request.tool.name, call_id)
+            except Halt as halt:
+                self.stop_for(halt.stop)
+            return (yield from self._call(request, handler))
+
+    def _call(self, request: ToolCallRequest, handler: Callable[[Any], Any]) -> Flow[Any]:
         run, call_id = self._run, request.tool_call["id"] or ""
         if self.stop:
             return self.leave_unfinished(request.tool_call)
@@ -137,7 +149,7 @@ class ToolCalls:
                 if collector := self._collectors.pop(call_id, None):
                     outcome = collector.added_to(outcome)
             run.add_step(action, outcome or run.judge.unfinished(started=started))
-        for noted in (self.started, self.unknown, self._failures, self._results):
+        for noted in (self.started, self.unknown, self._failures, self._results, self._order):
             noted.clear()
 
     def advice(self) -> dict[str, str]:

@@ -5,6 +5,7 @@ import copy
 import gc
 import os
 import pickle
+import time
 import weakref
 from unittest import mock
 
@@ -280,3 +281,20 @@ def test_a_lone_surrogate_in_a_result_does_not_fail_the_next_call(server):
 
     server.script = endless_script(tool="read")
     assert ending(agent_with(server.model(), [read], max_iterations=1).run())[1] == "So far"
+
+
+@entries
+def test_the_calls_to_a_sequential_tool_run_in_order(entry):
+    ended = []
+
+    @tool
+    def work(seconds: float) -> str:
+        """Work."""
+        time.sleep(seconds)
+        ended.append(seconds)
+        return "Done"
+
+    work.metadata, asked = {"sequential": True}, [0.1, 0.05, 0.0]
+    calls = tool_calls(*(("work", {"seconds": seconds}) for seconds in asked))
+    agent_with(ScriptedModel([calls, "Done"]), [work]).run(entry)
+    assert ended == asked
