@@ -102,11 +102,12 @@ def figure_of(value: Any) -> Any:
 def is_picture(value: Any) -> bool:
     if isinstance(value, bytes | bytearray):
         return _image_type(value) is not None
-    return figure_of(value) is not None or hasattr(type(value), "_repr_png_")
+    is_image = _is_a(value, "PIL.Image", "Image") or _is_a(value, "IPython.core.display", "Image")
+    return is_image or figure_of(value) is not None
 
 
 def picture_of(value: Any) -> Picture | None:
-    """A figure, an image file's bytes, or an image that a notebook can show, such as Pillow's."""
+    """A figure, an image file's bytes, or an image of Pillow's or IPython's."""
     if (figure := figure_of(value)) is not None:
         dots = min(_DOTS_PER_INCH, _MAX_PIXELS / max(figure.get_size_inches()))
         figure.savefig(file := io.BytesIO(), format="png", dpi=dots, bbox_inches="tight")

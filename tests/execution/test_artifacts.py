@@ -128,6 +128,17 @@ def test_previews_are_stored_masked_and_shown_as_text(tmp_path):
     saved.unlink()
 
 
+def test_a_value_that_can_also_draw_itself_is_still_read_as_text():
+    class Formula:
+        def __str__(self):
+            return "x**2"
+
+        def _repr_png_(self):
+            return PNG
+
+    assert agent_making(Formula).invoke("Go").record.steps[0].observation == "x**2"
+
+
 def test_a_monitor_that_keeps_no_text_keeps_no_previews():
     agent = agent_making(lambda: FRAME, monitor=TerminationMonitor(store_text=False))
     assert agent.invoke("Go").record.previews == [PREVIEW]
