@@ -5,6 +5,7 @@
 
 import asyncio
 import gc
+import logging
 import multiprocessing
 import sys
 import time
@@ -48,6 +49,7 @@ def agent_on(monitor: TerminationMonitor, delay: float, **options: Any) -> ReAct
 
 def cpu_of_runs(db: str, is_visible: bool) -> tuple[float, float]:
     """The CPU seconds of this process's runs, and the part that went on its writes about them."""
+    logging.getLogger("react_agent").setLevel(logging.ERROR)
     writes: list[float] = []
     with TerminationMonitor(db) as monitor:
         live: Any = monitor._live
@@ -77,27 +79,29 @@ def cpu_of_runs(db: str, is_visible: bool) -> tuple[float, float]:
 
 def listing(db: str) -> None:
     cpu: dict[bool, list[float]] = {False: [], True: []}
-    seconds, writes = [], 0.0
+    seconds, own, writes = [], [], 0.0
     with TerminationMonitor(db) as monitor, ProcessPoolExecutor(PROCESSES, _SPAWN) as pool:
         for is_visible in (False, True) * ROUNDS:
             work = [pool.submit(cpu_of_runs, db, is_visible) for _ in range(PROCESSES)]
             while not all(one.done() for one in work):
-                began = time.perf_counter()
+                began, cpu_began = time.perf_counter(), time.thread_time()
                 if len(monitor.running()) == PROCESSES * RUNS_EACH:
                     seconds.append(time.perf_counter() - began)
+                    own.append(time.thread_time() - cpu_began)
                 time.sleep(2)
             cpu[is_visible].append(sum(one.result()[0] for one in work))
             writes += sum(one.result()[1] for one in work)
     print(f"Listing: {median(seconds):.2f} s, at worst {max(seconds):.2f} s, of {len(seconds)}")
+    print(f"A listing takes {median(own):.2f} s of CPU.")
     for is_visible, totals in cpu.items():
         print("Visible:" if is_visible else "Hidden: ", *(f"{one:.2f} s" for one in totals))
     print(f"Keeping them visible adds {sum(cpu[True]) / sum(cpu[False]) - 1:.1%} in all.")
     print(f"Its writes, timed on their own thread, add {writes / (sum(cpu[True]) - writes):.1%}.")
 
 
-def lateness(db: str, ready: Any, done: Any) -> list[float]:
-    """Make durable runs that reach a limit of one second, and return how late each was."""
-    late: list[float] = []
+def lateness(db: str, ready: Any, done: Any) -> list[tuple[float, float]]:
+    """Make durable runs that reach a limit of one second. Returns when each ended, and how late."""
+    late: list[tuple[float, float]] = []
     with TerminationMonitor(db) as monitor:
         agent = agent_on(monitor, 0.3, max_execution_time=1)
         gc.freeze()
@@ -107,7 +111,7 @@ def lateness(db: str, ready: Any, done: Any) -> list[float]:
             while not done.is_set():
                 began = time.perf_counter()
                 await agent.ainvoke("Why?", run_id=f"{name}-{began}")
-                late.append(time.perf_counter() - began - 1)
+                late.append((time.time(), time.perf_counter() - began - 1))
                 ready.set()
 
         async def every_run() -> None:
@@ -145,14 +149,16 @@ def deleting(db: str, runs: int) -> None:
         ready, done = manager.Event(), manager.Event()
         work = pool.submit(lateness, db, ready, done)
         ready.wait(120)
+        time.sleep(30)
         with TerminationMonitor(db) as monitor:
-            began = time.perf_counter()
+            began = time.time()
             deleted = monitor.delete(tag="leaving")
-            print(f"Deleted {deleted:,} of {runs:,} runs in {time.perf_counter() - began:.0f} s")
+            print(f"Deleted {deleted:,} of {runs:,} runs in {time.time() - began:.0f} s")
         done.set()
-        late = work.result()
-    print(f"Of {len(late)} live runs, {sum(one > 0 for one in late)} ended after their limit.")
-    print(f"The slowest ended {1000 * max(late):+.0f} ms from it.")
+        ended = work.result()
+    for when, is_during in (("Before", False), ("During", True)):
+        late = [1000 * seconds for at, seconds in ended if (at > began) == is_during]
+        print(f"{when}: {len(late)} runs, {median(late):.0f} ms late, at worst {max(late):.0f} ms")
     copies = sum(file.read_bytes().count(b"Forget me") for file in Path(db).parent.iterdir())
     print(f"Copies of the deleted text that are left in the files: {copies}")
 

@@ -184,7 +184,7 @@ class DecisionNote:
     """`approved`, `rejected` or `edited` and, in a workflow, `sent back` or `stopped`."""
     by: str
     subject: str = ""
-    """The call as the model asked for it, or the review's node."""
+    """The call as the model asked for it, or which review it was."""
     text: str = ""
     """The reason or the edited input, or else the text that the review left."""
 

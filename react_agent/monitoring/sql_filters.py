@@ -55,8 +55,10 @@ def _column_filters(selection: Selection, columns: dict[str, Any]) -> Any:
         tests.append(runs.c.microseconds >= microseconds(selection.since))
     if selection.until:
         tests.append(runs.c.microseconds < microseconds(selection.until))
-    if selection.only_nested:
-        tests.append(runs.c.parent_id > "")  # Unlike IS NOT NULL, this makes SQLite use the index.
+    if selection.only_nested:  # The covering indexes lack the parent, which has one of its own.
+        nested = runs.alias()
+        has_parent = nested.c.parent_id.is_not(None)
+        tests.append(runs.c.number.in_(sa.select(nested.c.number).where(has_parent)))
     if selection.excluded_ids:
         # The covering indexes hold each run's number but not its id, so compare numbers.
         other = runs.alias()

@@ -29,6 +29,7 @@ from react_agent.monitoring.sql_rows import explaining_damage, indexable, micros
 from react_agent.records import RunRecord, Step, StopReason, details_of
 from react_agent.redaction import MASK, describe_error, redact_record
 from react_agent.serialising import dump
+from react_agent.storage.database import Database
 from react_agent.storage.errors import StoreError
 from react_agent.storage.heartbeat import Heartbeat
 from react_agent.storage.schema import live_runs, live_steps, processes, runs
@@ -43,10 +44,12 @@ LOST_AFTER = 7.0
 
 _CHANGING = ("iterations", "elapsed", "usage", "nested_usage", "model", "details", "timestamp")
 _RARE_ESCAPE = re.compile(r'\\[^n"]')
-_ID: Any = sa.bindparam("of")
-_UPDATE = live_runs.update().where(live_runs.c.id == _ID)
-_OF_HOLDER = sa.select(live_runs.c.id, live_runs.c.cancelled).where(
-    live_runs.c.holder == sa.bindparam("holder")
+_HOLDER = sa.bindparam("holder", type_=sa.Text)
+_SEPARATOR = "\x1f"  # A key has no control characters.
+_OF_HOLDER = (
+    sa.select(live_runs.c.cancelled, sa.func.aggregate_strings(live_runs.c.id, _SEPARATOR))
+    .where(live_runs.c.holder == _HOLDER)
+    .group_by(live_runs.c.cancelled)
 )
 # A write that was under way when its run ended leaves a row that is older than the run's record.
 _IS_CURRENT = ~sa.exists().where(
@@ -85,7 +88,7 @@ class _Changes:
             progress["references"] = redact_record(record).references
         row = {"progress": _dump(progress), "microseconds": microseconds(record.timestamp)}
         if before:
-            self.updated.append(row | {"of": key})
+            self.updated.append(row | {"id": key})
         else:
             self.new.append(row | {"id": key, "document": head})
         self.steps += (
@@ -96,7 +99,7 @@ class _Changes:
     def only(self, keys: Container[str]) -> _Changes:
         return _Changes(
             [row for row in self.new if row["id"] in keys],
-            [row for row in self.updated if row["of"] in keys],
+            [row for row in self.updated if row["id"] in keys],
             [row for row in self.steps if row["run"] in keys],
         )
 
@@ -127,10 +130,21 @@ class SqlLiveRuns(LiveRuns):
     def use(self, store: SqlStore) -> None:
         self._store = store
         self._database = database = store.database
-        self._renew = self._upsert(processes, expires=database.now + LOST_AFTER, seen=database.now)
-        self._add_run = self._upsert(live_runs, written=database.now)
-        self._add_step = self._upsert(live_steps)
-        self._update_run = _UPDATE.values(written=database.now)
+        self._renew = self._upsert(
+            processes,
+            holder=_HOLDER,
+            pid=sa.bindparam("pid", type_=sa.BigInteger),
+            seen=database.now,
+            expires=database.now + LOST_AFTER,
+        )
+        new = _unpacked(database, live_runs, "id", "document", "progress", "microseconds")
+        ours = {"holder": _HOLDER, "cancelled": sa.literal(0), "written": database.now}
+        self._add_runs = self._upsert(live_runs, **new, **ours)
+        steps = _unpacked(database, live_steps, "run", "position", "document")
+        self._add_steps = self._upsert(live_steps, **steps)
+        changed = _unpacked(database, live_runs, "id", "progress", "microseconds")
+        update = live_runs.update().where(live_runs.c.id == changed.pop("id"))
+        self._update_runs = update.values(**changed, written=database.now)
         self._is_alive = processes.c.expires > database.now
 
     def add(self, run: LiveRun) -> None:
@@ -170,9 +184,11 @@ class SqlLiveRuns(LiveRuns):
     def cancel(self, run_id: str) -> bool:
         if super().cancel(run_id):
             return True
-        flag = _UPDATE.where(self._in_other_processes()).values(cancelled=1)
+        this = (live_runs.c.id == _key(run_id)) & self._in_other_processes()
         with self._database.writing() as connection:
-            return bool(connection.execute(flag, {"of": _key(run_id)}).rowcount)
+            return bool(
+                connection.execute(live_runs.update().where(this).values(cancelled=1)).rowcount
+            )
 
     def record_lost(self) -> None:
         """Record the runs of processes that have stopped writing. A busy database defers this."""
@@ -194,7 +210,8 @@ class SqlLiveRuns(LiveRuns):
         return live_runs.c.holder.in_(alive) & (live_runs.c.holder != self._holder)
 
     def _upsert(self, table: sa.Table, **values: Any) -> Any:
-        insert = self._database.dialect.insert(table).values(**values)
+        rows = sa.select(*values.values()).where(sa.true())  # SQLite's grammar needs a WHERE.
+        insert = self._database.dialect.insert(table).from_select(list(values), rows)
         changed = {c.name: insert.excluded[c.name] for c in table.c if not c.primary_key}
         return insert.on_conflict_do_update(index_elements=table.primary_key, set_=changed)
 
@@ -221,16 +238,16 @@ class SqlLiveRuns(LiveRuns):
         changes, written = self._changes()
         with self._database.writing() as connection:
             connection.execute(self._renew, {"holder": self._holder, "pid": os.getpid()})
-            found = connection.execute(_OF_HOLDER, {"holder": self._holder}).all()
-            cancelled = dict(map(tuple, found))
-            self._store.delete_live(connection, list(cancelled.keys() - written.keys()))
+            found = connection.execute(_OF_HOLDER, {"holder": self._holder})
+            keys = {flag: set(joined.split(_SEPARATOR)) for flag, joined in found}
+            stored = set().union(*keys.values())
+            self._store.delete_live(connection, list(stored - written.keys()))
             # If this process was paused and taken for dead, its rows are added again next time.
-            present = (cancelled.keys() | {row["id"] for row in changes.new}) & written.keys()
+            present = (stored | {row["id"] for row in changes.new}) & written.keys()
             self._apply(connection, changes.only(present), self._holder)
         self._written = {written[key].run: written[key] for key in present}
-        for key in present:
-            if cancelled.get(key):
-                written[key].run.source.token.cancel()
+        for key in present.intersection(keys.get(1, ())):
+            written[key].run.source.token.cancel()
 
     def _changes(self) -> tuple[_Changes, dict[str, _Written]]:
         """What is to be written, and by its key what each run will then have in the database."""
@@ -252,12 +269,11 @@ class SqlLiveRuns(LiveRuns):
         if ids := [row["id"] for row in changes.new]:
             self._store.delete_lost(connection, ids)
             connection.execute(live_steps.delete().where(live_steps.c.run.in_(ids)))
-            ours = {"holder": holder, "cancelled": 0}
-            connection.execute(self._add_run, [row | ours for row in changes.new])
+            connection.execute(self._add_runs, {"holder": holder, "rows": _packed(changes.new)})
         if changes.updated:
-            connection.execute(self._update_run, changes.updated)
+            connection.execute(self._update_runs, {"rows": _packed(changes.updated)})
         if changes.steps:
-            connection.execute(self._add_step, changes.steps)
+            connection.execute(self._add_steps, {"rows": _packed(changes.steps)})
 
     def _bury(self, connection: sa.Connection, holder: str) -> None:
         this = (processes.c.holder == holder) & ~self._is_alive
@@ -290,6 +306,25 @@ class SqlLiveRuns(LiveRuns):
         since = max((row.seen or 0) - row.written, 0)
         timestamp = record.timestamp + timedelta(seconds=since)
         return replace(record, elapsed=record.elapsed + since, timestamp=timestamp)
+
+
+def _packed(rows: list[dict[str, Any]]) -> str:
+    return to_json(rows).decode()
+
+
+def _unpacked(database: Database, table: sa.Table, *names: str) -> dict[str, Any]:
+    """These columns of the `_packed` rows in the parameter `rows`.
+
+    SQLite's driver gives the GIL up for each row that it sends or gets. In a busy process, a write
+    of many rows would therefore keep the file locked for seconds, unless they travel as one value.
+    """
+    packed: Any = sa.bindparam("rows", type_=sa.Text)
+    if database.is_sqlite:
+        rows = sa.func.json_each(packed)
+    else:
+        rows = sa.func.json_array_elements(sa.cast(packed, sa.JSON))
+    row = rows.table_valued(sa.column("value", sa.JSON)).c.value
+    return {name: sa.cast(row[name].as_string(), table.c[name].type) for name in names}
 
 
 def _dump(value: Any) -> str:

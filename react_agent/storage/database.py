@@ -25,6 +25,7 @@ from react_agent.storage.schema import VERSION, VERSION_TABLE, metadata
 
 # PostgreSQL's SQLSTATE codes. The last is the prefix of a class of them.
 _READ_ONLY, _INSUFFICIENT_PRIVILEGE, _TOO_LARGE = "25006", "42501", "54"
+_OUTAGES = sa.exc.OperationalError, sa.exc.InterfaceError, sqlite3.OperationalError, TimeoutError
 
 LOCK_WAIT = 2.0
 _OPENING_WAIT = 30.0
@@ -156,8 +157,7 @@ class Database(PerProcess):
             original = getattr(error, "orig", error)  # This leaves out the SQL statement.
             state = getattr(original, "sqlstate", None) or ""
             is_outage = state == _READ_ONLY or (  # A server can be read-only during a failover.
-                isinstance(error, sa.exc.OperationalError | sa.exc.InterfaceError | TimeoutError)
-                and not (self.read_only or state.startswith(_TOO_LARGE))
+                isinstance(error, _OUTAGES) and not (self.read_only or state.startswith(_TOO_LARGE))
             )
             message = f"Cannot {action} {self.name}: {' '.join(redact(str(original)).split())}."
             raise StoreError(message, is_temporary=is_outage, sqlstate=state) from None
@@ -271,10 +271,10 @@ def _execute_when_unlocked(connection: sa.Connection, statement: str, deadline: 
     with _waiting_for_locks(driver, 0):
         while True:
             try:
-                connection.exec_driver_sql(statement)
+                driver.execute(statement)
                 return
-            except sa.exc.OperationalError as error:
-                busy = getattr(error.orig, "sqlite_errorcode", 0) & 0xFF == sqlite3.SQLITE_BUSY
+            except sqlite3.OperationalError as error:
+                busy = getattr(error, "sqlite_errorcode", 0) & 0xFF == sqlite3.SQLITE_BUSY
                 if not busy or time.monotonic() >= deadline:
                     raise
                 time.sleep(0.002)

@@ -78,7 +78,7 @@ def decision_notes(state: State) -> tuple[DecisionNote, ...]:
         DecisionNote(
             _OUTCOMES[one["decision"]],
             redact(one.get("by") or "a reviewer"),
-            one["node"],
+            f"The text at {one['node']!r}",
             redact(one["output"]),
         )
         for one in state["reviews"]

@@ -212,7 +212,7 @@ def test_a_workflow_counts_once_and_names_its_nodes_and_its_reviewer(show):
     assert matching(page) == 1
     page.locator(".question").click()
     assert [label for label, *_ in calls(page)] == ["↳ write", "↳ polish"]
-    assert "person was approved by Ada: A poem" in page.inner_text(".detail")
+    assert "The text at 'person' was approved by Ada: A poem" in page.inner_text(".detail")
 
 
 def test_a_run_says_who_approved_rejected_or_edited_each_call(show):
