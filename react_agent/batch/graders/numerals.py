@@ -3,7 +3,6 @@
 import re
 from decimal import Decimal
 
-from cn2int import chinese2float
 from text_to_num import alpha2digit
 
 _DIGITS = r"\d++(?:\.\d++)?"
@@ -18,7 +17,7 @@ _SCALED = re.compile(
 )
 _CHINESE = re.compile(
     r"(?<![\d.十百千万亿])(?<!\d )负?(?!十分(?![之钟]))[零〇一二两三四五六七八九十]"
-    r"(?:[零〇一二两三四五六七八九十万亿]|百(?!分)|千(?![克米瓦卡]))*+(?:点[零〇一二三四五六七八九]++[万亿]?)?"
+    r"(?:[零〇一二两三四五六七八九十万亿]|百(?!分)|千(?![克米瓦卡]))*+(?:点[零〇一二三四五六七八九]++)?"
 )
 _NOT_A_COUNT = re.compile(
     r"(?<=\bno )one\b|(?<=\bthe )one\b|(?<=\bwhich )one\b|\bone(?= of\b)"
@@ -69,9 +68,11 @@ def _rewrite(text: str, rules: list[tuple[str, str]]) -> str:
 
 
 def _chinese_number(found: re.Match[str]) -> str:
+    from cn2an import cn2an  # It is slow to import.
+
     try:
-        return _times(str(chinese2float(found[0])), 1)
-    except (ValueError, OverflowError):  # These characters also make ordinary words.
+        return _times(str(cn2an(found[0], "smart")), 1)
+    except (ValueError, ArithmeticError):  # These characters also make ordinary words.
         return found[0]
 
 
