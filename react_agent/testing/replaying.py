@@ -62,7 +62,8 @@ def replay(
     the recorded ones, so a tighter limit stops the run where it would have, with a forced answer.
     Raises `ReplayError` if the agent asks for something that the record lacks.
 
-    With `live_tools`, the real tools run, and `result.differences` lists the results that differ.
+    With `live_tools`, the real tools run, subject to the agent's own approver, and
+    `result.differences` lists the results that differ.
     """
     if not record.has_text:
         raise SetupError(f"Run {record.id} was stored with store_text=False, so has no replies.")
@@ -73,6 +74,8 @@ def replay(
     record = unmasked(record)
     playback = Playback(record, has_no_rules=isinstance(agent, StandIn))
     executor = _offline(agent, record, playback)
+    if live_tools:  # A real call needs a real decision.
+        executor.approver = agent.approver
     inputs = dict.fromkeys(executor.input_keys, "")
     inputs["input" if "input" in inputs else next(iter(inputs), "input")] = record.input or ""
     with ExitStack() as stack:

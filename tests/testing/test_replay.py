@@ -225,3 +225,10 @@ def test_a_graphs_run_makes_a_test_but_a_graph_is_not_replayed(tmp_path):
     runpy.run_path(path)["test_the_run_goes_as_it_was_recorded"]()
     with pytest.raises(SetupError, match="needs a ReActExecutor"):
         replay(graph, record)
+
+
+def test_a_live_tool_does_not_run_on_a_recorded_approval():
+    record = recorded(require_approval=["look"], approver=lambda call: True)
+    agent = own(model(forbidden), [unused()], require_approval=["look"])
+    steps = replay(agent, record, live_tools=True).record.steps
+    assert {step.status for step in steps if step.action} == {"refused"}
