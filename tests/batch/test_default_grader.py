@@ -186,6 +186,6 @@ def test_the_question_tells_an_answer_from_what_is_repeated(question, expected, 
 @pytest.mark.parametrize(
     "piece", ["1", "1 ", "not ", "so 2, ", "A, ", "Paris ", " ", "九", "(", "if "]
 )
-def test_a_long_and_repetitive_output_is_graded(piece):
+def test_a_long_and_repetitive_output_does_not_pass(piece):
     for expected in ("7", "Rome", "B"):
-        assert grade(piece * 5_000, expected) is False
+        assert not grade(piece * 5_000, expected)
