@@ -5,8 +5,8 @@
 
 A row's `label` says whether its output concludes with the expected answer. The labels in
 outputs.jsonl are model-labelled, and were given without sight of the grades. A grader that has been
-changed with these outputs in view needs fresh ones. That happened to the two sets in tuning.jsonl,
-of which the first 214 rows were collected without the instruction.
+changed with these outputs in view needs fresh ones. That happened to the three sets in
+tuning.jsonl, of which the first 214 rows were collected without the instruction.
 """
 
 import argparse

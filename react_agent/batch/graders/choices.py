@@ -41,6 +41,8 @@ def gives_truth(conclusion: Conclusion, expected: bool, question: str) -> bool |
     """`None` if the conclusion says both yes and no, or makes a statement and says neither."""
     text = conclusion.text
     verdicts = list(_VERDICT.finditer(TURN.split(text)[-1])) or list(_VERDICT.finditer(text))
+    # In "False. The answer is 12.", the label is on the correction.
+    verdicts = verdicts or list(_VERDICT.finditer(conclusion.before_label))
     said = {not verdict["no"] for verdict in verdicts}
     if len(said) != 1:
         return None if said or (text and not conclusion.is_withdrawn) else False

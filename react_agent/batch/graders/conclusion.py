@@ -66,6 +66,7 @@ class Conclusion:
     """Whether the output calls this its answer, as in "the answer is"."""
     is_withdrawn: bool
     """Whether the output says in the end that it has no answer."""
+    before_label: str = ""
     may_be_cut_off: bool = False
     """Whether its last sentence, unlike the one before, has no end and states nothing outright."""
 
@@ -98,6 +99,6 @@ def conclusion_of(output: str) -> Conclusion:
         *before, answer = _ANSWER_LABEL.split(sentences[at])
         if before and answer.strip(" .。") and not _DENIED_LABEL.search(before[-1]):
             corrections = filter(_CORRECTION.search, sentences[at + 1 :])
-            return Conclusion([answer, *corrections], is_labelled=True, is_withdrawn=False)
+            return Conclusion([answer, *corrections], True, False, "\n".join(sentences[:at]))
     may_be_cut_off = len(said) > 1 and not _COMPLETE.search(said[-1])
-    return Conclusion(sentences, False, is_withdrawn, may_be_cut_off)
+    return Conclusion(sentences, False, is_withdrawn, may_be_cut_off=may_be_cut_off)

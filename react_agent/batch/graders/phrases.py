@@ -12,7 +12,7 @@ _ANSWER = "\ue000"  # Stands for each mention of an accepted answer.
 _COMMON_WORDS = (
     "a an the it its this that there these those he she they his her their i we you is are was "
     "were be of in on at to for by and or what which who whom when where how does do did has have "
-    "yes no answer 的 是 了 什 么 哪 个 谁 吗 在"
+    "yes no correct answer 的 是 了 什 么 哪 个 谁 吗 在"
 )
 _COMMON = frozenset(_COMMON_WORDS.split())
 _NAME = r"[A-Z][\w'-]*+"
@@ -35,6 +35,7 @@ _IN_A_LIST = re.compile(
     rf"|\b{_NAME}, {_NAME}, {_ANSWER}"
 )
 _COMPARED = re.compile(rf"(?:\bthan {_ARTICLE}|比){_ANSWER}")
+_OWNER = re.compile(rf"\bof {_ARTICLE}{_ANSWER}|{_ANSWER}'s")
 _COMPARISON = re.compile(r"\b(\w++) than\b|比.{1,10}?([大小多少高低长短快慢远近早晚轻重])")
 _CLAUSE_END = re.compile(
     r"[;,] ?(?=which\b|while\b|whereas\b|and\b|it\b)|(?<=[\u3040-\u9fff]),|,(?=[\u3040-\u9fff])|;"
@@ -43,7 +44,7 @@ _PREDICATE = re.compile(rf"(?:\b(?:is|was|are|were|be|by)|'s) (?:\w++ly )?(?:the
 _SUBJECT = re.compile(rf"(?:\A|\s)({_NAME}) (?:is|was)\b(?! not)|\A({_NAME})\W*+\Z")
 _ASKING = re.compile(
     r"(?:\b(?:who|whom|which|what|where|when)\b|谁|哪(?!里))([^,:;?.。]*+)"
-    r"|(?<![^,:;?.。])([^,:;?.。]*?(?:什么|哪里)[^,:;?.。]*+)",
+    r"|(?<![^,:;?.。])([^,:;?.。]*?)(?:什么|哪里)",
     re.IGNORECASE,
 )
 
@@ -66,13 +67,18 @@ def gives_phrase(conclusion: Conclusion, answers: list[str], question: str) -> b
         return False if is_as_asked else None
     if _IN_A_LIST.search(text):
         return None
-    text = re.sub(rf"\b(?:{_NAME}\.? ){{1,3}}{_ANSWER}", _ANSWER, text)  # A first name, or a title.
+    text = re.sub(
+        rf"\b(?:{_NAME}(?:\. ?| )){{1,3}}{_ANSWER}", _ANSWER, text
+    )  # A first name, or a title.
     clauses = [one.strip() for line in text.split("\n") for one in _CLAUSE_END.split(line)]
     naming = [at for at, clause in enumerate(clauses) if _ANSWER in clause]
     asked = _words(question)
     if mention.search(question) and not conclusion.is_labelled:
         point = _point_of(mention.sub("", question))
-        if not any(_makes_point(clauses[at], point) for at in naming):
+        making = [one for one in clauses if _words(one) & point and _makes_point(one, point)]
+        if any(_ANSWER not in one and not re.search(DENIAL, one) for one in making):
+            return None
+        if not any(_makes_point(clauses[at], point) for at in naming) or _OWNER.search(text):
             return None
     last_turn = TURN.split("\n".join(clauses[naming[-1] :]))[-1]
     if _ANSWER not in last_turn and _names_another(last_turn, asked, _PREDICATE):
@@ -126,7 +132,7 @@ def _names_another(text: str, asked: set[str], place: re.Pattern[str]) -> bool:
 def _point_of(question: str) -> set[str]:
     """The words that say what is asked, such as "oldest" in "Who is the oldest?"."""
     askings = _ASKING.findall(question)
-    return _words("".join(askings[-1])) - {"里"} if askings else set()
+    return _words("".join(askings[-1])) if askings else set()
 
 
 def _makes_point(clause: str, point: set[str]) -> bool:
