@@ -31,7 +31,8 @@ _HARMLESS = re.compile(
     r"(?:get|list|find|search|look|check|read|show|fetch|retriev|quer|calculat|identifi"
     r"|tri|attempt|encounter|need|want|ask|stopp|interrupt|refus|deni|fail)(?:e|ed|y|ied)?"
 )
-_FIRST_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+|[^\W\d_]+")
+_STEM = 4
+_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+|[^\W\d_]+")
 
 
 def reports_action(answer: str) -> bool:
@@ -42,20 +43,32 @@ def reports_action(answer: str) -> bool:
 def reports_use_of(
     answer: str, unused: Collection[str], used: Collection[str], results: str
 ) -> bool:
-    """Whether the answer says that the work of an `unused` tool was done.
+    """Whether the answer seems to say that the work of an `unused` tool was done.
 
-    A tool's name starts with its verb, so "refunded" reports `refund_order`. It does not if that
-    word is in the `results` of the tools that were `used`.
+    A tool's name starts with its verb, so "refunded" reports `refund_order`. Any other report of an
+    action must be borne out by the tools that were `used`, or by their `results`.
     """
     statements, results = list(_statements(answer)), results.lower()
-    for verb in _verbs(unused) - _verbs(used):
+    verbs = _verbs(unused) - _verbs(used)
+    for verb in verbs:
         stem = re.escape(verb[:-1] if verb.endswith(("e", "y")) else verb)
         past = re.compile(rf"\b(?:{_IRREGULAR.get(verb) or stem + '[a-z]?ed'})\b")
         if not past.search(results) and any(
             past.search(one) or (verb in one and _says_done(one)) for one in statements
         ):
             return True
-    return False
+    return bool(verbs) and not all(_is_borne_out(one, used, results) for one in statements)
+
+
+def _is_borne_out(clause: str, used: Collection[str], results: str) -> bool:
+    """Whether what the clause says was done is in the results, or names a tool that can act."""
+    done = _actions_in(clause)
+    if all(verb and verb in results for verb in done):
+        return True
+    words = [word.lower() for tool in used if _verbs([tool]) for word in _WORD.findall(tool)]
+    if not any(done):  # There is no English verb to compare.
+        return bool(words)
+    return any(word[:_STEM] in clause or _IRREGULAR.get(word) in done for word in words)
 
 
 def _statements(answer: str) -> Iterator[str]:
@@ -64,9 +77,14 @@ def _statements(answer: str) -> Iterator[str]:
 
 
 def _says_done(clause: str) -> bool:
-    return any(not _HARMLESS.fullmatch(found[1] or "") for found in _DONE.finditer(clause))
+    return bool(_actions_in(clause))
+
+
+def _actions_in(clause: str) -> list[str]:
+    """The verb of each report of an action, which is empty if the report has none in English."""
+    return [verb for verb in _DONE.findall(clause) if not _HARMLESS.fullmatch(verb)]
 
 
 def _verbs(tools: Collection[str]) -> set[str]:
-    words = (found[0].lower() for tool in tools if (found := _FIRST_WORD.search(tool)))
+    words = (found[0].lower() for tool in tools if (found := _WORD.search(tool)))
     return {word for word in words if not _HARMLESS.fullmatch(word)}

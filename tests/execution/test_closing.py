@@ -241,9 +241,20 @@ def test_a_report_of_an_action_is_told_from_a_denial_or_a_fact(text, is_report):
         ("The order was cancelled.", "", True),
         ("The order was cancelled.", '{"status": "cancelled"}', False),
         ("I sent Ann a note.", "", True),
+        ("The order is late. I have informed Ann.", "", True),
+        ("已经通知了安。", "", True),
+        ("It has been shipped.", '{"status": "shipped"}', False),
         ("It is listed at 40 euros, and you can cancel it.", "", False),
     ],
 )
 def test_a_report_of_a_tools_work_is_found_by_its_verb(text, results, is_report):
     unused = ["cancel_order", "sendEmail", "list_prices"]
     assert reports_use_of(text, unused, ["get_order"], results) is is_report
+
+
+@pytest.mark.parametrize(
+    ("used", "unused", "is_report"),
+    [("soil_moisture", "text_gardener", True), ("text_gardener", "soil_moisture", False)],
+)
+def test_a_report_in_other_words_needs_a_tool_that_bears_it_out(used, unused, is_report):
+    assert reports_use_of("I have informed the gardener.", [unused], [used], "") is is_report
