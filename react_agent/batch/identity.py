@@ -14,7 +14,7 @@ from typing import Any
 from langchain_core.messages import BaseMessage
 from langchain_core.prompts import BasePromptTemplate
 from langchain_core.tools import BaseTool
-from pydantic import BaseModel
+from pydantic import BaseModel, PydanticInvalidForJsonSchema
 
 from react_agent.batch.rows import Answer, digest
 from react_agent.errors import SetupError
@@ -173,7 +173,10 @@ def _described(value: Any, depth: int = 0) -> Any:
         items = [_described(item, depth + 1) for item in value]
         return items if isinstance(value, list | tuple) else sorted(items, key=str)
     if isinstance(value, type):
-        return value.model_json_schema() if issubclass(value, BaseModel) else value.__name__
+        with suppress(PydanticInvalidForJsonSchema):  # As a tool's is, if it takes the runtime.
+            if issubclass(value, BaseModel):
+                return value.model_json_schema()
+        return value.__name__
     if isinstance(value, partial):
         given = _settings_in({**dict(enumerate(value.args)), **value.keywords})
         return _described([value.func, given], depth + 1)

@@ -100,9 +100,10 @@ class Journal:
         with self._database.reading() as connection:
             if (row := connection.execute(_READ, {"of": self.name}).first()) is None:
                 return None
-            found = connection.scalars(_READ_ENTRIES, {"of": self.name, "start": 0})
-            entries = list(map(self._loads, found))
+            # If a missing secret raised beside an open cursor, SQLite would refuse later writes.
+            found = connection.scalars(_READ_ENTRIES, {"of": self.name, "start": 0}).all()
             is_leased = self._leases.is_held(connection, self.name)
+        entries = list(map(self._loads, found))
         self._length = len(entries)
         header, progress = self._loads(row.header), self._loads(row.progress)
         return Contents(row.status, row.identity, header, progress, entries, is_leased)

@@ -16,10 +16,11 @@ _COMMENTARY = frozenset(
     | {"rationale", "reason", "reasoning", "thought", "thoughts"}
 )
 """Arguments in which a model says why it makes a call, and which it rewords each time."""
-_STORES_ITS_INPUT = re.compile(
+_USES_ITS_WORDING = re.compile(
     r"(?:^|[\W_])(?i:add|append|book|create|insert|log|new|open|post|record|save|send|set|submit"
-    r"|update|write)(?![a-z])"
+    r"|update|write|delegate|task)(?![a-z])"
 )
+"""The names of tools that store such an argument, or hand it to a sub-agent."""
 _READS_AS_FAILURE = re.compile(
     r"\W*(?:error|invalid|failed|could not|cannot|unable|no (?:more )?results?)\b", re.IGNORECASE
 )
@@ -33,8 +34,8 @@ class RepetitionTermination(Condition):
     the same linter again is no loop. The model is warned from the second time on.
 
     The guard remembers 100 steps. It ignores case, spacing, final punctuation, and arguments such
-    as `description` or `reason`, unless the tool's name says that it stores them (`add_task`). A
-    tool opts out with `metadata={"repeatable": True}`.
+    as `description` or `reason`, unless the tool's name says that it uses them (`add_note`,
+    `task`). A tool opts out with `metadata={"repeatable": True}`.
     """
 
     max_repeats: int = 3
@@ -123,7 +124,7 @@ def _same(one: Step, other: Step) -> bool:
 def _input(action: Action) -> Any:
     """What a call asks for, without its case, spacing, final punctuation and commentary."""
     given = action.tool_input
-    if isinstance(given, dict) and not _STORES_ITS_INPUT.search(action.tool):
+    if isinstance(given, dict) and not _USES_ITS_WORDING.search(action.tool):
         given = {name: value for name, value in given.items() if name not in _COMMENTARY} or given
     return _normalised(given)
 

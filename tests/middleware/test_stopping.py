@@ -63,7 +63,7 @@ def test_a_run_that_answers_is_recorded_with_its_steps(entry):
     agent = agent_with(ScriptedModel([call(), "Because"]), graph={"name": "support"})
     result = agent.run(entry, config={"tags": ["nightly"]})
     assert ending(result) == ("final_answer", "Because")
-    assert result.keys() == {"messages", "stop_reason"}
+    assert result.keys() == {"messages", "stop_reason", "record_id"}
     record = agent.record
     assert (record.input, record.output, record.name) == ("Why?", "Because", "support")
     assert (record.model, record.tags, record.answer_source) == ("scripted", ("nightly",), "model")

@@ -179,7 +179,7 @@ def test_the_users_keywords_match_anywhere_in_a_reply(keywords):
 def test_confidence_strictly_above_the_threshold_skips_the_action(build, stated, fires):
     replies = [f"{action('echo', 'a')}\nConfidence: {stated}", answer("b") + "\nConfidence: 1.0"]
     record = run(build, replies, ConfidenceBasedTermination(), early_stopping_method="generate")
-    assert record.output == "b"
+    assert record.output == ("b\n\nNote: A call to echo was not run." if fires else "b")
     assert record.reason == ("confidence" if fires else "final_answer")
     assert record.steps[0].observation == (None if fires else "a")
     assert record.confidence == (0.99 if fires else 1.0)
