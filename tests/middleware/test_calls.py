@@ -270,7 +270,8 @@ def test_nothing_of_a_run_is_kept_after_it(entry):
         asyncio.run(result)
     kept = weakref.ref(context)
     del context, result
-    gc.collect()
+    while gc.collect():  # Some garbage is let go only as other garbage is finalized.
+        pass
     assert kept() is None
 
 
