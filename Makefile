@@ -1,8 +1,8 @@
 # Each target does its own set-up, from nothing but Python 3.11+ and make.
 PYTHON ?= python3
 VENV ?= .venv
-# Test processes: one for each CPU, or 0 to run the tests serially.
-WORKERS ?= logical
+# Test processes, or 0 to run the tests serially. Many tests wait, so there is one more than CPUs.
+WORKERS ?= $(shell $(PYTHON) -c 'import os; print(os.cpu_count() + 1)')
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python
 
