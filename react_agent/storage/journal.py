@@ -60,7 +60,7 @@ class Contents:
     is_leased: bool = field(compare=False)
 
 
-def _dumps(document: Document) -> str:
+def encode(document: Document) -> str:
     return json.dumps(to_stored(document))
 
 
@@ -103,9 +103,9 @@ class Journal:
             # If a missing secret raised beside an open cursor, SQLite would refuse later writes.
             found = connection.scalars(_READ_ENTRIES, {"of": self.name, "start": 0}).all()
             is_leased = self._leases.is_held(connection, self.name)
-        entries = list(map(self._loads, found))
+        entries = list(map(self.decode, found))
         self._length = len(entries)
-        header, progress = self._loads(row.header), self._loads(row.progress)
+        header, progress = self.decode(row.header), self.decode(row.progress)
         return Contents(row.status, row.identity, header, progress, entries, is_leased)
 
     def ask(self, operation: Callable[[], T], seconds: float = _LONGEST_ASK) -> T:
@@ -153,8 +153,8 @@ class Journal:
             refused = futures.Future[None]()
             refused.set_exception(LeaseLostError(f"This process has let go of {self._title}."))
             return refused
-        row = {key: one if isinstance(one, str) else _dumps(one) for key, one in fields.items()}
-        documents = list(map(_dumps, entries))
+        row = {key: one if isinstance(one, str) else encode(one) for key, one in fields.items()}
+        documents = list(map(encode, entries))
         self.writer.exit_wait = _EXIT_WAIT
         return self.writer.put(partial(self._write, documents, replace, row, also))
 
@@ -213,7 +213,7 @@ class Journal:
         """Whether the caller has stopped waiting, at this time or by closing the journal."""
         return self.writer.is_closed or time.monotonic() >= deadline
 
-    def _loads(self, text: str) -> Document:
+    def decode(self, text: str) -> Document:
         return from_stored(json.loads(text), self._title)
 
     def _acquire(self, **waiting: Any) -> Lease:

@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Sequence
 from concurrent.futures import Future
 from itertools import count
 
 import sqlalchemy as sa
 
-from react_agent.references import from_stored, to_stored
 from react_agent.storage.database import Database
-from react_agent.storage.journal import Document, Journal
+from react_agent.storage.journal import Document, Journal, encode
 from react_agent.storage.schema import journal_entries
 
 _COLUMNS = journal_entries.c
@@ -31,12 +29,11 @@ class Scratch:
         with self._database.reading() as connection:
             found = connection.execute(query.order_by(_COLUMNS.position)).all()
         self._positions = count(found[-1][0] + 1 if found else 0)
-        title = f"the {self._journal.name}"
-        return {position: from_stored(json.loads(text), title) for position, text in found}
+        return {position: self._journal.decode(text) for position, text in found}
 
     def add(self, entry: Document) -> tuple[int, Future[None]]:
         """Queue an entry, and return its position with the write."""
-        position, text = next(self._positions), json.dumps(to_stored(entry))
+        position, text = next(self._positions), encode(entry)
         row = {"journal": scratch_name(self._journal.name), "position": position, "document": text}
         # A write that is retried may have been committed already.
         insert = self._database.dialect.insert(journal_entries).on_conflict_do_nothing()
