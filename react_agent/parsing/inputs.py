@@ -100,7 +100,10 @@ def as_text(value: Any) -> str:
 
 
 def _takes_object(tool: Signature, value: dict[str, Any]) -> bool:
-    return not tool.takes_text or tuple(value) == tool.parameters or not (value or tool.needs_input)
+    """Whether the object is the call's arguments, and not the text of its only one."""
+    if tool.takes_json_text:
+        return tuple(value) == tool.parameters or not (value or tool.needs_input)
+    return not tool.is_unnamed or [type(one) for one in value.values()] == [str]
 
 
 def _read_object(text: str, tool: Signature) -> ParsedInput | None:
@@ -116,17 +119,16 @@ def _read_object(text: str, tool: Signature) -> ParsedInput | None:
     found = read_object(text, start)
     if not found:
         key = _FIRST_KEY.match(text, start)
-        if key and (not tool.takes_text or (key[1] or key[2],) == tool.parameters):
+        if key and (not tool.takes_json_text or (key[1] or key[2],) == tool.parameters):
             raise UnusableReplyError(Fault.BROKEN_INPUT, tool)
         return None
     value, end = found
     closing = _WRAPPER_END.match(text, end) if opening["wrapper"] else None
     rest = text[closing.end() if closing else end :]
-    if _takes_object(tool, value):
-        return ParsedInput(value, len(rest))
-    if rest.partition("\n")[0].strip() or (opening["wrapper"] and not closing):
+    goes_on = rest.partition("\n")[0].strip() or (opening["wrapper"] and not closing)
+    if goes_on and tool.takes_text and tuple(value) != tool.parameters:
         return None  # This is code that happens to begin with an object.
-    return ParsedInput(text[start:end], len(rest))
+    return ParsedInput(value if _takes_object(tool, value) else text[start:end], len(rest))
 
 
 def _read_keywords(text: str, tool: Signature) -> ParsedInput | None:

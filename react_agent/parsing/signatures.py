@@ -15,6 +15,8 @@ _SEPARATORS = re.compile(r"[\s_-]++")
 _NAMESPACED = re.compile(r"[\w-]++(?:(?:::|[.:/])[\w-]++){0,8}+")
 _NAMESPACE_END = re.compile(r"::|[.:/]|__")
 _QUALIFIERS = re.compile(r"^(?:functions|tools)\.|^the | tool$|工具$", re.I)
+_JSON = re.compile(r"json|\bdicts?\b|dictionary (?:with|of)|\{", re.I)
+_ABOUT_OUTPUT = re.compile(r"\b(?:return|output|respon|result)(?:(?!input|args:)[^.。])*+", re.I)
 _TEXT_ANNOTATIONS = (str, "str", str | None, "str | None", inspect.Parameter.empty)
 
 
@@ -29,6 +31,19 @@ class Signature:
     """Whether its only parameter is a string."""
     schema: Mapping[str, Any] = field(default_factory=dict, compare=False)
     """The JSON schema of its arguments, if it has one."""
+    description: str = field(default="", compare=False)
+    is_unnamed: bool = False
+    """Whether it is a plain `Tool`, whose one string may come under any key."""
+
+    @property
+    def takes_json_text(self) -> bool:
+        """Whether its only parameter is a string that, by the tool's own account, holds JSON."""
+        if not self.takes_text:
+            return False
+        fields = self.schema.get("properties", {}).values()
+        said = [self.name, *(self.parameters or ()), self.description]
+        said += [one.get("description", "") for one in fields]
+        return any(_JSON.search(_ABOUT_OUTPUT.sub("", text)) for text in said)
 
     def bind(self, positional: list[Any], named: dict[str, Any]) -> dict[str, Any] | None:
         """All of a call's arguments by name, or None if there are too many or one is repeated."""
@@ -87,17 +102,26 @@ def _signature(tool: ToolLike) -> Signature:
 
 def _tool_signature(tool: BaseTool) -> Signature:
     if isinstance(tool, Tool) and tool.args_schema is None:
-        return Signature(tool.name, tuple(tool.args), takes_text=True)
+        return Signature(
+            tool.name,
+            tuple(tool.args),
+            takes_text=True,
+            description=tool.description,
+            is_unnamed=True,
+        )
     source: Any = tool.tool_call_schema
     if isinstance(source, dict):
         schema = source
     else:  # a model of pydantic 2, or of pydantic 1
         schema = source.model_json_schema() if hasattr(source, "model_fields") else source.schema()
     properties = schema.get("properties", {})
+    needs_input = bool(schema.get("required"))
     if isinstance(schema.get("additionalProperties"), dict):  # It takes arguments of any name.
-        return Signature(tool.name, None, bool(schema.get("required")))
+        return Signature(tool.name, None, needs_input)
     takes_text = len(properties) == 1 and all(map(_is_text, properties.values()))
-    return Signature(tool.name, tuple(properties), bool(schema.get("required")), takes_text, schema)
+    return Signature(
+        tool.name, tuple(properties), needs_input, takes_text, schema, tool.description
+    )
 
 
 def _is_text(schema: dict[str, Any]) -> bool:
@@ -113,4 +137,5 @@ def _function_signature(function: Callable[..., Any]) -> Signature:
         tuple(parameter.name for parameter in parameters),
         needs_input=any(parameter.default is parameter.empty for parameter in parameters),
         takes_text=len(parameters) == 1 and parameters[0].annotation in _TEXT_ANNOTATIONS,
+        description=inspect.getdoc(function) or "",
     )

@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 import pytest
 from langchain_core.messages import AIMessage, ToolMessage
 from langchain_core.runnables import RunnableConfig
-from langchain_core.tools import InjectedToolArg, InjectedToolCallId, StructuredTool, tool
+from langchain_core.tools import InjectedToolArg, InjectedToolCallId, StructuredTool, Tool, tool
 from langgraph.types import Command
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -54,6 +54,50 @@ def test_a_call_with_an_unknown_argument_goes_back_to_the_model(name, is_async):
     assert (made, statuses(record)) == ([True], "failed failed ok answer")
     assert "dryRun: no such argument. Use path, dry_run, each." in model.calls[1][-1].text
     assert "each.0.dryRun: no such argument. Use dry_run." in model.calls[2][-1].text
+
+
+@pytest.mark.parametrize("name", WITH_OBJECTS)
+@pytest.mark.parametrize("wrong", [{"name": "Ada"}, {"person": "Ada", "also": "Bo"}])
+def test_a_tool_of_one_string_does_not_run_on_an_object_with_a_wrong_key(name, wrong):
+    way, asked = WAYS_IN[name], []
+
+    def find_room(person: str) -> str:
+        """Find a person's room. Returns JSON, as in {"room": 4}."""
+        asked.append(person)
+        return "4"
+
+    replies = [calling(way, "find_room", one) for one in (wrong, {"person": "Ada"})]
+    record, model = run(way, [*replies, way.answers("4")], [find_room], False)
+    assert (asked, statuses(record)) == (["Ada"], "failed ok answer")
+    assert "no such argument. Use person." in model.calls[1][-1].text
+
+
+def post(text: str) -> str:
+    """Send a request. The input should be a JSON string with the keys "url" and "data"."""
+    return text
+
+
+def store(row: Annotated[str, Field(description="A dict of columns")]) -> str:
+    """Store a row."""
+    return row
+
+
+@pytest.mark.parametrize(
+    ("made", "written", "received"),
+    [
+        (post, '{"url": "a", "data": {}}', '{"url": "a", "data": {}}'),
+        (store, '{"name": "Ada"}', '{"name": "Ada"}'),
+        (echo, r'{"text": "{\"a\": 1}"}', '{"a": 1}'),
+        (Tool("plain", echo, "Takes JSON."), '{"name": "Ada"}', '{"name": "Ada"}'),
+        (Tool("plain", echo, "Find a room."), '{"input": "Ada"}', "Ada"),
+        (Tool("plain", echo, "Find a room."), '{"a": "x", "b": "y"}', '{"a": "x", "b": "y"}'),
+    ],
+)
+def test_a_tool_that_takes_json_as_a_string_gets_it(made, written, received):
+    name = getattr(made, "name", None) or made.__name__
+    replies = [f"Action: {name}\nAction Input: {written}", answer("Done")]
+    record, _ = run(WAYS_IN["text"], replies, [made], False)
+    assert record.steps[0].observation == received
 
 
 class Aliased(BaseModel):

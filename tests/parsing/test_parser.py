@@ -104,7 +104,7 @@ def test_a_call_is_fitted_to_its_tool(parser, action, expected):
         ("get_weather", '{"city": "a\nObservation: b"}', {"city": "a\nObservation: b"}),
         ("get_weather", 'city="Oslo", days=2', {"city": "Oslo", "days": 2}),
         ("search", '{"query": "x"}', {"query": "x"}),
-        ("search", '{"a":1}\n\nI will wait.', '{"a":1}'),
+        ("search", '{"a":1}\n\nI will wait.', {"a": 1}),
         ("search", "'Ireland's rivers'", "Ireland's rivers"),
         ("search", '"a \\"b\\""', 'a "b"'),
         ("python", "\n  ```\n  if a:\n    b\n  ```", "if a:\n  b"),

@@ -75,13 +75,9 @@ class Arguments:
         if self._first is None:
             return {}
         name, is_text = self._first
-        if not is_text or self.injected:
+        if not is_text:
             with suppress(ValueError, RecursionError):
-                value = json.loads(given)
-                # The parser takes an object for text if it has a key that the model was not shown.
-                if isinstance(value, dict) and name in value and value.keys() & self.injected:
-                    return self.named(value)
-                return {name: given if is_text else value}
+                return {name: json.loads(given)}
         return {name: given}
 
     def check_names(self, given: ToolInput) -> None:
