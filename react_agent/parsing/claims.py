@@ -11,6 +11,7 @@ _DOUBT = re.compile(
     r"\b(?:not|no|never|nothing|none|neither|cannot|unable|unknown|whether|if|once|may|might)\b"
     r"|n['’]t\b|[未没不]|无法|是否|可能|失败"
 )
+_ADVICE = re.compile(r"\b(?:should|must|could|can|needs? to|ha(?:s|ve) to) be \w+")
 _IRREGULAR = {
     "send": "sent",
     "pay": "paid",
@@ -50,11 +51,14 @@ def reports_use_of(
     """
     statements, results = list(_statements(answer)), results.lower()
     verbs = _verbs(unused) - _verbs(used)
+    # A name may start with its subject instead, which a tool that was used can share.
+    subjects = {word.lower().removesuffix("s") for tool in used for word in _WORD.findall(tool)}
     for verb in verbs:
+        is_named = verb.removesuffix("s") not in subjects
         stem = re.escape(verb[:-1] if verb.endswith(("e", "y")) else verb)
         past = re.compile(rf"\b(?:{_IRREGULAR.get(verb) or stem + '[a-z]?ed'})\b")
         if not past.search(results) and any(
-            past.search(one) or (verb in one and _says_done(one)) for one in statements
+            past.search(one) or (is_named and verb in one and _says_done(one)) for one in statements
         ):
             return True
     return bool(verbs) and not all(_is_borne_out(one, used, results) for one in statements)
@@ -72,8 +76,9 @@ def _is_borne_out(clause: str, used: Collection[str], results: str) -> bool:
 
 
 def _statements(answer: str) -> Iterator[str]:
-    """The clauses that neither deny nor doubt."""
-    return (one for one in _CLAUSE_END.split(answer.lower()) if not _DOUBT.search(one))
+    """The clauses that neither deny nor doubt, without advice such as "should be sent"."""
+    clauses = _CLAUSE_END.split(_ADVICE.sub("", answer.lower()))
+    return (one for one in clauses if not _DOUBT.search(one))
 
 
 def _says_done(clause: str) -> bool:

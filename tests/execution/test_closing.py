@@ -258,3 +258,17 @@ def test_a_report_of_a_tools_work_is_found_by_its_verb(text, results, is_report)
 )
 def test_a_report_in_other_words_needs_a_tool_that_bears_it_out(used, unused, is_report):
     assert reports_use_of("I have informed the gardener.", [unused], [used], "") is is_report
+
+
+@pytest.mark.parametrize(
+    ("said", "used", "is_report"),
+    [
+        ("They are worn. Two new tyres should be fitted.", "tyre_depth", False),
+        ("Two tyres have been fitted and should be checked.", "tyre_depth", True),
+        ("Four tyres have been fitted. The owner has not been told.", "fit_tyres", False),
+        ("Four tyres have been fitted, and I have phoned the owner.", "fit_tyres", True),
+    ],
+)
+def test_advice_and_a_true_report_are_not_taken_for_false_ones(said, used, is_report):
+    unused = {"tyre_depth", "fit_tyres", "phone_owner"} - {used}
+    assert reports_use_of(said, unused, [used], "") is is_report
