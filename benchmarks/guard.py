@@ -1,6 +1,7 @@
 """The CPU that `guard` adds to a graph: `python -m benchmarks.guard`."""
 
 import asyncio
+import gc
 import time
 from collections.abc import Callable
 from typing import Any
@@ -12,11 +13,12 @@ from benchmarks.peers.rounds import spread
 from benchmarks.peers.task import ANSWER, DOLLARS, QUESTION, SECONDS, Script
 from react_agent import CostBasedTermination, guard
 
-STEPS, ROUNDS = 100, 7
+STEPS, ROUNDS = 100, 31
 INPUT = {"messages": [("user", QUESTION)]}
 
 
 def cpu_seconds(run: Callable[[Any], Any]) -> float:
+    gc.collect()  # Or a full collection would fall on some runs, and cost half as much as one.
     started = time.process_time()
     result = run(INPUT)
     spent = time.process_time() - started

@@ -102,11 +102,17 @@ def redact_error(text: str) -> str:
 
 def _change_texts(record: RunRecord, change: Change) -> RunRecord:
     def changed(at: int, step: Step) -> Step:
-        texts = {name: change(f"steps.{at}.{name}", getattr(step, name)) for name in _STEP_TEXTS}
+        changes: dict[str, Any] = {}
+        for name in _STEP_TEXTS:
+            if (text := getattr(step, name)) and (
+                new := change(f"steps.{at}.{name}", text)
+            ) != text:
+                changes[name] = new
         if action := step.action:
             given = change(f"steps.{at}.tool_input", action.tool_input)
-            texts["action"] = replace(action, tool_input=given)
-        return replace(step, **texts)
+            if given is not action.tool_input:
+                changes["action"] = replace(action, tool_input=given)
+        return replace(step, **changes) if changes else step
 
     return replace(
         record,

@@ -15,11 +15,10 @@ class Commands(NamedTuple):
 def as_commands(value: Any) -> Commands | None:
     """`None` unless the value is a `Command`, or a list of commands and messages."""
     # If LangGraph has not been imported, nothing can be one of its commands.
-    command = getattr(sys.modules.get("langgraph.types"), "Command", BaseMessage)
+    command = getattr(sys.modules.get("langgraph.types"), "Command", ())
     items: list[Any] = value if isinstance(value, list) else [value]
-    if not all(isinstance(item, command | BaseMessage) for item in items):
-        return None
-    if all(isinstance(item, BaseMessage) for item in items):
+    commands = [item for item in items if isinstance(item, command)]
+    if not commands or not all(isinstance(item, (command, BaseMessage)) for item in items):
         return None
     found = Commands([], [])
     for item in items:

@@ -245,6 +245,7 @@ def open_scope(
     parent: Scope | None = None,
     handlers: Iterable[Any] = (),
     cancel: CancelToken | None = None,
+    own_token: CancelToken | None = None,
     budgets: Iterable[Budget] = (),
     prices: Mapping[str, Price] | None = None,
     approver: Callable[[Action], Any] | None = None,
@@ -262,7 +263,7 @@ def open_scope(
     That work is `parent` if one is given. Otherwise it is found in the context, or on a thread
     that was started without one, among the callback `handlers`. Every deadline, cap and cancel
     token above applies here too, and prices, approvers, the rate limit and the context are
-    inherited.
+    inherited. `cancel` is the user's token, and `own_token` one that the work stops itself with.
 
     `budgets` are further budgets to draw on, which outlive the scope, such as a conversation's.
     A `throttled` scope waits out rate limits, and makes at most `rate` model calls a minute.
@@ -270,7 +271,7 @@ def open_scope(
     and those of the records above it. A `workspace` is lent to the runs directly inside.
     """
     parent, around = (parent, parent.cancellation) if parent else _find_parent(handlers)
-    cancellation = around.child(limits.max_execution_time, cancel)
+    cancellation = around.child(limits.max_execution_time, cancel, own_token)
     budget = Budget(limits, *budgets, *limits.shared, *([parent.budget] if parent else []))
     recorder = parent.recorder if parent else None
     lends = workspace is not None or bool(parent and parent.lends_workspace)

@@ -12,7 +12,7 @@ from langchain_core.outputs import Generation, LLMResult
 
 from react_agent.execution.run import Run
 from react_agent.execution.state import as_recorded
-from react_agent.records import Progress, Step
+from react_agent.records import Action, Progress, Step
 from react_agent.runtime.effects import Call
 from react_agent.termination.enforcement import current_scope
 from react_agent.termination.halt import Halt
@@ -46,9 +46,9 @@ class CallWatcher(BaseCallbackHandler):
     def replied(self, reply: Generation) -> None:
         """A model has answered."""
 
-    def calling(self, action: AgentAction, metadata: dict[str, Any]) -> AgentAction:
-        """A tool is about to run. Returns the action to know the call by."""
-        return action
+    def calling(self, call: Action, metadata: dict[str, Any]) -> AgentAction | None:
+        """A tool is about to run. Returns the action of the reply that asked for it, if any."""
+        return None
 
     def returned(self, opened: OpenCall, call: Call) -> None:
         """A tool has returned or raised."""
@@ -88,9 +88,10 @@ class CallWatcher(BaseCallbackHandler):
             return
         given, branch = kwargs.get("inputs"), self._branches.get(parent_run_id, "")
         call_id = kwargs.get("tool_call_id") or str(run_id)
-        action = as_action(serialized["name"], input_str if given is None else given, call_id)
+        call = Action(serialized["name"], input_str if given is None else given, call_id)
         with self.lock:
-            action = self.calling(action, kwargs.get("metadata") or {})
+            asked = self.calling(call, kwargs.get("metadata") or {})
+            action = asked or as_action(call.tool, call.tool_input, call_id)
             self.open_calls[run_id] = OpenCall(action, branch)
         self._branches[run_id] = f"{branch}{IN_A_TOOL}{run_id}"
 
@@ -129,10 +130,9 @@ class NestedLoopGuard(CallWatcher):
     def replied(self, reply: Generation) -> None:
         self._iteration += 1
 
-    def calling(self, action: AgentAction, metadata: dict[str, Any]) -> AgentAction:
+    def calling(self, call: Action, metadata: dict[str, Any]) -> None:
         if metadata.get("repeatable"):
-            self._repeatable.add(action.tool)
-        return action
+            self._repeatable.add(call.tool)
 
     def returned(self, opened: OpenCall, call: Call) -> None:
         run = self.run

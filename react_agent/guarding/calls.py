@@ -13,11 +13,11 @@ from react_agent.execution.closing import Closing
 from react_agent.execution.host import Host
 from react_agent.execution.result import RunResult
 from react_agent.execution.run import Ending, Run
-from react_agent.execution.scope import ScopeCallback, open_scope
+from react_agent.execution.scope import Scope, ScopeCallback, open_scope
 from react_agent.execution.settings import RunSettings, is_condition, split_callbacks
 from react_agent.execution.state import Outcome, RunState
 from react_agent.execution.text import state_text
-from react_agent.guarding.targets import TargetCall, graph_in
+from react_agent.guarding.targets import TargetCall
 from react_agent.guarding.watcher import HANDLERS_IN_CONTEXT, RunWatcher
 from react_agent.providers.failures import is_interruption
 from react_agent.records import AnswerSource, RunRecord, StepStatus, Stop, StopReason
@@ -27,7 +27,7 @@ from react_agent.runtime.outbox import Outbox
 from react_agent.termination.caps import Cap
 from react_agent.termination.conditions import as_conditions
 from react_agent.termination.halt import Halt
-from react_agent.termination.limits import Limits
+from react_agent.termination.limits import NO_LIMITS, Limits
 
 
 class GuardedCall:
@@ -57,15 +57,19 @@ class GuardedCall:
         self._callbacks, conditions = split_callbacks(config.get("callbacks"))
         self._handlers = getattr(self._callbacks, "handlers", self._callbacks) or []
         conditions += filter(is_condition, self._handlers)
-        limits = Cap(Limits(take("max_iterations"), take("max_execution_time")))
-        self._settings = settings.joined([limits, *as_conditions(take("termination")), *conditions])
-        context, parent = take("context"), take("scope")
-        around = open_scope(
-            parent=parent, handlers=self._handlers, cancel=take("cancel"), context=context
+        conditions = [*as_conditions(take("termination")), *conditions]
+        if (limits := Limits(take("max_iterations"), take("max_execution_time"))) != NO_LIMITS:
+            conditions.insert(0, Cap(limits))
+        self._settings = settings.joined(conditions)
+        self._token = PassiveToken()
+        self._open_scope = partial(
+            open_scope,
+            parent=take("scope"),
+            handlers=self._handlers,
+            cancel=take("cancel"),
+            own_token=self._token,
+            context=take("context"),
         )
-        self._around, self._token = around, PassiveToken()
-        if around.context is not None and graph_in(target):
-            rest["context"] = around.context
         self._fields = {"input": state_text(given)}
         self._fields |= take("record_fields") or {}
         self._outbox = Outbox(convert, is_async=is_async) if convert else None
@@ -76,10 +80,8 @@ class GuardedCall:
     def run(self) -> Flow[RunResult]:
         """Follow the target through its callbacks."""
         settings = self._settings
-        scope = open_scope(
+        scope = self._open_scope(
             settings.limits,
-            parent=self._around,
-            cancel=self._token,
             prices=settings.prices,
             monitor=settings.monitor,
             run_id=str(self._config["run_id"]),
@@ -102,9 +104,9 @@ class GuardedCall:
 
     def run_by_middleware(self) -> Flow[RunResult]:
         """Leave the work to the agent's own middleware, which can also make a closing call."""
-        scope = open_scope(parent=self._around, cancel=self._token)
+        scope = self._open_scope()
         host = Host(self._settings, scope, self._config["run_id"], self._fields)
-        call = self._call([host])
+        call = self._call(scope, [host])
         effect = Perform([call])  # The middleware keeps the deadline.
         try:
             yield from self._outbox.during(effect) if self._outbox else [effect]
@@ -125,7 +127,7 @@ class GuardedCall:
         # In async code, if any handler is inline, a plain LLM's start reaches only those that are.
         is_inline = not self._handlers or any(one.run_inline for one in self._handlers)
         watcher.run_inline = meter.run_inline = is_inline
-        call = self._call([watcher, *meter.handlers()], (watcher, meter))
+        call = self._call(run.scope, [watcher, *meter.handlers()], (watcher, meter))
         try:
             yield from run.perform([call], self._outbox)
         except Halt as halt:
@@ -151,7 +153,7 @@ class GuardedCall:
         answer = run.judge.answer(state_text(self._target.output))
         return Ending(Stop(StopReason.FINAL_ANSWER), answer, AnswerSource.MODEL)
 
-    def _call(self, handlers: list[Any], in_context: Iterable[Any] = ()) -> Call:
+    def _call(self, scope: Scope, handlers: list[Any], in_context: Iterable[Any] = ()) -> Call:
         """The target's call, with these handlers ahead of the user's."""
         callbacks = self._callbacks
         if isinstance(callbacks, BaseCallbackManager):
@@ -162,6 +164,7 @@ class GuardedCall:
             callbacks = [*handlers, *(callbacks or ())]
         config: RunnableConfig = self._config | {"callbacks": callbacks}
         target, is_async = self._target, self._target.is_async(self._is_async)
+        target.give_context(scope.context)
         variables = dict(zip(HANDLERS_IN_CONTEXT, in_context, strict=False))
         return Call(
             "", partial(target.arun if is_async else target.run, config, variables), is_async

@@ -70,6 +70,11 @@ class TargetCall:
         if self.is_graph:
             self._prepare_graph(graph_in(target))
 
+    def give_context(self, context: Any) -> None:
+        """A graph takes the context as an argument, and hands it to its nodes and tools."""
+        if self.is_graph and context is not None:
+            self._arguments["context"] = context
+
     def is_async(self, in_async_code: bool) -> bool:
         """LangChain would put sync work on the event loop's threads, which cannot be abandoned."""
         target = self._target

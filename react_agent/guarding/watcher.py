@@ -13,7 +13,7 @@ from react_agent.execution.run import Run
 from react_agent.execution.state import Reply
 from react_agent.execution.watching import CallWatcher, OpenCall, as_action
 from react_agent.providers.replies import is_truncated
-from react_agent.records import Stop, StopReason
+from react_agent.records import Action, Stop, StopReason
 from react_agent.runtime.cancellation import CancelToken
 from react_agent.runtime.effects import Call
 from react_agent.termination.halt import Halt
@@ -89,22 +89,24 @@ class RunWatcher(CallWatcher):
         seen = Reply(reply.text, actions, truncated=bool(actions) and is_truncated(reply))
         self._ask(lambda: self.run.add_reply(seen))
 
-    def calling(self, action: AgentAction, metadata: dict[str, Any]) -> AgentAction:
+    def calling(self, call: Action, metadata: dict[str, Any]) -> AgentAction | None:
         run = self.run
-        if run.note_tool(action.tool, metadata):  # A callback has no way to answer the model.
-            self.stop_for(Stop(StopReason.MAX_CALLS, {"tool": action.tool}))
+        if run.note_tool(call.tool, metadata):  # A callback has no way to answer the model.
+            self.stop_for(Stop(StopReason.MAX_CALLS, {"tool": call.tool}))
         self._halt_if_stopped()
         if self._has_finished:
-            return action
+            return None
         if not self._model_calls and not self.open_calls:
             run.add_missing_reply()  # With no model, each round of calls is an iteration.
         # A target may call a tool with the arguments alone, and not with the model's whole call.
         taken = [id(opened.action) for opened in self.open_calls.values()]
-        asked = [one for one in run.state.pending if id(one) not in taken]
-        same = (
-            one for one in asked if (one.tool, one.tool_input) == (action.tool, action.tool_input)
-        )
-        return action if action in asked else next(same, action)
+        same = None
+        for one in run.state.pending:
+            if (one.tool, one.tool_input) == (call.tool, call.tool_input) and id(one) not in taken:
+                if vars(one).get("tool_call_id") == call.call_id:
+                    return one
+                same = same or one
+        return same
 
     def returned(self, opened: OpenCall, call: Call) -> None:
         run = self.run

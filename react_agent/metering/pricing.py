@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from decimal import ROUND_CEILING, Context, Decimal
 
 from langchain_core.outputs import Generation
@@ -54,6 +55,7 @@ class Quote:
     """The highest reply limit that it could have, if we are the ones who would set that limit."""
     cache: CacheWrite
     markup: Decimal | None
+    _by_limit: dict[int, Usage] = field(default_factory=dict, init=False)
 
     def at_most(self, tokens_in: int, tokens_out: int) -> Usage:
         """The most that a call of this size to the same model can use."""
@@ -64,10 +66,13 @@ class Quote:
 
     def with_reply(self, limit: int) -> Usage:
         """The most that this call can use, if each of its replies has this limit."""
+        if usage := self._by_limit.get(limit):
+            return usage
         request = self.request
         usage = self.at_most(self.bound, limit * request.choices)
         if request.compacts_at is not None and self.bound >= request.compacts_at:
             usage += replace(self.at_most(self.bound, limit), model_calls=0)
+        self._by_limit[limit] = usage
         return usage
 
     def estimate(self, replies: Sequence[Generation]) -> Usage:
@@ -106,11 +111,13 @@ class Pricer:
         self.bounds = InputBounds()
         """What is known of the size of earlier prompts. A chat carries it from turn to turn."""
         self._caps = caps
-        self._learned: dict[str | None, _Learned] = parent._learned if parent else {}
+        self._learned: dict[str | None, _Learned] = (
+            parent._learned if parent else defaultdict(_Learned)
+        )
 
     def tariff(self, request: Request, counts: TokenCounts | None = None) -> Tariff | None:
         """The price of a request: as it was served, if its reply's `counts` are given."""
-        terms, learned = request.terms, self._learned.get(request.model) or _Learned()
+        terms, learned = request.terms, self._learned[request.model]
         if learned.tier and terms.tier in (None, "auto"):
             terms = terms._replace(tier=learned.tier)
         if counts and (counts.tier or counts.speed):
@@ -127,7 +134,7 @@ class Pricer:
         tariff, sent = self.tariff(request), self.bounds.flatten(request)
         if tariff is None and "max_cost" in self._caps:
             raise Unpriced(request.model)
-        learned = self._learned.get(request.model) or _Learned()
+        learned = self._learned[request.model]
         window = context_window(request.model, request.terms) if sent.opaque[-1] else None
         bound = self.bounds.bound(request.model, sent, window or _LARGEST_WINDOW)
         cache = CacheWrite.LONG if request.caches_unasked or learned.caches else sent.asked_cache()
@@ -159,7 +166,7 @@ class Pricer:
             self.bounds.forget(request.model)
         else:
             self.bounds.learn(request.model, quote.sent, counts.input)
-        learned = self._learned.setdefault(request.model, _Learned())
+        learned = self._learned[request.model]
         if request.is_deployment:
             learned.model = counts.model or learned.model
         if counts.tier == "priority":  # An account can make it the default.

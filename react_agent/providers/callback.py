@@ -1,6 +1,8 @@
 """The LangChain callback that tells a meter about every model and tool call."""
 
+import warnings
 from collections.abc import Hashable, Sequence
+from functools import cache
 from typing import Any
 from uuid import UUID
 
@@ -19,7 +21,7 @@ from react_agent.providers.failures import (
 from react_agent.providers.replies import BROKEN_ARGUMENTS, ENDED_EARLY, marked
 from react_agent.providers.requests import largest_output, read_request
 from react_agent.providers.streams import StreamWatcher
-from react_agent.providers.table import Provider, traced_provider
+from react_agent.providers.table import traced_provider
 from react_agent.providers.usage import read_token_counts
 from react_agent.runtime.cancellation import halt_if_abandoned, is_abandoned
 from react_agent.runtime.stalls import running_loop
@@ -49,31 +51,44 @@ class MeterCallback(BaseCallbackHandler):
 
     def handlers(self) -> list[BaseCallbackHandler]:
         """This handler, and under a cap the one that must come before it."""
+        _silence_skipped_events()
         return [WaitingCallback(self), self] if self.meter.budget.caps else [self]
 
-    def _open(self, key: Hashable, request: Request, provider: Provider) -> None:
-        self.meter_for(request).open(key, request)
-        checks_end = request.model not in self.unsignalled_models
-        self._streams[key] = StreamWatcher(provider, request, checks_end=checks_end)
-
-    def meter_for(self, request: Request) -> Meter:
-        """The meter to charge. The request gets its model's longest reply if it has no limit."""
+    def prepare(
+        self, prompt: str | Sequence[BaseMessage], serialized: Any, event: dict[str, Any]
+    ) -> tuple[Meter, Request] | None:
+        """The meter to charge for a call, and its request. None if the call is known already."""
         halt_if_abandoned()
-        meter = self._innermost
+        if event["run_id"] in self._streams:
+            return None
+        meter, metadata = self._innermost, event.get("metadata") or {}
+        request = read_request(prompt, event.get("invocation_params") or {}, metadata, serialized)
         # With no cap it serves only advice on caps, for a call whose reply we would not limit.
         if not request.output_limit and (meter.limits_replies or meter.next_ceiling is None):
             request.output_limit = meter.output_maxima.get(request.model) or largest_output(request)
-        return meter
+        return meter, request
+
+    def watch(self, request: Request, event: dict[str, Any]) -> None:
+        """Follow the stream of a call that has been opened."""
+        provider = traced_provider(event.get("metadata") or {})
+        checks_end = request.model not in self.unsignalled_models
+        self._streams[event["run_id"]] = StreamWatcher(provider, request, checks_end=checks_end)
 
     def on_chat_model_start(
-        self, serialized: Any, messages: list[list[BaseMessage]], *, run_id: UUID, **kwargs: Any
+        self, serialized: Any, messages: list[list[BaseMessage]], **kwargs: Any
     ) -> None:
-        self._open(run_id, _request(messages[0], serialized, kwargs), _provider(kwargs))
+        self._open(messages[0], serialized, kwargs)
 
-    def on_llm_start(
-        self, serialized: Any, prompts: list[str], *, run_id: UUID, **kwargs: Any
+    def on_llm_start(self, serialized: Any, prompts: list[str], **kwargs: Any) -> None:
+        self._open(prompts[0], serialized, kwargs)
+
+    def _open(
+        self, prompt: str | Sequence[BaseMessage], serialized: Any, event: dict[str, Any]
     ) -> None:
-        self._open(run_id, _request(prompts[0], serialized, kwargs), _provider(kwargs))
+        if prepared := self.prepare(prompt, serialized, event):
+            meter, request = prepared
+            meter.open(event["run_id"], request)
+            self.watch(request, event)
 
     def on_llm_new_token(self, token: Any, *, run_id: UUID, **kwargs: Any) -> None:
         halt_if_abandoned()
@@ -145,27 +160,24 @@ class WaitingCallback(AsyncCallbackHandler):
     ignore_chat_model = ignore_llm
 
     async def on_chat_model_start(
-        self, serialized: Any, messages: list[list[BaseMessage]], *, run_id: UUID, **kwargs: Any
+        self, serialized: Any, messages: list[list[BaseMessage]], **kwargs: Any
     ) -> None:
-        await self._open(run_id, _request(messages[0], serialized, kwargs), kwargs)
+        await self._open(messages[0], serialized, kwargs)
 
-    async def on_llm_start(
-        self, serialized: Any, prompts: list[str], *, run_id: UUID, **kwargs: Any
+    async def on_llm_start(self, serialized: Any, prompts: list[str], **kwargs: Any) -> None:
+        await self._open(prompts[0], serialized, kwargs)
+
+    async def _open(
+        self, prompt: str | Sequence[BaseMessage], serialized: Any, event: dict[str, Any]
     ) -> None:
-        await self._open(run_id, _request(prompts[0], serialized, kwargs), kwargs)
-
-    async def _open(self, key: UUID, request: Request, event: dict[str, Any]) -> None:
-        # `agenerate` opens all its calls before it makes any, so one cannot wait for another.
-        alone = event.get("batch_size", 1) == 1
-        await self._callback.meter_for(request).aopen(key, request, patient=alone)
-
-
-def _request(
-    prompt: str | Sequence[BaseMessage], serialized: Any, event: dict[str, Any]
-) -> Request:
-    parameters, metadata = event.get("invocation_params") or {}, event.get("metadata") or {}
-    return read_request(prompt, parameters, metadata, serialized)
+        if prepared := self._callback.prepare(prompt, serialized, event):
+            meter, request = prepared
+            # `agenerate` opens all its calls before it makes any, so one cannot wait for another.
+            await meter.aopen(event["run_id"], request, patient=event.get("batch_size", 1) == 1)
+            self._callback.watch(request, event)
 
 
-def _provider(event: dict[str, Any]) -> Provider:
-    return traced_provider(event.get("metadata") or {})
+@cache
+def _silence_skipped_events() -> None:
+    """When a handler refuses a call, LangChain drops the coroutines that it made for the others."""
+    warnings.filterwarnings("ignore", "coroutine 'ahandle_event' was never awaited", RuntimeWarning)

@@ -456,9 +456,9 @@ def _sdk_client(model: Any, resource: str) -> Any:
 
 
 def _largest_limit(*places: Any) -> int | None:
-    mappings = [place for place in places if isinstance(place, Mapping)]
-    limits = (place.get(name) for place in mappings for name in LIMIT_NAMES)
-    return max((n for n in limits if isinstance(n, int) and n > 0), default=None)
+    mappings = [place for place in places if place and isinstance(place, Mapping)]
+    limits = [place[name] for place in mappings for name in LIMIT_NAMES if name in place]
+    return max([n for n in limits if isinstance(n, int) and n > 0], default=None)
 
 
 def _without_limits(settings: Settings) -> Arguments:

@@ -55,10 +55,9 @@ class CancelScope:
     clock: Clock = field(default_factory=Clock)
     tokens: tuple[CancelToken, ...] = ()
 
-    def child(self, seconds: float | None = None, token: CancelToken | None = None) -> CancelScope:
-        """A scope inside this one, which may add a time limit and a token of its own."""
-        tokens = self.tokens if token is None else (*self.tokens, token)
-        return CancelScope(Clock(seconds, self.clock), tokens)
+    def child(self, seconds: float | None = None, *tokens: CancelToken | None) -> CancelScope:
+        """A scope inside this one, which may add a time limit and tokens of its own."""
+        return CancelScope(Clock(seconds, self.clock), (*self.tokens, *filter(None, tokens)))
 
     @property
     def bounded(self) -> bool:

@@ -37,7 +37,7 @@ class Outbox:
         That driver keeps the deadline even while the consumer is slow to take a value.
         """
         token = CancelToken()
-        flow = _only(replace(effect, scope=effect.scope.child(token=token)))
+        flow = _only(replace(effect, scope=effect.scope.child(None, token)))
         handle: Any = (
             self._loop.create_task(aresult_of(flow))
             if self._loop

@@ -2,6 +2,8 @@
 
 import asyncio
 import operator
+import subprocess
+import sys
 import threading
 from decimal import Decimal
 from typing import Annotated, TypedDict
@@ -319,3 +321,18 @@ def test_remaining_gives_what_the_tightest_limits_leave():
 def test_what_cannot_be_guarded_gets_a_clear_error(target, limits, says):
     with pytest.raises((SetupError, TypeError), match=says):
         guard(target, **limits)
+
+
+def test_a_refused_async_call_prints_no_warning():
+    program = """
+import asyncio
+from react_agent import guard
+from react_agent.testing import ScriptedModel
+
+async def ask(question):
+    return await ScriptedModel("Hello").ainvoke(question)
+
+print(asyncio.run(guard(ask, max_iterations=0).ainvoke("Hi")).record.reason)
+"""
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert (done.stdout, done.stderr) == ("max_iterations\n", "")
