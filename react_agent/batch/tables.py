@@ -102,7 +102,8 @@ def _read_delimited(text: str, column: str | None, *, may_lack_header: bool) -> 
         return _from_records(
             ((number, cell) for number, (cell,) in _single_column(text)), None, "Line"
         )
-    raise _no_column(column, first[:200])
+    headings = max((first[:200].split(separator) for separator in _SEPARATORS), key=len)
+    raise _no_column(column, ", ".join(heading.strip() for heading in headings))
 
 
 def _rows(text: str, separator: str, *, strict: bool = True) -> Iterator[tuple[int, list[str]]]:

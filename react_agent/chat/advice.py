@@ -59,16 +59,24 @@ def advice_on(turn: Turn) -> str | None:
     return explain_stop(turn.record)
 
 
-def continuing_may_help(turn: Turn, limits: Limits, spent: Usage) -> bool:
-    """`limits` are the conversation's caps as they are now, and `spent` is what it has used."""
-    record = turn.record
-    details = details_of(record)
-    if record.finished or record.reason == StopReason.REFUSAL:
-        return False
+def has_room(turn: Turn, limits: Limits, spent: Usage) -> bool:
+    """Whether the conversation's caps, as they are now, would let this turn go on."""
     if limits.passed_by(spent + _SMALLEST_CALL):
         return False
-    if name := turn.facts.chat_cap:
-        return name not in limits.caps or float(limits.caps[name]) > details[name]
+    name = turn.facts.chat_cap
+    return (
+        not name or name not in limits.caps or float(limits.caps[name]) > turn.record.details[name]
+    )
+
+
+def continuing_may_help(turn: Turn) -> bool:
+    """Whether a stopped turn that has room in its conversation could get any further."""
+    record = turn.record
+    details = details_of(record)
+    if record.reason == StopReason.REFUSAL:
+        return False
+    if turn.facts.chat_cap:
+        return True
     if "budget" in details:  # It is shared, so it helps only if its store could not be reached.
         return "error" in details
     if record.reason in _STARTING_AFRESH:

@@ -15,7 +15,7 @@ from uuid import uuid4
 from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.runnables import Runnable
 
-from react_agent.chat.advice import continuing_may_help
+from react_agent.chat.advice import continuing_may_help, has_room
 from react_agent.chat.conversation import Conversation, OpenTurn, Outcome
 from react_agent.chat.history import inputs_for
 from react_agent.chat.saving import SavedChat
@@ -124,8 +124,14 @@ class Chat:
 
     @property
     def can_resume(self) -> bool:
-        """Whether the last turn was stopped before its end, or raised after taking a step."""
-        return self._conversation.can_resume
+        """Whether the last turn was stopped before its end, or raised after taking a step.
+
+        It is false while the conversation's own caps leave no room to go on.
+        """
+        conversation = self._conversation
+        return conversation.can_resume and has_room(
+            conversation.turns[-1], self._limits, conversation.account.spent
+        )
 
     def send(self, text: Message, **options: Unpack[TurnOptions]) -> RunResult:
         """Send text, or a list of content blocks with images, and wait for the reply."""
@@ -195,9 +201,8 @@ class Chat:
 
     def _continuable(self) -> str | None:
         """The id of the last turn's run, if continuing it could help."""
-        turns, spent = self._conversation.turns, self._conversation.account.spent
-        may_help = turns and continuing_may_help(turns[-1], self._limits, spent)
-        return turns[-1].record.id if may_help else None
+        turns = self._conversation.turns
+        return turns[-1].record.id if self.can_resume and continuing_may_help(turns[-1]) else None
 
     def _events(self, text: Message | None, options: TurnOptions) -> Iterator[Event]:
         arguments = self._arguments(self._open(text), options)
@@ -205,8 +210,10 @@ class Chat:
 
     def _open(self, text: Message | None) -> OpenTurn:
         """Begin a turn with this message, or with `None` resume the last turn."""
-        if text is None and not self.can_resume:
+        if text is None and not self._conversation.can_resume:
             raise SetupError("There is nothing to resume: the last turn was not stopped.")
+        if text is None and not self.can_resume:
+            raise SetupError("The conversation's budget is used up. To resume, raise its cap.")
         return self._conversation.open(text, self.executor, self._limits, self._max_history_chars)
 
     def _arguments(

@@ -60,6 +60,7 @@ def _handle_line(conversation: "Chat", terminal: "Terminal", line: str) -> "Chat
             conversation.reset()
         case ["/save", name]:
             conversation.save(Path(name).expanduser())
+            terminal.console.print("Saved.", style="dim")
         case ["/load", name]:
             caps = conversation._limits.caps
             return conversation.load(Path(name).expanduser(), conversation.executor, **caps)

@@ -108,7 +108,9 @@ class AgentOptions:
 
     def to_document(self) -> dict[str, Any]:
         """The flags that a durable run keeps. The database's URL is left out for its password."""
-        return replace(self.portable(self.model), db=None)._given()
+        from pydantic_core import to_jsonable_python
+
+        return dict(to_jsonable_python(replace(self.portable(self.model), db=None)._given()))
 
     def on_top_of(self, saved: dict[str, Any]) -> "AgentOptions":
         """The saved flags, with those given now in their place.

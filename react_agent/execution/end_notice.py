@@ -22,6 +22,8 @@ class EndNotice:
     def after(self, iterations: int) -> list[str]:
         """The note, if any, to follow the observations of this many iterations."""
         remaining, most = self._scope.remaining(), self._scope.budget.limits.max_iterations
+        if most is not None and iterations >= most:  # Only the closing call is left.
+            return []
         left = {
             "steps": None if most is None else most - iterations,
             "seconds": remaining.seconds,

@@ -33,7 +33,7 @@ from react_agent.execution.invocation import Agent, Invocation, OwnAgent
 from react_agent.execution.judge import Judge
 from react_agent.execution.planning.agent import ReActAgent
 from react_agent.execution.result import RunResult
-from react_agent.execution.settings import RunSettings
+from react_agent.execution.settings import RunSettings, refuse_settings
 from react_agent.execution.sub_agents import sub_agent_tool
 from react_agent.prompts.examples import Examples
 from react_agent.prompts.template import UserPrompt
@@ -254,6 +254,7 @@ class ReActExecutor(RunSettings, AgentExecutor):
         iterates: bool = False,
     ) -> Invocation:
         """As any `Runnable` does, this ignores the other arguments that wrappers pass along."""
+        refuse_settings(arguments.keys() - _CALL_ARGUMENTS)
         config = config if iterates and config else ensure_config(config)
         chain = ChainCall(self, config, arguments, is_async=is_async, as_iterator=iterates)
         known = {name: value for name, value in arguments.items() if name in _CALL_ARGUMENTS}

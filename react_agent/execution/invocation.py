@@ -278,7 +278,9 @@ class Invocation:
         """Give a stored run's result again. Nothing is called, and nothing is recorded."""
         record, settings, answer_format = stored.record, self.settings, self.agent.answer_format
         text, typed = answer_text(stored.outputs), None
-        has_answer = record.answer_source != AnswerSource.FORCED or settings.fallback is not None
+        has_answer = record.answer_source != AnswerSource.FORCED or settings.falls_back(
+            record.reason
+        )
         if answer_format and has_answer:
             typed = answer_format.parse(text).value
         state = state_to_resume(record, settings.words)

@@ -10,7 +10,7 @@ from langchain_core.agents import AgentAction
 from langchain_core.exceptions import OutputParserException
 from langchain_core.messages import AIMessage
 
-from react_agent.execution.state import Advice, Entry, RunState, StepTaken, Summary, unusable_action
+from react_agent.execution.state import Entry, RunState, StepTaken, Summary, unusable_action
 from react_agent.parsing import ReActOutputParser
 from react_agent.prompts.wording import Wording
 from react_agent.records import Action, RunRecord, Step, StepStatus
@@ -28,7 +28,8 @@ def state_to_resume(record: RunRecord, words: Wording) -> RunState:
 
 
 def _carried_over(entry: Entry) -> Entry | None:
-    if isinstance(entry, Advice) or (isinstance(entry, Summary) and entry.of == "steps"):
+    """Advice is left behind, since it may speak of limits that now start afresh."""
+    if isinstance(entry, Summary) and entry.of == "steps":
         return entry
     if not isinstance(entry, StepTaken) or entry.action is None:
         return None

@@ -360,7 +360,7 @@ class Run:
         """Apply any fallback, and store the record."""
         record = self.seal(ending, **fields)
         try:
-            if ending.source is AnswerSource.FORCED and self.settings.fallback is not None:
+            if ending.source is AnswerSource.FORCED and self.settings.falls_back(record.reason):
                 real = unmasked(record)
                 ending = replace(ending, answer=(yield from self._fallback(real)))
                 record = redact_record(replace(real, output=ending.output))

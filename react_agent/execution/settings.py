@@ -26,6 +26,7 @@ _GUARDS_ON: dict[str, Any] = {
     "max_tool_errors": 3,
     "warn_near_limit": True,
 }
+_ALSO_LANGCHAINS = {"name", "early_stopping_method", "handle_parsing_errors"}
 
 
 class RunSettings(BaseModel):
@@ -95,6 +96,15 @@ class RunSettings(BaseModel):
             update={"termination": [*as_conditions(self.termination), *conditions]}
         )
 
+    def falls_back(self, reason: str) -> bool:
+        """Whether the `fallback` replaces a forced answer.
+
+        A run that waits has not failed, which only a function of the record can tell.
+        """
+        if reason == StopReason.AWAITING_APPROVAL:
+            return callable(self.fallback)
+        return self.fallback is not None
+
     @property
     def condition(self) -> Condition:
         """All that can stop the run between its calls."""
@@ -160,6 +170,21 @@ class RunSettings(BaseModel):
         find_tariff("gpt-4o", {})
         remember_secrets()
         return self
+
+
+def refuse_settings(arguments: Iterable[str]) -> None:
+    """Raise `TypeError` if a call's unused arguments hold a guard, which would not apply.
+
+    Any others are ignored, as `AgentExecutor` and LangGraph ignore them.
+    """
+    ours = RunSettings.model_fields.keys() - _ALSO_LANGCHAINS
+    for name in arguments:
+        if name in ours or name.startswith("max_"):
+            raise TypeError(
+                f"A single call does not take {name}=. It takes max_iterations, max_execution_time "
+                "and termination, as in termination=CostBasedTermination(0.05). Give other "
+                "settings when you build the agent."
+            )
 
 
 def _as_preset(preset: str | Preset | None) -> Preset | None:

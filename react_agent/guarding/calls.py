@@ -14,7 +14,12 @@ from react_agent.execution.host import Host
 from react_agent.execution.result import RunResult
 from react_agent.execution.run import Ending, Run
 from react_agent.execution.scope import Scope, ScopeCallback, open_scope
-from react_agent.execution.settings import RunSettings, is_condition, split_callbacks
+from react_agent.execution.settings import (
+    RunSettings,
+    is_condition,
+    refuse_settings,
+    split_callbacks,
+)
 from react_agent.execution.state import Outcome, RunState
 from react_agent.execution.text import state_text
 from react_agent.guarding.targets import TargetCall
@@ -74,6 +79,8 @@ class GuardedCall:
         self._fields |= take("record_fields") or {}
         self._outbox = Outbox(convert, is_async=is_async) if convert else None
         self._target = TargetCall(target, given, rest, self._outbox.put if self._outbox else None)
+        if self._target.is_graph:
+            refuse_settings(rest)
         self._config: RunnableConfig = config | {"run_id": config.get("run_id") or uuid7()}
         self._is_async = is_async
 

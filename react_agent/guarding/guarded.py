@@ -93,7 +93,14 @@ class Guarded(Runnable[Any, RunResult]):
         self, *, name: str | None = None, description: str | None = None, share: float | None = None
     ) -> BaseTool:
         """As on `ReActExecutor`. A graph with `messages` gets the task as a user's message."""
-        takes_messages = "messages" in getattr(graph_in(self.target), "channels", ())
+        graph = graph_in(self.target)
+        channels = getattr(graph, "channels", ())
+        takes_messages = "messages" in channels
+        if hasattr(graph, "builder") and not (takes_messages or "__root__" in channels):
+            raise SetupError(
+                "A tool is given its task as text, and this graph's state has no messages. "
+                "Guard a function instead, which makes the graph's input from that text."
+            )
 
         def task(inputs: dict[str, str]) -> Any:
             return {"messages": [("user", inputs["input"])]} if takes_messages else inputs["input"]

@@ -171,12 +171,12 @@ class Meter:
 
     def open(self, key: Hashable, request: Request) -> None:
         """Reserve for a model call, which `settle` or `fail` then ends. This too may wait."""
-        with self._reporting_refusal():
+        with self._reporting_refusal(request):
             if claim := self._begin(key, request, patient=True):
                 claim.acquire()
 
     async def aopen(self, key: Hashable, request: Request, *, patient: bool = True) -> None:
-        with self._reporting_refusal():
+        with self._reporting_refusal(request):
             if claim := self._begin(key, request, patient=patient):
                 await claim.aacquire()
 
@@ -237,10 +237,17 @@ class Meter:
             self.note_charged(key)
 
     @contextmanager
-    def _reporting_refusal(self) -> Iterator[None]:
+    def _reporting_refusal(self, request: Request | None = None) -> Iterator[None]:
         try:
             yield
         except Halt as halt:
+            is_for_size = halt.stop.reason in (StopReason.COST, StopReason.TOKENS)
+            if request and request.is_unlimited and is_for_size:
+                halt.stop.details.setdefault(
+                    "hint",
+                    f"The call had to reserve for a reply of {request.output_limit} tokens. "
+                    f"To need less, set max_tokens on the model {request.model!r}.",
+                )
             self.on_refusal(halt)
             raise
 

@@ -53,6 +53,8 @@ class Request:
     """The size of input at which the provider first summarises it, in a pass that it bills."""
     caches_unasked: bool = True
     """Whether the provider may charge for writing a cache that the request does not ask for."""
+    is_unlimited: bool = False
+    """Whether it sets no limit on the reply, so that `output_limit` is the model's maximum."""
 
     def with_prompt(self, prompt: str | Sequence[BaseMessage]) -> "Request":
         return Request(prompt, *_other_fields(self))

@@ -66,6 +66,7 @@ class MeterCallback(BaseCallbackHandler):
         # With no cap it serves only advice on caps, for a call whose reply we would not limit.
         if not request.output_limit and (meter.limits_replies or meter.next_ceiling is None):
             request.output_limit = meter.output_maxima.get(request.model) or largest_output(request)
+            request.is_unlimited = True
         return meter, request
 
     def watch(self, request: Request, event: dict[str, Any]) -> None:

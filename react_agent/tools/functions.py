@@ -28,12 +28,14 @@ def function_tool(given: Callable[..., Any]) -> BaseTool:
     description = description or _docstring(source)
     if not description:
         raise SetupError(f"The function {name} needs a docstring, to tell the model what it does.")
-    functions = {"coroutine" if _is_coroutine_function(given) else "func": given}
+    fields: Any = {"coroutine" if _is_coroutine_function(given) else "func": given}
+    if isinstance(metadata := getattr(given, "metadata", None), dict):
+        fields["metadata"] = metadata
     if inspect.isroutine(given) and all(
         map(_langchain_supports, _signature(given).parameters.values())
     ):
-        return StructuredTool.from_function(description=description, **functions)  # type: ignore[arg-type]
-    return FunctionTool.of(given, name=name, description=description, **functions)
+        return StructuredTool.from_function(description=description, **fields)
+    return FunctionTool.of(given, name=name, description=description, **fields)
 
 
 def repaired(tool: BaseTool) -> BaseTool:

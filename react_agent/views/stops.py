@@ -35,7 +35,8 @@ def explain_stop(record: RunRecord) -> str | None:
         return f"Too little is left of the shared budget {name} of {cap}. Raise its max_cost."
     for name in _CAPS:
         if isinstance(details.get(name), int | float):
-            return f"It reached the run's limit of {cap_text(name, details[name])} ({name})."
+            reached = f"It reached the run's limit of {cap_text(name, details[name])} ({name})."
+            return f"{reached} {plain(details.get('hint', ''))}".rstrip()
     return "; ".join(f"{plain(name)}: {plain(value)}" for name, value in details.items()) or None
 
 

@@ -237,9 +237,9 @@ class Workflow:
         outputs = [node.output_keys for node in self._nodes.values()]
         if None in outputs:  # A custom node can give any key.
             return
-        known = {*inputs, *CARRIED_KEYS, *(key for keys in outputs for key in keys or ())}
+        known = {*CARRIED_KEYS, *(key for keys in outputs for key in keys or ())} - {"input"}
         for node in self._nodes.values():
-            if missing := node.variables() - known:
+            if missing := node.variables() - known - inputs.keys():
                 raise SetupError(
                     f"The prompt of node {node.id!r} uses {{{min(missing)}}}, "
                     "which is not among the inputs, and which no node gives."

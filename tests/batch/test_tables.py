@@ -96,7 +96,8 @@ def test_no_column_is_lost(tmp_path):
 @pytest.mark.parametrize(
     ("name", "text", "cause"),
     [
-        ("q.csv", "id,text\n1,Why", "it has: id,text.*--column"),
+        ("q.csv", "id,text\n1,Why", "it has: id, text.*--column"),
+        ("q.csv", "id;text\n1;Why", "it has: id, text.*--column"),
         ("q.csv", "question,prompt\na,b", "'question' and 'prompt'"),
         ("q.csv", "id,question\n1,Why\n2,This, or that?", "Line 3 has more cells"),
         ("q.csv", 'id,question\n1,"Why\n2,How', "Line 2 has a quote"),

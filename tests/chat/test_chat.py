@@ -205,3 +205,25 @@ async def test_an_async_on_token_is_awaited(build, method):
         await sent
         assert loops == {asyncio.get_running_loop()}
     assert "".join(tokens) == answer("b c")
+
+
+def test_a_turn_is_not_resumed_until_the_conversations_cap_has_room():
+    chat = Chat(own(ScriptedModel([answer("Hi")]), [echo]), max_calls=2)
+    chat.send("One")
+    stopped = chat.send("Two")
+    assert (stopped.record.reason, chat.can_resume) == ("max_calls", False)
+    with pytest.raises(SetupError, match="raise its cap"):
+        chat.resume()
+    assert chat.turns[-1].output == stopped["output"]
+    chat.max_calls = 10
+    assert chat.can_resume and chat.resume().record.finished
+
+
+def test_a_resumed_turn_is_not_told_of_the_limits_that_it_had():
+    steps = [action("echo", str(number)) for number in range(4)]
+    model = ScriptedModel([*steps, answer("So far"), answer("Done")])
+    chat = Chat(own(model, [echo]))
+    chat.send("Go", max_iterations=4)
+    assert "replies left: 1" in said(model) and "replies left: 0" not in said(model)
+    chat.resume()
+    assert "Observation: 3" in said(model) and "near its limit" not in said(model)

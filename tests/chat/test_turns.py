@@ -14,7 +14,7 @@ from react_agent import (
     TerminationMonitor,
     run_batch,
 )
-from react_agent.chat.advice import advice_on, continuing_may_help
+from react_agent.chat.advice import advice_on
 from react_agent.testing import ScriptedModel, action, answer, tool_calls
 from tests.agents import echo, own, own_native, stock
 from tests.server import Reply
@@ -128,9 +128,9 @@ def test_a_used_up_budget_is_explained_and_can_be_raised(server):
     assert chat.send("Hi").record.reason == "cost"
     (turn,) = chat._conversation.turns
     assert "budget of $0.0001" in advice_on(turn)
-    assert not continuing_may_help(turn, chat._limits, chat.usage)
+    assert not chat._continuable()
     chat.max_cost = 1
-    assert continuing_may_help(turn, chat._limits, chat.usage)
+    assert chat._continuable()
     assert chat.resume()["output"] == "Hello."
     chat.max_cost = server.bill + Decimal("0.00001")
     assert (chat.send("Again").record.reason, chat.usage.cost) == ("cost", server.bill)
@@ -156,7 +156,7 @@ def test_a_failing_server_is_explained(server, status, said, advice, may_help, h
     (turn,) = chat._conversation.turns
     assert advice in advice_on(turn)
     assert ("key" in advice_on(turn)) is (status == 401)
-    assert continuing_may_help(turn, chat._limits, chat.usage) is may_help
+    assert bool(chat._continuable()) is may_help
     server.script = [answer("Back.")]
     chat.resume()
     (turn,) = chat._conversation.turns
@@ -233,4 +233,4 @@ def test_a_used_up_shared_budget_is_named_and_offers_no_continuing(server, tmp_p
     (turn,) = chat._conversation.turns
     assert "shared budget team of $0.0001" in advice_on(turn)
     assert "shared budget team" in result._repr_html_()
-    assert not continuing_may_help(turn, chat._limits, chat.usage)
+    assert not chat._continuable()

@@ -75,3 +75,12 @@ def test_one_of_several_calls_is_chosen_and_edited(cli, server, refunds):
         assert (refused.exit_code, cause in refused.stderr) == (1, True)
     assert cli("approve", *RUN, "--only", 2, *edit).exit_code == 0
     assert refunds() == ["2 7.0"]
+
+
+def test_the_files_that_ask_was_given_are_found_again(cli, server, refunds):
+    server.script = [FIVE, answer("Done")]
+    Path("prompt.txt").write_text("Be kind. Use {tools}.")
+    cli(*ASK, "--prompt", "prompt.txt")
+    assert "Path(" not in cli("approve", "t-17").stderr
+    assert cli("approve", *RUN).exit_code == 0
+    assert "Be kind." in prompt_of(server.requests[1])

@@ -292,3 +292,14 @@ def test_the_text_prompt_shows_nested_descriptions_and_a_unions_tags():
         'admit(pets: list[{kind: "cat", weight: int} | {kind: "dog", '
         "walks: dict[str, [int, int]]}]): Admit.\n  pets[].weight: in grams (exclusiveMinimum 0)\n"
     ) in model.calls[0][0].text
+
+
+def test_a_plain_functions_metadata_applies():
+    def once(text: str) -> str:
+        """Give the text back."""
+        return text
+
+    once.metadata = {"max_calls": 1}
+    replies = [action("once", "a"), action("once", "b"), answer("Done")]
+    record, _ = run(WAYS_IN["text"], replies, [once], False)
+    assert "may be called only 1" in record.steps[1].observation

@@ -279,3 +279,14 @@ def test_a_run_whose_lease_was_taken_saves_nothing_and_calls_no_tool(db):
     with pytest.raises(SetupError, match="lease"):
         agent.invoke("Refund.", run_id="t")
     assert (shop.refunds, reasons(agent)) == ([], [])
+
+
+def test_a_run_that_waits_does_not_give_a_fixed_fallback(shop):
+    class Ticket(BaseModel):
+        status: str
+
+    options = {"response_format": Ticket, "fallback": Ticket(status="escalated")}
+    for _ in ("at first", "from the store"):
+        result = shop.agent(FIVE, **options).invoke("Refund order 17", run_id="t-17")
+        assert (result.record.reason, result.structured_response) == ("awaiting_approval", None)
+        assert result["output"] == "The run is waiting for approval to call refund."

@@ -27,7 +27,7 @@ from react_agent import (
     remaining,
 )
 from react_agent.testing import ScriptedModel, tool_calls
-from tests.agents import echo
+from tests.agents import echo, own_native
 from tests.middleware.graphs import QUESTION, THREAD
 from tests.server import Reply
 
@@ -336,3 +336,23 @@ print(asyncio.run(guard(ask, max_iterations=0).ainvoke("Hi")).record.reason)
 """
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
     assert (done.stdout, done.stderr) == ("max_iterations\n", "")
+
+
+@pytest.mark.parametrize("name", ["max_cost", "max_iteration", "require_approval", "preset"])
+def test_a_guard_that_one_call_cannot_take_is_refused_and_not_ignored(name):
+    model = calls_echo("a")
+    for agent in (guard(create_agent(model, [echo])), own_native(model, [echo])):
+        with pytest.raises(TypeError, match=f"does not take {name}="):
+            agent.invoke(QUESTION | {"input": "Go"}, **{name: 1})
+    assert model.calls == []
+
+
+def test_a_graph_that_cannot_take_text_makes_no_tool():
+    with pytest.raises(SetupError, match="no messages"):
+        guard(chain(first)).as_tool(name="notes", description="Take notes.")
+
+
+def test_a_call_that_is_refused_for_having_no_reply_limit_says_so(server):
+    record = guard(server.model(), termination=CostBasedTermination(0.05)).invoke("Hi").record
+    assert (record.reason, server.requests) == ("cost", [])
+    assert "set max_tokens" in record.details["hint"]

@@ -258,3 +258,18 @@ def test_a_prompt_may_hold_a_json_example():
     model = drafts()
     Workflow(line(agent(prompt='{input} as {"a": {"b": 1}}')), model=model).run("Write")
     assert model.calls[0][-1].text == 'Write as {"a": {"b": 1}}'
+
+
+def test_a_loop_ends_when_a_check_with_no_score_passes():
+    register_node("is_second", lambda values: {"passed": values["output"] == "draft 2"})
+    definition = looping(agent(), {"id": "check", "type": "is_second"})
+    del definition["nodes"][3]["exit_on_score"]
+    model = drafts()
+    result = Workflow(definition, model=model).run("Write.")
+    assert (result.reason, result.output, len(model.calls)) == ("quality_met", "draft 2", 2)
+
+
+@pytest.mark.parametrize("settings", [{}, {"prompt": "Answer {input} for {audience}."}])
+def test_a_run_without_the_input_that_a_prompt_needs_is_refused(settings):
+    with pytest.raises(SetupError, match=r"uses \{input\}"):
+        Workflow(line(agent(**settings)), model=drafts()).run({"audience": "admins"})

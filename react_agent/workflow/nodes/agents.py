@@ -111,6 +111,9 @@ class AgentNode(Agent, Node):
     def build_stages(self, resources: NodeResources) -> list[Stage]:
         return [self.build_stage(self.id, resources)]
 
+    def variables(self) -> set[str]:
+        return super().variables() if self.prompt else {"input"}
+
     def run(self, context: NodeContext) -> Flow[NodeResult]:
         result = yield from context.runner.run_stage(
             self.call(context, context.stages[0], "propose", 1)

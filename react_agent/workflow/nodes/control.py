@@ -56,6 +56,10 @@ class LoopNode(Node):
             latest = replace(latest, score=None, replaced_score=score)
         rounds = [*context.rounds, latest]
         stop = Stop(StopReason.HUMAN_STOP) if is_stopped else self.rules.stop_after(rounds)
+        # A check that gives no score leaves nothing to improve on once it has passed.
+        is_only_checked = needs_no_score and values.keys().isdisjoint(("score", "replaced_score"))
+        if is_only_checked and values.get("passed") and passed and not is_stopped:
+            stop = Stop(StopReason.QUALITY_MET)
         if stop is None:
             return NodeResult({"round": len(rounds)}, "continue", rounds)
         best = self.rules.best(rounds) or rounds[-1]
