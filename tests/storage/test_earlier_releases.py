@@ -66,6 +66,19 @@ def test_records_and_budgets_open_whole_and_match_the_export(monitor, tmp_path):
     assert monitor.budget("team", 5).spent == Decimal("0.00111")
 
 
+def test_an_estimated_cost_is_counted_after_migrating_and_from_an_index_alone(tmp_path):
+    file = tmp_path / "runs.db"
+    load(sqlite3.connect(file), "runs.sql")
+    with closing(sqlite3.connect(file)) as connection:
+        marked = """replace(document, '"estimated": false', '"estimated": true')"""
+        connection.execute(f"UPDATE react_agent_documents SET document = {marked} WHERE run = 1")
+        connection.commit()
+    with TerminationMonitor(file) as monitor, closing(sqlite3.connect(file)) as connection:
+        assert monitor.get_termination_summary()["estimated_runs"] == 1
+        query = "SELECT sum(estimated) FROM react_agent_runs GROUP BY reason, cost"
+        assert "COVERING INDEX" in str(connection.execute(f"EXPLAIN QUERY PLAN {query}").fetchall())
+
+
 def test_durable_runs_go_on(monitor):
     refunds = []
     agent, model = shop(monitor, [answer("Done")], refunds.append)

@@ -101,3 +101,7 @@ def _add_journals() -> None:
         "UPDATE react_agent_runs SET estimated = 1 WHERE number IN "
         """(SELECT run FROM react_agent_documents WHERE document LIKE '%"estimated": true%')"""
     )
+    # The summary reads the new column too, and this index must go on covering it.
+    op.drop_index("react_agent_by_cost", "react_agent_runs")
+    covered = ["reason", "cost", "kind", "model", "preset", "microseconds", "estimated"]
+    op.create_index("react_agent_by_cost", "react_agent_runs", covered)
