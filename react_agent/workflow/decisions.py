@@ -42,9 +42,9 @@ def check_decision(
     allowed = definition.decisions_at(waiting_at) if waiting_at else (None, "stop")
     if decision not in allowed:
         choices = ", ".join(one or "none" for one in allowed)
-        hint = " To send back, the node needs an edge named send_back." * (decision == "send_back")
-        raise SetupError(
-            f"The decision here must be one of: {choices}.{hint if waiting_at else ''}"
-        )
+        message = f"The decision here must be one of: {choices}."
+        if waiting_at and decision == "send_back":
+            message += " To send back, the node needs an edge named send_back."
+        raise SetupError(message)
     if decision == "edit" and (text is None or not as_text(text).strip()):
         raise SetupError("To edit, give the new text. It cannot be empty.")
