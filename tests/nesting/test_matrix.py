@@ -9,7 +9,7 @@ import pytest
 
 from react_agent import CancelToken, TerminationMonitor
 from tests.nesting.work import KINDS, PATIENCE, TAKES_NO_TOKEN, Work, assert_counted_once
-from tests.server import Server
+from tests.server import Server, prompt_of
 
 ENDLESS = 12
 FORMS = list(product(["sync", "async"], repeat=2))
@@ -63,16 +63,22 @@ def ends_at_deadline(nest, seconds):
         held.append(time.monotonic())
         release.wait(PATIENCE)
 
+    def sent():
+        # An outer batch's second row is not held. A request that it sent just before its own
+        # deadline may reach a busy server after the batch has ended.
+        other_row = f"{parent.question}, in row B"
+        return sum(other_row not in prompt_of(request) for request in server.requests)
+
     parent, child = nest(hold, seconds=seconds)
     with Server() as server:
         parent.run_on(server)
-        ended, requests, in_time = time.monotonic(), len(server.requests), bool(held)
+        ended, requests, in_time = time.monotonic(), sent(), bool(held)
         release.set()
         parent.join()
         if not in_time:
             return False
         assert ended - held[0] < 2 * seconds + 1  # Each of a batch's two rows has that long.
-        assert (len(child.charges), len(server.requests)) == (1, requests)
+        assert (len(child.charges), sent()) == (1, requests)
         assert "timeout" in parent.monitor.get_termination_summary()["by_reason"]
         if parent.kind != "batch":  # Its second row may be cut short in a model call.
             assert_counted_once(parent)
