@@ -20,6 +20,7 @@ _OBJECT_START = re.compile(r"\s*+(?P<wrapper>`{3,}+\w*+|~{3,}+\w*+|['\"`])?\s*+(
 _ENCODED_OBJECT = re.compile(r'\s*+("\{\s*+\\"(?:[^"\\]++|\\.)*+")')
 _WRAPPER_END = re.compile(r"\s*+(?:`{3,}+|~{3,}+)|['\"`]")
 _FIRST_KEY = re.compile(r"\{\s*+(?:[\"'“]([^\"'”\n]*+)|(\w++)\s*+:|\Z)")
+_OF_STRINGS = re.compile(r"[^:]*+:\s*+[\"'“].*[\"'”]\s*+\}[\s`~]*+\Z", re.S)
 _FIRST_KEYWORD = re.compile(r"(?:^|,)\s*+(\w++)\s*+=(?!=)")
 _FENCE = re.compile(r"(`{3,}+|~{3,}+)(?:[ \t]*+[\w+-]*+[ \t]*+\n)?")
 _QUOTES = {'"""': '"""', "'''": "'''", '"': '"', "'": "'", "`": "`", "“": "”", "‘": "’", "「": "」"}
@@ -118,8 +119,7 @@ def _read_object(text: str, tool: Signature) -> ParsedInput | None:
     start = opening.end()
     found = read_object(text, start)
     if not found:
-        key = _FIRST_KEY.match(text, start)
-        if key and (not tool.takes_json_text or (key[1] or key[2],) == tool.parameters):
+        if _is_meant_as_arguments(text[start:], tool):
             raise UnusableReplyError(Fault.BROKEN_INPUT, tool)
         return None
     value, end = found
@@ -129,6 +129,15 @@ def _read_object(text: str, tool: Signature) -> ParsedInput | None:
     if goes_on and tool.takes_text and tuple(value) != tool.parameters:
         return None  # This is code that happens to begin with an object.
     return ParsedInput(value if _takes_object(tool, value) else text[start:end], len(rest))
+
+
+def _is_meant_as_arguments(text: str, tool: Signature) -> bool:
+    """Whether text that starts with a brace, and cannot be read, is a failed try at an object."""
+    key = _FIRST_KEY.match(text)
+    if not key or not tool.takes_text or (key[1] or key[2],) == tool.parameters:
+        return bool(key)
+    # A tool of one string may well be given code, such as `{"total": df.sum()}`.
+    return not tool.takes_json_text and ("}" not in text or bool(_OF_STRINGS.match(text)))
 
 
 def _read_keywords(text: str, tool: Signature) -> ParsedInput | None:

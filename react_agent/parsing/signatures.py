@@ -29,21 +29,12 @@ class Signature:
     needs_input: bool = True
     takes_text: bool = False
     """Whether its only parameter is a string."""
-    schema: Mapping[str, Any] = field(default_factory=dict, compare=False)
-    """The JSON schema of its arguments, if it has one."""
-    description: str = field(default="", compare=False)
+    takes_json_text: bool = False
+    """Whether that string, by the tool's own account, holds JSON."""
     is_unnamed: bool = False
     """Whether it is a plain `Tool`, whose one string may come under any key."""
-
-    @property
-    def takes_json_text(self) -> bool:
-        """Whether its only parameter is a string that, by the tool's own account, holds JSON."""
-        if not self.takes_text:
-            return False
-        fields = self.schema.get("properties", {}).values()
-        said = [self.name, *(self.parameters or ()), self.description]
-        said += [one.get("description", "") for one in fields]
-        return any(_JSON.search(_ABOUT_OUTPUT.sub("", text)) for text in said)
+    schema: Mapping[str, Any] = field(default_factory=dict, compare=False)
+    """The JSON schema of its arguments, if it has one."""
 
     def bind(self, positional: list[Any], named: dict[str, Any]) -> dict[str, Any] | None:
         """All of a call's arguments by name, or None if there are too many or one is repeated."""
@@ -106,7 +97,7 @@ def _tool_signature(tool: BaseTool) -> Signature:
             tool.name,
             tuple(tool.args),
             takes_text=True,
-            description=tool.description,
+            takes_json_text=_asks_for_json(tool.name, tool.description),
             is_unnamed=True,
         )
     source: Any = tool.tool_call_schema
@@ -119,9 +110,16 @@ def _tool_signature(tool: BaseTool) -> Signature:
     if isinstance(schema.get("additionalProperties"), dict):  # It takes arguments of any name.
         return Signature(tool.name, None, needs_input)
     takes_text = len(properties) == 1 and all(map(_is_text, properties.values()))
+    notes = (one.get("description", "") for one in properties.values())
+    takes_json = takes_text and _asks_for_json(tool.name, tool.description, *properties, *notes)
     return Signature(
-        tool.name, tuple(properties), needs_input, takes_text, schema, tool.description
+        tool.name, tuple(properties), needs_input, takes_text, takes_json, schema=schema
     )
+
+
+def _asks_for_json(*texts: str) -> bool:
+    """Whether a tool's names or descriptions speak of JSON, other than as what it returns."""
+    return any(_JSON.search(_ABOUT_OUTPUT.sub("", text)) for text in texts)
 
 
 def _is_text(schema: dict[str, Any]) -> bool:
@@ -132,10 +130,9 @@ def _is_text(schema: dict[str, Any]) -> bool:
 
 def _function_signature(function: Callable[..., Any]) -> Signature:
     parameters = list(inspect.signature(function).parameters.values())
-    return Signature(
-        getattr(function, "__name__", type(function).__name__),
-        tuple(parameter.name for parameter in parameters),
-        needs_input=any(parameter.default is parameter.empty for parameter in parameters),
-        takes_text=len(parameters) == 1 and parameters[0].annotation in _TEXT_ANNOTATIONS,
-        description=inspect.getdoc(function) or "",
-    )
+    name = getattr(function, "__name__", type(function).__name__)
+    names = tuple(parameter.name for parameter in parameters)
+    needs_input = any(parameter.default is parameter.empty for parameter in parameters)
+    takes_text = len(parameters) == 1 and parameters[0].annotation in _TEXT_ANNOTATIONS
+    takes_json = takes_text and _asks_for_json(name, inspect.getdoc(function) or "", *names)
+    return Signature(name, names, needs_input, takes_text, takes_json)
