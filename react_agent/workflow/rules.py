@@ -18,26 +18,33 @@ class Round:
 
     output: str
     score: float | None
-    """`None` for a person's edit that nobody has scored."""
+    """`None` if nobody has scored the text, as with a person's edit."""
     feedback: str = ""
     accepted: bool = True
     compliant: bool = True
     decision: Decision | None = None
     """What a person decided about this text, if anyone reviewed it."""
-    replaced_score: float = 0.0
-    """For such an edit, the score of the draft that it replaced."""
+    replaced_score: float | None = None
+    """For an edit, the score of the draft that it replaced."""
+    cleared: bool = False
+    """Whether a check that gives no score passed it, which leaves nothing to improve on."""
+
+    @property
+    def known_score(self) -> float | None:
+        """Its score. An edit takes the place of the draft that it replaced."""
+        return self.replaced_score if self.score is None else self.score
 
     @property
     def rank(self) -> float:
-        """What a loop's rules go by. An edit takes the place of the draft that it replaced."""
-        return self.replaced_score if self.score is None else self.score
+        """What a loop's rules go by."""
+        return self.known_score or 0.0
 
     @property
     def shown_score(self) -> str:
         return "-" if self.score is None else f"{self.score:g}"
 
     def edited(self, text: str) -> "Round":
-        return Round(text, None, decision="edit", replaced_score=self.rank)
+        return Round(text, None, decision="edit", replaced_score=self.known_score)
 
 
 @dataclass(frozen=True)
@@ -57,12 +64,12 @@ class ExitRules:
         return min(self.target, max(lowered, self.floor)) if self.decay else self.target
 
     def passed(self, rounds: Sequence[Round]) -> bool:
-        """Whether the last round passes. If there is no target score, only a person passes it."""
+        """Whether the last round passes. With no target score, a score cannot pass it."""
         if not rounds or rounds[-1].decision == "send_back":
             return False
         last = rounds[-1]
         if self.target == math.inf:
-            return last.decision in APPROVALS
+            return last.decision in APPROVALS or last.cleared
         return last.accepted and last.rank >= self.threshold(len(rounds))
 
     def failures(self, rounds: Sequence[Round]) -> int:
@@ -82,7 +89,8 @@ class ExitRules:
             (StopReason.MAX_REWRITES, _reached(len(rounds) - 1, self.max_rewrites)),
         ):
             if applies:
-                return Stop(reason, {"scores": scores, "threshold": self.threshold(len(rounds))})
+                known = [one.known_score for one in rounds]
+                return Stop(reason, {"scores": known, "threshold": self.threshold(len(rounds))})
         return None
 
     def best(self, rounds: Sequence[Round]) -> Round | None:

@@ -267,6 +267,7 @@ def test_a_loop_ends_when_a_check_with_no_score_passes():
     model = drafts()
     result = Workflow(definition, model=model).run("Write.")
     assert (result.reason, result.output, len(model.calls)) == ("quality_met", "draft 2", 2)
+    assert [result.score, *(one.score for one in result.rounds)] == [None, None, None]
 
 
 @pytest.mark.parametrize("settings", [{}, {"prompt": "Answer {input} for {audience}."}])

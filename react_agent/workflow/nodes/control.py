@@ -42,31 +42,32 @@ class LoopNode(Node):
         return ExitRules(self.exit_on_score, self.max_rounds, max_falls=self.exit_on_falls)
 
     def run(self, context: NodeContext) -> NodeResult:
-        values = context.values
-        is_stopped = values.get("decision") == "stop"
-        decision = context.decision if is_stopped else values.get("decision", context.decision)
-        needs_no_score = self.exit_on_score == math.inf
-        score = values.get("score", values.get("replaced_score", 0 if needs_no_score else None))
-        if not isinstance(score, int | float) or isinstance(score, bool) or math.isnan(score):
-            raise stage_error(f"The loop needs a number as its input's score, not {score!r}.")
-        passed = decision in APPROVALS or (values.get("passed", True) and decision != "send_back")
-        text, feedback = as_text(values.get("output", "")), as_text(values.get("feedback", ""))
-        latest = Round(text, score, feedback, passed, passed, decision)
-        if "score" not in values and "replaced_score" in values:
-            latest = replace(latest, score=None, replaced_score=score)
-        rounds = [*context.rounds, latest]
+        rounds = [*context.rounds, self._round(context)]
+        is_stopped = context.values.get("decision") == "stop"
         stop = Stop(StopReason.HUMAN_STOP) if is_stopped else self.rules.stop_after(rounds)
-        # A check that gives no score leaves nothing to improve on once it has passed.
-        is_only_checked = needs_no_score and values.keys().isdisjoint(("score", "replaced_score"))
-        if is_only_checked and values.get("passed") and passed and not is_stopped:
-            stop = Stop(StopReason.QUALITY_MET)
         if stop is None:
             return NodeResult({"round": len(rounds)}, "continue", rounds)
         best = self.rules.best(rounds) or rounds[-1]
         chosen = {"output": best.output, "score": best.score, "feedback": best.feedback}
         chosen |= {"passed": best.accepted, "round": rounds.index(best) + 1}
-        chosen["replaced_score"] = best.rank if best.score is None else None
+        chosen["replaced_score"] = best.replaced_score if best.score is None else None
         return NodeResult(chosen, "exit", rounds, stop)
+
+    def _round(self, context: NodeContext) -> Round:
+        values = context.values
+        decision = values.get("decision", context.decision)
+        if decision == "stop":
+            decision = context.decision
+        passed = decision in APPROVALS or (values.get("passed", True) and decision != "send_back")
+        text, feedback = as_text(values.get("output", "")), as_text(values.get("feedback", ""))
+        score = values.get("score", values.get("replaced_score"))
+        if score is None and self.exit_on_score == math.inf:
+            cleared = bool(values.get("passed"))
+            return Round(text, None, feedback, passed, passed, decision, cleared=cleared)
+        if not isinstance(score, int | float) or isinstance(score, bool) or math.isnan(score):
+            raise stage_error(f"The loop needs a number as its input's score, not {score!r}.")
+        latest = Round(text, score, feedback, passed, passed, decision)
+        return latest if "score" in values else replace(latest, score=None, replaced_score=score)
 
 
 class ContextSynthesisNode(Node):
