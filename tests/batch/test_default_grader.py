@@ -7,6 +7,10 @@ GSM8K = "She has 9 * 2 = <<9*2=18>>18 left.\n#### 18"
 
 # The expected answer, and outputs that are right, wrong and ambiguous.
 CASES = [
+    ("Tuesday", ["We close on Tuesdays."], ["Not on Tuesdays.", "On Sundays."], []),
+    ("cherry tree", ["A cherry tree"], ["Apple trees", "Cherries"], ["They are cherry trees."]),
+    ("boxes", ["In boxes"], ["In bags"], ["In a box"]),
+    ("William", ["William"], ["Wilma"], ["It was Williams."]),
     (
         "Paris",
         [

@@ -55,11 +55,12 @@ def gives_phrase(conclusion: Conclusion, answers: list[str], question: str) -> b
     text = _DISMISSED.sub(" not ", mention.sub(_ANSWER, in_digits(conclusion.text)))
     if _ANSWER not in text:
         said = _words(text)
-        is_part = said and any(said < _words(in_digits(answer)) for answer in answers)
+        wanted = [_words(in_digits(answer)) for answer in answers]
+        is_near = said and any(said < one or _differs_in_number(one, said) for one in wanted)
         scripts = {bool(re.search(f"[{_HAN}]", one)) for one in answers}
         is_foreign = said and bool(re.search(f"[{_HAN}]", text)) not in scripts
         # "Shakespeare" may do for "William Shakespeare", and "Moscow" for "莫斯科".
-        return None if is_part or (is_foreign and not conclusion.is_withdrawn) else False
+        return None if is_near or (is_foreign and not conclusion.is_withdrawn) else False
     question = in_digits(question)
     comparison = _COMPARISON.search(text)
     is_as_asked = comparison and (comparison[1] or comparison[2]) in question
@@ -116,12 +117,23 @@ def _pattern(answer: str) -> str:
         for token in (tokens[0], tokens[-1])
     ]
     start = f"(?<!{edges[0]})" if edges[0] else ""
-    end = rf"(?!{edges[1]}|[+#]|\.\d)" if edges[1] else ""
+    end = rf"(?:(?<=day)s)?(?!{edges[1]}|[+#]|\.\d)" if edges[1] else ""  # As in "on Mondays".
     return start + r"(?:(?<!\d)|(?!\d))[\W_]{0,4}".join(map(re.escape, tokens)) + end
 
 
 def _words(text: str) -> set[str]:
     return set(_TOKEN.findall(text.casefold())) - _COMMON
+
+
+def _differs_in_number(wanted: set[str], said: set[str]) -> bool:
+    """Whether all the words were said, but for plurals. "Cats" may do, and "Williams" may not."""
+    missing = wanted - said
+    return bool(missing) and all(_forms(word) & said for word in missing)
+
+
+def _forms(word: str) -> set[str]:
+    plurals = {f"{word}s", f"{word}es", re.sub("y$", "ies", word)}
+    return plurals | {word.removesuffix("s"), word.removesuffix("es"), re.sub("ies$", "y", word)}
 
 
 def _names_another(text: str, asked: set[str], place: re.Pattern[str]) -> bool:
