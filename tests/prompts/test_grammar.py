@@ -1,4 +1,5 @@
 import pytest
+import regex
 from pydantic import BaseModel
 
 from react_agent import ReActExecutor
@@ -43,3 +44,34 @@ def test_another_providers_model_gets_none_even_as_a_fallback(server):
     server.script = [Reply(status=500), answer("Because")]
     sent, other = grammars(server, embedded(server).with_fallbacks([server.model()]))
     assert sent and other is None
+
+
+def as_regex(grammar):
+    """GBNF differs from a recursive regular expression only in its strings and its rules' names."""
+
+    def convert(token):
+        if token["text"] is not None:
+            return f"(?:{regex.escape(token['text'].encode().decode('unicode_escape'))})"
+        return f"(?&{token['rule'].replace('-', '_')})" if token["rule"] else token[0].strip()
+
+    tokens = regex.compile(r'"(?P<text>(?:\\.|[^"])*)"|\[(?:\\.|[^]])*]|(?P<rule>[a-z][a-z-]*)| ')
+    rules = (line.split(" ::= ") for line in grammar.strip().splitlines())
+    groups = (f"(?P<{name.replace('-', '_')}>{tokens.sub(convert, body)})" for name, body in rules)
+    return regex.compile(f"(?(DEFINE){''.join(groups)})(?&root)", regex.DOTALL)
+
+
+@pytest.mark.parametrize(
+    ("reply", "may_end"),
+    [
+        ('Thought: Add.\nAction: add\nAction Input: {"terms": [1, -2.5], "note": "a\\"b"}', True),
+        ('Action: search\nAction Input: "Oslo"\n', True),
+        ("Thought: I know.\n\nFinal Answer: Two\nlines", True),
+        ("Thought: I know.\nAction: None needed\nFinal Answer: 4", True),
+        ("Thought: I know.\nAction: Final Answer: 4", True),
+        ('Action: search\nAction Input: "Oslo"\nObservation: cold', False),
+        ('Action: search\nAction Input: {"q": 2+3}', False),
+        ("Thought: I wonder.\n", False),
+    ],
+)
+def test_a_step_may_end_where_a_model_wants_to_but_only_after_an_action_or_answer(reply, may_end):
+    assert bool(as_regex(STEP_GRAMMAR).fullmatch(reply)) is may_end
