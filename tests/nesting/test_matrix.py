@@ -59,15 +59,16 @@ def ends_at_deadline(nest, seconds):
     """Holds the inner work in a tool until the deadline. False if it did not get that far."""
     held, release = [], threading.Event()
 
-    def hold():
-        held.append(time.monotonic())
-        release.wait(PATIENCE)
-
     def sent():
-        # An outer batch's second row is not held. A request that it sent just before its own
-        # deadline may reach a busy server after the batch has ended.
-        other_row = f"{parent.question}, in row B"
-        return sum(other_row not in prompt_of(request) for request in server.requests)
+        # A request that an outer batch's second row sent just before its own deadline may reach a
+        # busy server after the batch has ended.
+        second_row = f"{parent.question}, in row B"
+        return sum(second_row not in prompt_of(request) for request in server.requests)
+
+    def hold():
+        if sent() == len(server.requests):  # So the held work is not in that second row.
+            held.append(time.monotonic())
+        release.wait(PATIENCE)
 
     parent, child = nest(hold, seconds=seconds)
     with Server() as server:
