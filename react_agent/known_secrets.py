@@ -91,8 +91,6 @@ def find_secrets(text: str) -> list[tuple[int, int, Secret]]:
         starts = {start for start, _, _ in found}
         keys = (m for m in _KEY_SHAPE.finditer(text) if m.start() not in starts and _is_key(m[0]))
         found += [(*key.span(), Secret(UNNAMED, key[0])) for key in keys]
-    if len(found) < 2:
-        return found
     apart: list[tuple[int, int, Secret]] = []
     for one in sorted(found, key=lambda one: (one[0], -one[1])):
         if not apart or one[0] >= apart[-1][1]:

@@ -39,9 +39,8 @@ from react_agent.records import AnswerSource, RunRecord
 from react_agent.redaction import unmasked
 from react_agent.runtime.cancellation import CancelToken
 from react_agent.runtime.effects import Flow
-from react_agent.termination.caps import Cap
+from react_agent.termination.caps import limits_of_call
 from react_agent.termination.conditions import any_of, as_conditions
-from react_agent.termination.limits import Limits
 
 
 class Agent(Protocol):
@@ -130,8 +129,8 @@ class Invocation:
     """Whether to give out the answer as it is written, which makes the model stream."""
 
     def __post_init__(self) -> None:
-        limits = Cap(Limits(self.max_iterations, self.max_execution_time))
-        self._own_conditions = [limits, *as_conditions(self.termination), *self.chain.conditions]
+        limits = limits_of_call(self.max_iterations, self.max_execution_time)
+        self._own_conditions = [*limits, *as_conditions(self.termination), *self.chain.conditions]
         self.settings = self.settings.joined(self._own_conditions)
 
     def start(self, given: Any) -> Flow[None]:

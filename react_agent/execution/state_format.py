@@ -40,8 +40,7 @@ def saved_steps(record: RunRecord) -> list[dict[str, Any]] | None:
     state: RunState | None = getattr(record, "_state", None)
     if state is None or record.finished:
         return None
-    entries = (entry for entry in state.entries if isinstance(entry, StepTaken | Advice))
-    return list(map(to_document, entries))
+    return [to_document(entry) for entry in state.entries if isinstance(entry, StepTaken)]
 
 
 def with_saved_steps(record: RunRecord, steps: list[dict[str, Any]] | None) -> RunRecord:

@@ -29,10 +29,9 @@ from react_agent.records import AnswerSource, RunRecord, StepStatus, Stop, StopR
 from react_agent.runtime.cancellation import PassiveToken
 from react_agent.runtime.effects import Call, Flow, Perform
 from react_agent.runtime.outbox import Outbox
-from react_agent.termination.caps import Cap
+from react_agent.termination.caps import limits_of_call
 from react_agent.termination.conditions import as_conditions
 from react_agent.termination.halt import Halt
-from react_agent.termination.limits import NO_LIMITS, Limits
 
 
 class GuardedCall:
@@ -62,10 +61,10 @@ class GuardedCall:
         self._callbacks, conditions = split_callbacks(config.get("callbacks"))
         self._handlers = getattr(self._callbacks, "handlers", self._callbacks) or []
         conditions += filter(is_condition, self._handlers)
-        conditions = [*as_conditions(take("termination")), *conditions]
-        if (limits := Limits(take("max_iterations"), take("max_execution_time"))) != NO_LIMITS:
-            conditions.insert(0, Cap(limits))
-        self._settings = settings.joined(conditions)
+        limits = limits_of_call(take("max_iterations"), take("max_execution_time"))
+        self._settings = settings.joined(
+            [*limits, *as_conditions(take("termination")), *conditions]
+        )
         self._token = PassiveToken()
         self._open_scope = partial(
             open_scope,

@@ -16,8 +16,7 @@ from react_agent.guarding.targets import as_runnable, graph_in, refuse_remote
 from react_agent.monitoring.monitor import TerminationMonitor
 from react_agent.runtime.drivers import adrive, aresult_of, drive, result_of
 from react_agent.runtime.effects import Flow
-from react_agent.termination.caps import Cap
-from react_agent.termination.limits import Limits
+from react_agent.termination.caps import limits_of_call
 
 _NOT_FOR_A_TARGET = {"require_approval", "approver"} | {
     f"handle_{kind}_errors" for kind in ("parsing", "tool", "model")
@@ -148,7 +147,7 @@ def _middleware_settings(target: Runnable[Any, Any]) -> RunSettings | None:
 def _combined(own: RunSettings, given: dict[str, Any]) -> RunSettings:
     """The middleware's settings with the guard's limits joined, and its other settings on top."""
     added = RunSettings(**given)
-    limits = Cap(Limits(added.max_iterations, added.max_execution_time))
+    limits = limits_of_call(added.max_iterations, added.max_execution_time)
     names = added.model_fields_set - {"max_iterations", "max_execution_time", "termination"}
     others = {name: getattr(added, name) for name in names}
-    return own.joined([limits, *added.termination]).model_copy(update=others)
+    return own.joined([*limits, *added.termination]).model_copy(update=others)

@@ -9,7 +9,6 @@ from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
-from functools import cache
 
 from langchain_core.outputs import Generation
 
@@ -294,7 +293,6 @@ class Meter:
                 return quote.at_most(*self.needed.for_closing(quote, reply, ceiling))
             return _MODEL_CALL if self._will_close else NO_USAGE
 
-        @cache
         def room_for(reply: int) -> Usage:
             spare = NO_USAGE if keeps_room else second_attempt(quote, reply)
             return quote.with_reply(reply) + closing(reply) + spare

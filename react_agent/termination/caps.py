@@ -5,7 +5,7 @@ from decimal import Decimal
 from react_agent.records import Progress, Stop, StopReason
 from react_agent.termination.conditions import Condition
 from react_agent.termination.enforcement import WarnsIfUnenforced
-from react_agent.termination.limits import Limits
+from react_agent.termination.limits import NO_LIMITS, Limits
 
 
 class Cap(Condition):
@@ -30,6 +30,12 @@ class Cap(Condition):
     def __repr__(self) -> str:
         caps = ", ".join(f"{name}={cap}" for name, cap in self._limits.caps.items())
         return f"{self.name}({caps})"
+
+
+def limits_of_call(max_iterations: int | None, max_execution_time: float | None) -> list[Cap]:
+    """These two keywords as conditions, which can only lower the limits that they are joined to."""
+    limits = Limits(max_iterations, max_execution_time)
+    return [] if limits == NO_LIMITS else [Cap(limits)]
 
 
 class CostBasedTermination(Cap):

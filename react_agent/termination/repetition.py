@@ -87,7 +87,7 @@ def _repeats(progress: Progress) -> Iterator[tuple[Action, int]]:
 
     A refused call counts whatever came between, since each time it is put to a person again.
     """
-    if not _may_repeat(progress):
+    if not progress.steps or progress.steps[-1].iteration != progress.iteration:
         return
     steps = [step for step in progress.steps[-_MEMORY:] if step.action]
     latest_first = reversed(range(len(steps)))
@@ -100,18 +100,6 @@ def _repeats(progress: Progress) -> Iterator[tuple[Action, int]]:
             alike = {one.iteration for one in steps if one.iteration >= start and _same(one, step)}
             if len(alike) > 1 and not step.repeatable:
                 yield step.action, len(alike)
-
-
-def _may_repeat(progress: Progress) -> bool:
-    """Whether the latest iteration has a step that was refused, or whose result is not new."""
-    steps = progress.steps[-_MEMORY:]
-    for step in reversed(steps):
-        if step.iteration != progress.iteration:
-            break
-        seen = [one.observation for one in steps].count(step.observation)
-        if seen > 1 or step.status is StepStatus.REFUSED:
-            return True
-    return False
 
 
 def _is_progress(step: Step, earlier: Sequence[Step]) -> bool:
