@@ -136,14 +136,14 @@ class Pricer:
             raise Unpriced(request.model)
         learned = self._learned[request.model]
         window = context_window(request.model, request.terms) if sent.opaque[-1] else None
-        bound = self.bounds.bound(request.model, sent, window or _LARGEST_WINDOW)
+        bound = self.bounds.bound(_series(request, ceiling), sent, window or _LARGEST_WINDOW)
         cache = CacheWrite.LONG if request.caches_unasked or learned.caches else sent.asked_cache()
         return Quote(request, tariff, sent, *bound, ceiling, cache, learned.markup)
 
-    def note_count(self, request: Request, tokens: int) -> None:
+    def note_count(self, request: Request, ceiling: int, tokens: int) -> None:
         """Bound this request by the provider's count of its input."""
         sent = self.bounds.flatten(request)
-        self.bounds.learn(request.model, sent, tokens + tokens // _COUNT_MARGIN)
+        self.bounds.learn(_series(request, ceiling), sent, tokens + tokens // _COUNT_MARGIN)
 
     def longest_reply(self, quote: Quote) -> int:
         """The reply's own limit. Raises `Halt` if it has none, and a cap needs one."""
@@ -162,10 +162,11 @@ class Pricer:
     def charge(self, quote: Quote, counts: TokenCounts) -> Usage:
         """What a call used, by the provider's counts. Later quotes learn from them."""
         request, compaction = quote.request, counts.compaction
+        series = _series(request, quote.ceiling)
         if compaction or request.held_grows:
-            self.bounds.forget(request.model)
+            self.bounds.forget(series)
         else:
-            self.bounds.learn(request.model, quote.sent, counts.input)
+            self.bounds.learn(series, quote.sent, counts.input)
         learned = self._learned[request.model]
         if request.is_deployment:
             learned.model = counts.model or learned.model
@@ -183,6 +184,14 @@ class Pricer:
         if used.cost and counts.cost > used.cost * (learned.markup or 1):
             learned.markup = _RATIO.divide(counts.cost, used.cost)
         return replace(used, cost=counts.cost)
+
+
+def _series(request: Request, ceiling: int | None) -> tuple[str | None, bool]:
+    """A run's own calls, which have a ceiling, are sized apart from its tools' calls to that model.
+
+    The room that is kept for the closing call counts on what is known of the run's own prompt.
+    """
+    return request.model, ceiling is not None
 
 
 def _priced(counts: TokenCounts, tariff: Tariff | None, quote: Quote) -> Usage:

@@ -3,7 +3,7 @@
 import json
 import re
 from bisect import bisect_left
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from copy import deepcopy
 from dataclasses import dataclass
 from operator import attrgetter
@@ -153,11 +153,14 @@ _NOTHING = FlatPrompt([b""], [0], [0], [], [], [])
 
 
 class InputBounds:
-    """Remembers each model's last prompt and its reported size, so only new text is looked at."""
+    """Remembers the last prompt of each series of calls, and its reported size.
+
+    So only the text that is new since then has to be counted by the byte.
+    """
 
     def __init__(self) -> None:
         self._latest: dict[str | None, FlatPrompt] = {}
-        self._reported: dict[str | None, tuple[FlatPrompt, int]] = {}
+        self._reported: dict[Hashable, tuple[FlatPrompt, int]] = {}
 
     def flatten(self, request: Request) -> FlatPrompt:
         """The request as bytes. What it shares with the one before is not flattened again."""
@@ -184,9 +187,9 @@ class InputBounds:
         flat = self._latest[model] = FlatPrompt(parts, ends, opaque, head, messages, copies)
         return flat
 
-    def bound(self, model: str | None, prompt: FlatPrompt, window: int) -> InputBound:
+    def bound(self, series: Hashable, prompt: FlatPrompt, window: int) -> InputBound:
         """`window` limits what files and held input can add, since more would be rejected."""
-        last, reported = self._reported.get(model, (_NOTHING, 0))
+        last, reported = self._reported.get(series, (_NOTHING, 0))
         whole = _shared_length(last.parts, prompt.parts)
         known = prompt.ends[whole - 1] if whole else 0
         if whole < min(len(last.parts), len(prompt.parts)):
@@ -196,11 +199,11 @@ class InputBounds:
         tokens = max(min(measured + prompt.ends[-1] - known, at_window), measured)
         return InputBound(tokens + _REQUEST_FRAMING, tokens - measured)
 
-    def learn(self, model: str | None, prompt: FlatPrompt, reported: int) -> None:
-        self._reported[model] = (prompt, reported)
+    def learn(self, series: Hashable, prompt: FlatPrompt, reported: int) -> None:
+        self._reported[series] = (prompt, reported)
 
-    def forget(self, model: str | None) -> None:
-        self._reported.pop(model, None)
+    def forget(self, series: Hashable) -> None:
+        self._reported.pop(series, None)
 
 
 def _shared_length(old: Sequence[Any], new: Sequence[Any]) -> int:

@@ -100,7 +100,7 @@ class LimitedModel(AnyRunnable):
 
     def _count(self, request: Request) -> bool:
         if tokens := count_input(self._base, self._arguments, request):
-            self._meter.pricer.note_count(request, tokens)
+            self._meter.pricer.note_count(request, self._ceiling, tokens)
         else:
             self._meter.cannot_count.add(request.model)
         return bool(tokens)

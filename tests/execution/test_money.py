@@ -105,6 +105,29 @@ def test_a_steady_run_uses_most_of_its_cap_and_still_closes(server, build, bytes
     assert record.iterations == len(server.requests) - 1
 
 
+@pytest.mark.parametrize("build", [own, own_native])
+def test_a_tool_that_spends_all_it_can_on_the_same_model_leaves_room_to_close(server, build):
+    model = server.model(max_tokens=200)
+
+    def dig(text: str) -> str:
+        """Ask the model again and again."""
+        while True:
+            model.invoke("NESTED")
+
+    def script(request):
+        if "NESTED" in prompt_of(request):
+            return "And so on. " * 100
+        if "cannot use any more tools" in prompt_of(request):
+            return "No idea" if "tools" in request else answer("No idea")
+        return Reply(calls=[("dig", {"text": "x"})]) if "tools" in request else action("dig", "x")
+
+    server.script = script
+    agent = build(model, [dig], termination=CostBasedTermination(0.06), instructions="Dig. " * 2000)
+    record = agent.invoke("Why?").record
+    assert (record.reason, record.answer_source) == ("cost", "generated")
+    assert server.bill <= Decimal("0.06")
+
+
 def test_a_huge_observation_is_shortened_so_that_closing_fits(server):
     server.script = [action("page", "x"), answer("Read it")]
 
