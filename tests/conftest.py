@@ -13,8 +13,9 @@ def pytest_configure():
     os.environ["DASK_DISTRIBUTED__WORKER__PROFILE__ENABLED"] = "False"  # It samples every 10 ms.
 
 
-def pytest_collection_finish():
-    # A full garbage collection would scan all imported modules, and pause a test for 0.2 s.
+@pytest.fixture(scope="module", autouse=True)
+def _short_garbage_collections():
+    # A full collection would scan all that earlier tests have imported, and stall a timed test.
     gc.collect()
     gc.freeze()
 

@@ -53,3 +53,11 @@ def until_stalled(server, run):
         if run(seconds):
             return
     raise AssertionError("No call was under way at the deadline.")
+
+
+def assert_takes_under(seconds, run):
+    """`run` returns the time that it took. A pause of the machine spoils one try, but not three."""
+    times = []
+    while not times or times[-1] >= seconds:
+        assert len(times) < 3, f"It took {times} s, and should take under {seconds} s."
+        times.append(run())

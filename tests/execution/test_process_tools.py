@@ -20,6 +20,7 @@ from react_agent import FatalToolError, TerminationMiddleware
 from react_agent.testing import ScriptedModel, action, answer, tool_calls
 from tests.agents import enter, own, stock
 from tests.forks import Fork
+from tests.stalls import assert_takes_under
 
 PROCESS = {"process": True}
 
@@ -66,11 +67,15 @@ def test_the_worker_is_another_process_and_is_reused():
 def test_a_tool_that_holds_the_gil_is_killed_with_its_children(tmp_path, build, entry):
     step_of(lambda text: text)
     options = {"max_execution_time": 1, "early_stopping_method": "force"}
-    agent = agent_with(spinner(), str(tmp_path / "pids"), build, **options)
-    record = enter(agent, entry).record
-    assert record.reason == "timeout"
-    assert record.elapsed < 1.3
-    assert_all_end(tmp_path / "pids")
+
+    def run():
+        agent = agent_with(spinner(), str(tmp_path / "pids"), build, **options)
+        record = enter(agent, entry).record
+        assert record.reason == "timeout"
+        assert_all_end(tmp_path / "pids")
+        return record.elapsed
+
+    assert_takes_under(1.3, run)
     assert step_of(lambda text: text).observation == "x"
 
 

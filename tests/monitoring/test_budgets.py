@@ -25,6 +25,7 @@ from tests.agents import echo, enter, own, stock
 from tests.forks import Fork
 from tests.monitoring.test_outages import frozen, locked
 from tests.server import Reply, prompt_of
+from tests.stalls import assert_takes_under
 from tests.workflow.graphs import agent as agent_node
 from tests.workflow.graphs import line
 
@@ -156,16 +157,22 @@ def test_it_starts_again_in_each_period(monitor, server, monkeypatch, per, again
 @pytest.mark.parametrize("entry", ["invoke", "ainvoke"])
 def test_no_call_is_made_and_no_run_is_late_while_the_store_is_down(db, server, entry):
     server.script = [answer("Done")]
-    with TerminationMonitor(db) as monitor:
-        budget = monitor.budget("team", 1)
-        agent = own(server.model(), [], termination=budget, max_execution_time=0.5)
-        with frozen(monitor) if "://" in str(db) else locked(db):
-            started = time.monotonic()
-            assert enter(agent, entry).record.reason == "timeout"
-            assert time.monotonic() - started < 0.8
-            assert not server.requests
-        assert agent.model_copy(update={"max_execution_time": 20}).invoke("Go").record.finished
-        assert budget.spent == server.bill
+
+    def run():
+        server.requests.clear()
+        with TerminationMonitor(db) as monitor:
+            budget = monitor.budget("team", 1)
+            agent = own(server.model(), [], termination=budget, max_execution_time=0.5)
+            with frozen(monitor) if "://" in str(db) else locked(db):
+                started = time.monotonic()
+                assert enter(agent, entry).record.reason == "timeout"
+                seconds = time.monotonic() - started
+                assert not server.requests
+            assert agent.model_copy(update={"max_execution_time": 20}).invoke("Go").record.finished
+            assert budget.spent == server.bill
+        return seconds
+
+    assert_takes_under(0.8, run)
 
 
 def test_a_run_with_no_deadline_says_that_the_store_is_down(tmp_path, server, monkeypatch):

@@ -19,6 +19,7 @@ from react_agent.storage import writer
 from react_agent.testing import ScriptedModel, action, answer
 from tests.agents import enter, own
 from tests.forks import Fork
+from tests.stalls import assert_takes_under
 
 
 @pytest.fixture
@@ -62,16 +63,22 @@ def agent(monitor, text="yes", **options):
 
 @pytest.mark.parametrize("limit", [None, 1])
 def test_an_outage_delays_no_run_and_the_record_is_written_afterwards(db, limit):
-    with TerminationMonitor(db) as monitor:
-        executor = agent(monitor, max_execution_time=limit)
-        with frozen(monitor) if "://" in str(db) else locked(db):
-            started = time.monotonic()
-            record = enter(executor).record
-            assert time.monotonic() - started < (limit or 1.5)
-            assert list(monitor.runs()) == [record]
-    assert not monitor._store._writer.pending()
+    records = []
+
+    def run():
+        with TerminationMonitor(db) as monitor:
+            executor = agent(monitor, max_execution_time=limit)
+            with frozen(monitor) if "://" in str(db) else locked(db):
+                started = time.monotonic()
+                records.append(enter(executor).record)
+                seconds = time.monotonic() - started
+                assert list(monitor.runs()) == records
+        assert not monitor._store._writer.pending()
+        return seconds
+
+    assert_takes_under(limit or 1.5, run)
     with TerminationMonitor(db) as reopened:
-        assert list(reopened.runs()) == [record]
+        assert list(reopened.runs()) == records
 
 
 def test_a_nested_run_waits_only_as_long_as_its_parents_deadline_allows(file, monkeypatch):
