@@ -48,6 +48,7 @@ def sub_agent_tool(
     async def arun(**inputs: str) -> str:
         return _report(await agent.ainvoke(as_input(inputs), termination=_share_of(share)), words)
 
+    # The text mentions JSON, so arguments that the caller makes up become the task as they are.
     task = Field(description=words.say("sub_agent_input"))
     fields: Any = {key: (str, task if key == "input" else ...) for key in keys}
     schema = create_model(f"{name}_input", **fields)

@@ -23,8 +23,8 @@ from react_agent import (
     run_batch,
 )
 from react_agent.providers.retry_after import account_of, held_for
-from react_agent.testing import ScriptedModel, tool_calls
-from tests.agents import echo, own_native
+from react_agent.testing import ScriptedModel, action, answer, tool_calls
+from tests.agents import echo, own, own_native
 from tests.middleware.graphs import CLOSING, QUESTION, agent_with
 from tests.server import Reply, prompt_of
 
@@ -72,6 +72,23 @@ def test_a_share_is_of_the_callers_whole_time_and_a_whole_answer_has_no_note():
     assert by_executor(boss, tools, max_execution_time=100).steps[0].observation == "Found it."
     (record,) = sub.monitor.runs()
     assert (record.input, record.limits) == ("Find it.", {"max_execution_time": 25})
+
+
+@pytest.mark.parametrize("language", ["en", "zh"])
+@pytest.mark.parametrize(
+    ("written", "task"),
+    [
+        ('{"item": "lamp"}', '{"item": "lamp"}'),
+        ('{"input": "Lamps?"}', "Lamps?"),
+        ("Lamps?", "Lamps?"),
+    ],
+)
+def test_arguments_that_a_caller_makes_up_become_the_sub_agents_task(language, written, task):
+    sub = own(ScriptedModel([answer("12")]), [], language=language)
+    tools = [sub.as_tool(name="warehouse", description="Ask about stock.")]
+    boss = own(ScriptedModel([action("warehouse", written), answer("Done.")]), tools)
+    assert boss.invoke("Why?").record.steps[0].observation == "12"
+    assert [run.input for run in sub.monitor.runs()] == [task]
 
 
 @pytest.mark.parametrize("share", [0, 40, "half"])
