@@ -101,7 +101,11 @@ def _show_summary(monitor: "TerminationMonitor", group_by: str | None, filters: 
 
     analysis = monitor._analysis(filters)
     console, summary = Console(), analysis.report_summary(group_by)
-    print_summary(console, summary)
+    if summary["total_runs"]:
+        print_summary(console, summary)
+    else:
+        console.print("No runs.")
+        print_line(console, "Filter", analysis.selection.in_words())
     print_budgets(console, analysis.budgets())
     if not summary["total_runs"]:
         return

@@ -86,9 +86,6 @@ def print_table(console: Console, headings: Iterable[str], rows: Iterable[Iterab
 
 
 def print_summary(console: Console, summary: dict[str, Any]) -> None:
-    if not summary["total_runs"]:
-        console.print("No runs.")
-        return
     figures = (f"{figure.value} {figure.label}" for figure in headline_figures(summary))
     console.print(Text(" · ".join(figures), "bold"))
     headings = ("Reason", "Runs", "Share", "Nested")[: 4 if "outermost" in summary else 3]

@@ -58,6 +58,15 @@ def test_the_filters_and_the_grouping_reach_every_output(cli, tmp_path):
     assert not (tmp_path / "other.html").exists()
 
 
+def test_an_empty_report_names_the_filter_that_emptied_it(cli, tmp_path):
+    TerminationMonitor(tmp_path / "runs.db").close()
+    assert cli("report", "--db", "runs.db").stdout == "No runs.\n"
+    assert (
+        "the reason is “[b]timout”"
+        in cli("report", "--db", "runs.db", "--reason", "[b]timout").stdout
+    )
+
+
 def test_a_stored_run_is_printed_whole(cli, tmp_path):
     with TerminationMonitor(tmp_path / "runs.db") as monitor:
         step = Step(1, observation="x" * 5000 + "the end")
