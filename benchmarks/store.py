@@ -19,7 +19,8 @@ _MEASURE_SUMMARY = """
 import sys, time
 from react_agent import TerminationMonitor
 monitor = TerminationMonitor(sys.argv[1])
-for filters in ({}, {"model": "small"}, {"group_by": "model"}):
+# The first may have to read the file from the disk, and the second has it in memory.
+for filters in ({}, {}, {"model": "small"}, {"group_by": "model"}):
     started = time.perf_counter()
     runs = monitor.get_termination_summary(**filters)["total_runs"]
     print(f"Summary of {runs:,} runs {filters or ''}: {time.perf_counter() - started:.2f} s")
