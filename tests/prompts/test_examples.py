@@ -4,8 +4,16 @@ import pytest
 from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
 from langchain_core.tools import tool
 
-from react_agent import Chat, Price, ReActExecutor, ReActOutputParser, SetupError, calculator
-from react_agent.models.catalog import CATALOG
+from react_agent import (
+    Chat,
+    Price,
+    ReActExecutor,
+    ReActOutputParser,
+    SetupError,
+    calculator,
+    python_tool,
+)
+from react_agent.models.catalog import CATALOG, DEFAULT
 from react_agent.prompts.examples import packaged_examples
 from react_agent.prompts.wording import LANGUAGES
 from react_agent.testing import ScriptedModel, answer, tool_calls
@@ -107,11 +115,20 @@ def test_a_models_own_examples_are_the_default_for_the_packaged_text_prompt(opti
 @pytest.mark.parametrize("language", LANGUAGES)
 @pytest.mark.parametrize("name", sorted({model.example_set for model in CATALOG} - {None}))
 def test_every_packaged_example_is_in_the_text_protocol(name, language):
-    examples = packaged_examples(name, language, ["calculator"])
+    examples = packaged_examples(name, language, ["calculator", "python"])
     replies = [reply for example in examples for reply in example[1::2]]
     assert replies
     for reply in replies:
         assert ReActOutputParser().parse(reply.text).log == reply.text
+
+
+@pytest.mark.parametrize("language", LANGUAGES)
+def test_the_default_model_is_shown_the_python_tool_only_if_it_has_it(language):
+    def shown(tools):
+        examples = packaged_examples(DEFAULT.example_set, language, [one.name for one in tools])
+        return any("Action: python" in turn.text for example in examples for turn in example)
+
+    assert (shown([python_tool()]), shown([calculator])) == (True, False)
 
 
 def total(amounts: list[float]):
