@@ -104,6 +104,11 @@ class TurnJournal:
         """The tool has raised or interrupted, so LangGraph calls it again when it resumes."""
         self.save(None, {"call": key, "is_withdrawn": True})
 
+    def wait_for_record(self) -> Flow[None]:
+        """Wait for the run's record, which has to be stored before the graph's last checkpoint."""
+        self._journal.follow_records()
+        yield from self._wait_for_writes()
+
     def delete(self) -> None:
         self._journal.delete()
 
@@ -111,7 +116,10 @@ class TurnJournal:
         """Release the lease. A cancelled task or a closed generator cannot wait for that."""
         self._journal.close()
         if self._has_written and isinstance(error, Exception | None):
-            yield Perform([Call("", partial(wait_for_writes, self._scope, self._journal))])
+            yield from self._wait_for_writes()
+
+    def _wait_for_writes(self) -> Flow[None]:
+        yield Perform([Call("", partial(wait_for_writes, self._scope, self._journal))])
 
     def _load_once(self) -> None:
         journal = self._journal

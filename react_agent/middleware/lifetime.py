@@ -128,6 +128,8 @@ class RunLifetime:
         self.is_recorded = True
         self.ending, record = yield from self.run.record(self.ending, **self._fields())
         add_to_traces(self.graph.manager, record)
+        if self.journal:
+            yield from self.journal.wait_for_record()
 
     def record_as_abandoned(self) -> Flow[None]:
         """Record an unfinished run that a new turn has replaced."""

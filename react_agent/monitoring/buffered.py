@@ -32,7 +32,6 @@ from react_agent.storage.database import Database
 from react_agent.storage.schema import checkpoint_files
 
 MAX_PENDING = 10_000
-_WRITER = "records"
 
 
 class BufferedSqlStore(SqlStore):
@@ -45,7 +44,9 @@ class BufferedSqlStore(SqlStore):
     def __init__(self, target: str | Path) -> None:
         super().__init__(target)
         self._location = self.database.location
-        self._writer = writer.Writer(self._location, _WRITER, self._write, lambda r: f"Run {r.id}")
+        self._writer = writer.Writer(
+            self._location, writer.RECORDS, self._write, lambda r: f"Run {r.id}"
+        )
         self._writer.rescue = partial(spool, self.database)
         self._checkpoints: WeakSet[Database] = WeakSet()
         self.live = live_runs_in(self)
@@ -68,7 +69,7 @@ class BufferedSqlStore(SqlStore):
         return [found[prefix]] if prefix in found else list(found.values())[:2]
 
     def mark(self, run_id: str, correct: bool | None) -> None:
-        for one in writer.busy_writers(self._location, _WRITER):
+        for one in writer.busy_writers(self._location, writer.RECORDS):
             if any(run.id == run_id for run in one.pending()) and not one.wait(writer.FLUSH_WAIT):
                 raise SetupError(f"Run {run_id} cannot be marked yet: {one.problem}")
         super().mark(run_id, correct)
@@ -147,7 +148,7 @@ class BufferedSqlStore(SqlStore):
             log_not_stored(duplicate, DUPLICATE_ID)
 
     def _queued(self) -> MemoryStore:
-        writers = writer.busy_writers(self._location, _WRITER)
+        writers = writer.busy_writers(self._location, writer.RECORDS)
         records = [run for one in writers for run in one.pending()]
         queued = MemoryStore(len(records))
         queued.add(records)

@@ -19,7 +19,7 @@ from react_agent.storage.database import Database
 from react_agent.storage.errors import LeaseHeldError, LeaseLostError, StoreError
 from react_agent.storage.lease import Lease, Leases
 from react_agent.storage.schema import journal_entries, journal_requests, journals
-from react_agent.storage.writer import Writer, busy_writers
+from react_agent.storage.writer import RECORDS, Writer, busy_writers
 
 logger = logging.getLogger("react_agent")
 
@@ -157,6 +157,14 @@ class Journal:
         documents = list(map(encode, entries))
         self.writer.exit_wait = _EXIT_WAIT
         return self.writer.put(partial(self._write, documents, replace, row, also))
+
+    def follow_records(self) -> None:
+        """Hold later writes back until the records that are queued for this database are stored.
+
+        Nothing resumes finished work, so a crash must not find it finished and without its record.
+        """
+        for records in busy_writers(self._database.location, RECORDS):
+            self.writer.put(partial(records.wait, _LONGEST_ASK))
 
     def delete(self) -> None:
         """Queue a last write, which removes the journal."""

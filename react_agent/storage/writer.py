@@ -26,6 +26,8 @@ T = TypeVar("T")
 MIN_WAIT, MAX_WAIT = 0.03, 0.5
 """The seconds that a run waits for its writes, with no time left and with plenty."""
 FLUSH_WAIT = 5.0
+RECORDS = "records"
+"""The name of the writers that store the records of runs."""
 _FIRST_DELAY, _LONGEST_DELAY = 0.05, 0.25
 _IDLE_SECONDS = 1.0
 

@@ -95,6 +95,8 @@ class WorkflowJournal:
 
     def save_status(self, status: WorkflowStatus) -> None:
         """Queue a copy of the status. `wait_for_writes` waits until it is stored."""
+        if status.status == "finished":
+            self._journal.follow_records()
         self._journal.write(status=status.status, progress=encode_status(status))
 
     def wait_for_writes(self) -> None:

@@ -1,11 +1,14 @@
 """Durable runs across real processes, which race each other and are killed."""
 
-from contextlib import ExitStack
+import sqlite3
+import time
+from contextlib import ExitStack, closing
 
 import pytest
+import sqlalchemy as sa
 from langchain_core.tools import tool
 
-from react_agent import TerminationMonitor
+from react_agent import TerminationMonitor, calculator
 from react_agent.testing import ScriptedModel, action
 from tests.agents import own, reasons
 from tests.crashes import kill_and_resume
@@ -55,3 +58,25 @@ def test_of_eight_processes_that_approve_at_once_one_runs_the_call(db, tmp_path)
 def test_runs_that_are_killed_anywhere_repeat_nothing_and_lose_nothing(way, tmp_path, server):
     broken, seen = kill_and_resume(way, tmp_path / "runs.db", server, tmp_path, 4, 0, 2)
     assert seen["runs killed"] and not any(broken.values()), broken
+
+
+@pytest.mark.parametrize("way", WAYS)
+def test_a_run_that_can_resume_is_not_over_until_its_record_is_stored(way, tmp_path, server):
+    """Nothing resumes a finished run, so a crash would lose a record that was still queued."""
+    file, refusals = tmp_path / "runs.db", []
+
+    def refuse_records_for_a_second(connection, cursor, statement, *_):
+        if statement.startswith("INSERT INTO react_agent_runs "):
+            refusals.append(time.monotonic())
+            if refusals[-1] < refusals[0] + 1:
+                with closing(sqlite3.connect(file, timeout=0)) as other:
+                    other.execute("BEGIN IMMEDIATE")  # This raises "database is locked".
+
+    server.script = lambda request: "Done"
+    with TerminationMonitor(file) as monitor, closing(sqlite3.connect(file)) as reader:
+        engine = monitor._store.database.engine
+        sa.event.listen(engine, "before_cursor_execute", refuse_records_for_a_second)
+        WAYS[way](server.model(), [calculator], monitor, tmp_path, "r", lambda event: None)
+        stored = reader.execute("SELECT reason FROM react_agent_runs WHERE parent_id IS NULL")
+        assert stored.fetchall() == [("final_answer",)]
+    assert len(refusals) > 2
