@@ -16,7 +16,7 @@ from react_agent.workflow.state import node_to_retry
 T = TypeVar("T")
 
 # How long a run waits for the database, in seconds. A near deadline shortens each wait.
-_MIN_CLAIM_WAIT = _MAX_WRITE_WAIT = 1.0
+_MIN_CLAIM_WAIT, _MAX_WRITE_WAIT = 1.0, 5.0
 _MIN_FINAL_WAIT, _MAX_FINAL_WAIT = 0.05, 5.0
 
 

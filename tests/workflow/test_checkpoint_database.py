@@ -147,6 +147,19 @@ def test_an_outage_neither_delays_a_run_nor_loses_its_progress(db):
     assert (done.reason, done.output, done.usage.model_calls) == ("final_answer", "second", 2)
 
 
+def test_a_model_call_waits_out_a_stall_so_that_a_crash_would_count_it(tmp_path):
+    db, has_ended, seen = tmp_path / "runs.db", threading.Event(), []
+
+    def stall():
+        outage = Outage(db)
+        outage.begin()
+        threading.Timer(1.5, lambda: (has_ended.set(), outage.close())).start()
+
+    replies = [after(stall, "first"), after(lambda: seen.append(has_ended.is_set()), "second")]
+    with Workflow(line(agent(), SECOND), model=ScriptedModel(replies), checkpoints=db) as workflow:
+        assert (workflow.run("Write").output, seen) == ("second", [True])
+
+
 def test_a_run_can_start_in_an_outage_but_cannot_be_resumed_in_one(db):
     graph = line(agent(), HUMAN) | {"limits": {"max_execution_time": 2}}
     with Workflow(graph, model=ScriptedModel(["text"]), checkpoints=db) as workflow:
