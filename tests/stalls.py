@@ -21,8 +21,13 @@ def stalled(server, stall, native=False):
         """Hang."""
         await asyncio.Event().wait()
 
+    # Each try has a new event loop, and OpenAI's client fails on a connection from an earlier one.
+    close = {"Connection": "close"}
+
     def call(name):
-        return Reply(calls=[(name, {"text": "x"})]) if native else action(name, "x")
+        if native:
+            return Reply(calls=[(name, {"text": "x"})], headers=close)
+        return Reply(action(name, "x"), headers=close)
 
     server.script = [
         {
@@ -30,7 +35,9 @@ def stalled(server, stall, native=False):
             "async tool": call("async_tool"),
             "silent model": Reply(stall="hang"),
             "dripping model": Reply(stall="drip"),
-            "retrying client": Reply("Slow down", status=429, headers={"Retry-After": "30"}),
+            "retrying client": Reply(
+                "Slow down", status=429, headers=close | {"Retry-After": "30"}
+            ),
         }[stall]
     ]
     return [sync_tool, async_tool]
