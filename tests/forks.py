@@ -5,6 +5,7 @@ process that can be killed, but use `subprocess` to test what a program imports 
 interpreter exits.
 """
 
+import gc
 import multiprocessing
 import os
 import runpy
@@ -95,6 +96,7 @@ def _receive(duplicate):
 
 
 def _run(arguments, environment, streams):
+    gc.freeze()  # A full collection would copy all of the server's memory, and stall the fork.
     for number, stream in enumerate(streams):
         os.dup2(stream, number)
         os.close(stream)

@@ -172,7 +172,8 @@ def test_pausing_and_what_cannot_be_resumed(db):
             "completed",
             "pending",
         )
-        changed = Workflow(line(agent(max_iterations=2), graph["nodes"][2]), checkpoints=db)
+        edited = line(agent(max_iterations=2), graph["nodes"][2])
+        changed = Workflow(edited, model=model, checkpoints=db)
         with changed, pytest.raises(SetupError, match="definition has changed"):
             changed.resume(paused.id)
         assert (workflow.resume(paused.id).score, len(model.calls)) == (80, 1)
