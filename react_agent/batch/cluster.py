@@ -1,8 +1,9 @@
 """Runs rows on Dask distributed."""
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from typing import Any
@@ -69,8 +70,10 @@ class DaskWorkers:
 
     def submit(self, job: Job) -> Any:
         task_key = f"react-agent-{uuid4().hex}"
+        with _reaching_the_cluster():
+            Event(task_key, self._client).set()
         future = self._client.submit(_run_once, self._batch, task_key, job, key=task_key)
-        return _JobFuture(future, self._client, self._adopt)
+        return _JobFuture(future, self._adopt)
 
     def abort(self) -> bool:
         return False
@@ -83,22 +86,28 @@ class DaskWorkers:
 class _JobFuture:
     """Wraps a Dask future so that its result is `None` if the worker died."""
 
-    def __init__(self, future: Any, client: Any, adopt: Callable[[RunRecord], RunRecord]) -> None:
-        self._future, self._client, self._adopt = future, client, adopt
+    def __init__(self, future: Any, adopt: Callable[[RunRecord], RunRecord]) -> None:
+        self._future, self._adopt = future, adopt
 
     def add_done_callback(self, callback: Any) -> None:
         self._future.add_done_callback(lambda _: callback(self))
 
     def result(self) -> Outcome | None:
         try:
-            outcome: Outcome | None = self._future.result()
+            with _reaching_the_cluster():
+                outcome: Outcome | None = self._future.result()
         except KilledWorker:
             outcome = None
-        except (CancelledError, OSError) as error:
-            raise SetupError(f"The cluster was lost: {error}") from None
-        Event(self._future.key, self._client).clear()
         self._future.release()
         return outcome and replace(outcome, record=self._adopt(outcome.record))
+
+
+@contextmanager
+def _reaching_the_cluster() -> Iterator[None]:
+    try:
+        yield
+    except (CancelledError, OSError) as error:
+        raise SetupError(f"The cluster was lost: {error}") from None
 
 
 def _check_budgets(executor: ReActExecutor) -> None:
@@ -118,15 +127,16 @@ def _pickled(value: Any, name: str, advice: str) -> bytes:
 def _run_once(batch: _Batch, task_key: str, job: Job) -> Any:
     """Run the job, or return `None` if it has been started before.
 
-    Dask retries the tasks of a worker that died, but no budget is reserved for such a retry. The
-    dispatcher submits the row again itself, under a new reservation.
+    Dask repeats the tasks of a worker that died, even finished ones, but no budget is reserved for
+    that. So a task has one ticket, an event that `submit` sets and its first run clears. If the
+    row is lost, the dispatcher submits it again itself, under a new reservation.
     """
     with _BUILD_LOCK:
         runner = _cached_runner(batch)
-    started = Event(task_key)
-    if started.is_set():
+    ticket = Event(task_key)
+    if not ticket.is_set():
         return None
-    started.set()
+    ticket.clear()
     return runner(job)
 
 

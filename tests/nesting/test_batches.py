@@ -170,3 +170,18 @@ def test_a_dask_batch_inside_unlimited_work_counts_above(server, on_dask, factor
     assert result.summary["by_reason"] == {"final_answer": 2}
     assert (record.usage.cost, record.usage.model_calls) == (server.bill, 6 + 2)
     assert total_cost(monitor) == dollars(server.bill)
+
+
+def test_a_task_that_dask_computes_again_is_not_paid_again(server, on_dask, factory, monkeypatch):
+    """Dask does so if a worker dies with a result that the batch has read but not yet released."""
+    client, tasks = on_dask.keywords["scheduler"], []
+    submit = client.submit
+
+    def submit_and_note(*task, key):
+        tasks.append(task)
+        return submit(*task, key=key)
+
+    monkeypatch.setattr(client, "submit", submit_and_note)
+    on_dask(factory)
+    assert [submit(*task, pure=False).result() for task in tasks] == [None, None]
+    assert len(server.requests) == 6
